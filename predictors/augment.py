@@ -1,0 +1,43 @@
+"""Random changes that turn a training window into another that could have happened."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from trajsim.data.windows import Batch
+from trajsim.settings import Symmetry
+from trajsim.tensors import rotate
+
+SHORTENED = 0.08  # share of agents whose history is cut
+
+
+def transform(batch: Batch, symmetry: Symmetry) -> Batch:
+    """Mirror, turn, scale and shift each scene as far as its symmetry allows."""
+    scenes, dimensions = len(batch.future), batch.future.shape[-1]
+    angle = (2 * torch.rand(scenes, 1, 1) - 1) * math.radians(symmetry.rotation)
+    if symmetry.half_turn:
+        angle += torch.randint(2, (scenes, 1, 1)) * math.pi
+    scale = torch.ones(scenes, 1, 1, dimensions)
+    scale[..., :2] = (torch.randn(scenes, 1, 1, 1) * symmetry.zoom).exp()
+    if symmetry.mirror:
+        scale[..., 1] *= torch.randint(2, (scenes, 1, 1)) * 2 - 1
+    centre = torch.tensor([*symmetry.centre, 0.0][:dimensions])
+    moved_centre = centre + torch.randn(scenes, 1, 1, dimensions) * symmetry.shift
+
+    def move(position: Tensor) -> Tensor:
+        return rotate((position - centre) * scale, angle.cos(), angle.sin()) + moved_centre
+
+    history = batch.history._replace(position=move(batch.history.position))
+    if history.context.shape[1]:
+        wind = rotate(history.context[:, None, None] * scale[..., :2], angle.cos(), angle.sin())
+        history = history._replace(context=wind[:, 0, 0])
+    return batch._replace(history=history, future=move(batch.future))
+
+
+def shorten(batch: Batch) -> Batch:
+    """Hide the start of some histories, as for agents that have just come into view."""
+    seen = batch.history.seen
+    scenes, agents, steps = seen.shape
+    begins = torch.randint(steps, (scenes, agents, 1)) * (torch.rand(scenes, agents, 1) < SHORTENED)
+    return batch._replace(history=batch.history._replace(seen=seen & (torch.arange(steps) >= begins)))

@@ -1,0 +1,40 @@
+"""A player runs to a spot on a basketball court while a play goes on."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from trajsim.data.dataset import Contents, Dataset
+from trajsim.data.readers import nba
+from trajsim.data.recording import Recording
+from trajsim.scenario import Leg, Scenario
+
+from . import demo, layout
+
+LEG_TIME = 4.0  # seconds
+LEG_EVERY = 1.0  # seconds
+MIN_LENGTH = 6.0  # metres
+
+
+class Court(Scenario):
+    def files(self, folder: Path) -> list[Path]:
+        return nba.find_plays(folder)
+
+    def read(self, folder: Path) -> Contents:
+        plays = [nba.read_play(path).resample(self.settings.dt) for path in self.files(folder)]
+        return Contents(plays, [layout.court()])
+
+    def generate(self, rng: np.random.Generator) -> Contents:
+        return Contents(demo.generate(rng, self.settings.dt), [layout.court()])
+
+    def legs(self, dataset: Dataset, recording: Recording) -> Iterator[Leg]:
+        """Any four seconds in which a player gets six metres from where he was."""
+        steps, every = self.settings.steps(LEG_TIME), self.settings.steps(LEG_EVERY)
+        first = np.flatnonzero((recording.step % every == 0) & ~recording.first)
+        first = first[first + steps < len(recording)]
+        track, last = recording.track, first + steps
+        length = np.linalg.norm(recording.position[last] - recording.position[first], axis=1)
+        player = recording.kind[first] != nba.BALL
+        for row in first[player & (track[first] == track[last]) & (length > MIN_LENGTH)].tolist():
+            yield Leg(recording, slice(row, row + steps + 1))

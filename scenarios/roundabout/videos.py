@@ -1,0 +1,64 @@
+"""The five deathCircle videos of the Stanford Drone Dataset, cleaned for simulation."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from trajsim.data import cleaning
+from trajsim.data.dataset import Contents
+from trajsim.data.readers import sdd
+from trajsim.data.recording import Recording
+
+from . import layout
+
+SITE = "deathCircle"
+ISLAND_PIXELS = {0: (826, 1120), 1: (664, 1022), 2: (701, 1150), 3: (627, 962), 4: (653, 1044)}
+TEST_ONLY = (2, 4)  # seconds long, too short to split in time
+SCALES = Path("raw/estimated_scales.yaml")
+
+
+def files(folder: Path) -> list[Path]:
+    tracks = _track_files(folder)
+    beside = [folder / SCALES, *(_mask(folder, video) for video in tracks)]
+    return [*tracks.values(), *filter(Path.is_file, beside)] if tracks else []
+
+
+def read(folder: Path, dt: float) -> Contents:
+    recordings: list[Recording] = []
+    layouts, tally = [], cleaning.Tally()
+    for video, path in _track_files(folder).items():
+        camera = sdd.Camera(sdd.read_scale(folder / SCALES, SITE, video), ISLAND_PIXELS[video])
+        name = f"{SITE}_{video}"
+        if path.name == "annotations.txt":
+            recording, lost = sdd.read_original(path, name, camera)
+            recording = recording.every(sdd.FRAMES_A_LABELLED_STEP)
+            tally["lost rows dropped"] += lost
+            cleaning.count_gaps(recording, tally)
+        else:
+            recording = sdd.read_labelled(path, name, camera)
+            cleaning.count_gaps(recording, tally)
+            recording = cleaning.trim_frozen(recording, tally)
+        recording = replace(repair(recording, tally).resample(dt), layout=len(layouts))
+        recordings += [recording] if video in TEST_ONLY else recording.split_in_time()
+        layouts.append(layout.from_mask(_mask(folder, video), camera))
+    return Contents(recordings, layouts, tally)
+
+
+def repair(recording: Recording, tally: cleaning.Tally) -> Recording:
+    recording = cleaning.join_pieces(recording, tally, overlap=6, apart=2, within=1.5)
+    recording = cleaning.split_at_jumps(recording, tally, speed=12.0)
+    return cleaning.drop_duplicates(recording, tally, within=0.4)
+
+
+def _track_files(folder: Path) -> dict[int, Path]:
+    """Each video's original annotations, which flag lost rows, or else its labelled copy."""
+    found = {}
+    for video in ISLAND_PIXELS:
+        original = folder.glob(f"raw/{SITE}/video{video}/annotations.txt")
+        labelled = sorted(folder.glob(f"labelled/**/stan_{SITE}_{video}.txt"))
+        if paths := [*original, *labelled]:
+            found[video] = paths[0]
+    return found
+
+
+def _mask(folder: Path, video: int) -> Path:
+    return folder / "masks" / f"{SITE}_{video}_mask.png"

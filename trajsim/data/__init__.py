@@ -1,0 +1,1 @@
+"""From files to recordings, and from recordings to tensors."""

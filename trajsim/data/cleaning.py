@@ -1,0 +1,139 @@
+"""Repairs that make tracker output fit to drive among. Each adds what it did to a tally."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from trajsim.data.paths import interpolate
+from trajsim.data.recording import Array, Recording
+
+Tally = Counter[str]
+
+
+def drop_rows(recording: Recording, drop: Array, tally: Tally, reason: str) -> Recording:
+    tally[reason] += int(drop.sum())
+    return recording.select(~drop)
+
+
+def count_gaps(recording: Recording, tally: Tally) -> None:
+    """A Recording is split at its gaps from the start; this only counts them."""
+    tally["gaps split"] += len(recording.starts) - len(np.unique(recording.agent))
+
+
+def trim_frozen(recording: Recording, tally: Tally) -> Recording:
+    """Drop tracks that never move, and runs of two or more motionless steps at a track's ends."""
+    moved = recording.speed > 0
+    frozen = np.ones(len(recording), dtype=bool)
+    for rows in recording.tracks():
+        moves = np.flatnonzero(moved[rows])
+        if len(moves):
+            length = rows.stop - rows.start
+            begin = moves[0] - 1 if moves[0] > 2 else 0
+            end = moves[-1] + 1 if length - 1 - moves[-1] >= 2 else length
+            frozen[rows][begin:end] = False
+    return drop_rows(recording, frozen, tally, "frozen rows dropped")
+
+
+def join_pieces(
+    recording: Recording, tally: Tally, *, overlap: int, apart: int, within: float
+) -> Recording:
+    """Join a track's end to another's start, one to one and nearest first.
+
+    They may share up to `overlap` steps or lie up to `apart` steps apart, `within` metres of each
+    other. The joined track has the first piece's id and the class that most of its rows have.
+    """
+    starts, lengths, position = recording.starts, recording.lengths, recording.position
+    begin = recording.step[starts]
+    end = begin + lengths - 1
+    candidates = []
+    for a, b in _pairs_beginning_between(begin, np.maximum(end - overlap + 1, begin + 1), end + apart):
+        if end[b] > end[a]:
+            shared = max(end[a] - begin[b] + 1, 1)
+            tail = position[starts[a] + lengths[a] - shared :][:shared]
+            distance = np.linalg.norm(tail - position[starts[b] :][:shared], axis=1).mean()
+            if distance < within:
+                candidates.append((distance, a, b))
+    following: dict[int, int] = {}
+    continued: set[int] = set()
+    for _, a, b in sorted(candidates):
+        if a not in following and b not in continued:
+            following[a] = b
+            continued.add(b)
+    tally["pieces joined"] += len(following)
+
+    tracks = []
+    for head in sorted(set(range(len(starts))) - continued):
+        chain = [head]
+        while chain[-1] in following:
+            chain.append(following[chain[-1]])
+        rows = np.concatenate([np.arange(lengths[piece]) + starts[piece] for piece in chain])
+        tracks.append(_merge(recording.take(rows)))
+    return Recording.concatenate(tracks) if tracks else recording
+
+
+def split_at_jumps(recording: Recording, tally: Tally, *, speed: float) -> Recording:
+    jumps = recording.speed > speed
+    tally["jumps split"] += int(jumps.sum())
+    return recording.cut(jumps)
+
+
+def drop_duplicates(recording: Recording, tally: Tally, *, within: float) -> Recording:
+    """Drop the shorter of two tracks that, for half of its length or more, follow one agent."""
+    starts, lengths, position = recording.starts, recording.lengths, recording.position
+    begin = recording.step[starts]
+    end = begin + lengths - 1
+    duplicate = np.zeros(len(starts), dtype=bool)
+    for a, b in _pairs_beginning_between(begin, begin, end):
+        shared = min(end[a], end[b]) - begin[b] + 1
+        shorter = min(a, b, key=lambda track: (lengths[track], track))
+        if a != b and 2 * shared >= lengths[shorter]:
+            of_a = position[starts[a] + begin[b] - begin[a] :][:shared]
+            distance = np.linalg.norm(of_a - position[starts[b] :][:shared], axis=1)
+            duplicate[shorter] |= distance.min() < within and np.median(distance) < within
+    tally["duplicate tracks dropped"] += int(duplicate.sum())
+    return recording.select(~duplicate[recording.track])
+
+
+def keep_speeds(
+    recording: Recording, tally: Tally, *, least: float, most: float, window: int
+) -> Recording:
+    """Keep rows at such a speed, taken over `window` steps each way because timestamps jitter."""
+    rows, starts, track = np.arange(len(recording)), recording.starts, recording.track
+    before = np.maximum(rows - window, starts[track])
+    after = np.minimum(rows + window, (starts + recording.lengths - 1)[track])
+    moved = np.linalg.norm((recording.position[after] - recording.position[before])[:, :2], axis=1)
+    speed = moved / (np.maximum(after - before, 1) * recording.dt)
+    unfit = (speed < least) | (speed > most)
+    return drop_rows(recording, unfit, tally, "rows too slow or too fast dropped")
+
+
+def drop_short(recording: Recording, tally: Tally, *, seconds: float) -> Recording:
+    short = (recording.lengths - 1) * recording.dt < seconds
+    return drop_rows(recording, short[recording.track], tally, "rows of short tracks dropped")
+
+
+def _pairs_beginning_between(begin: Array, low: Array, high: Array) -> Iterator[tuple[int, int]]:
+    """Each pair of tracks (a, b) with low[a] <= begin[b] <= high[a]."""
+    order = np.argsort(begin, kind="stable")
+    lows, highs = np.searchsorted(begin[order], low), np.searchsorted(begin[order], high, "right")
+    for a in range(len(begin)):
+        for b in order[lows[a] : highs[a]].tolist():
+            yield a, b
+
+
+def _merge(pieces: Recording) -> Recording:
+    """One track from pieces: their mean where they overlap, a straight line across a gap."""
+    age = pieces.step - pieces.step[0]
+    count = np.bincount(age)
+    ages, seen = np.arange(len(count)), count > 0
+    sums = np.column_stack([np.bincount(age, axis) for axis in pieces.position.T])
+    position = interpolate(ages, ages[seen], sums[seen] / count[seen, None])
+    return replace(
+        pieces.take(np.zeros_like(ages)),
+        step=(pieces.step[0] + ages).astype(np.int32),
+        kind=np.full(len(ages), np.bincount(pieces.kind).argmax(), dtype=np.int8),
+        position=position.astype(np.float32),
+        first=ages == 0,
+    )

@@ -1,0 +1,103 @@
+"""A named set of recordings with their layouts, found on disk and cached."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import platformdirs
+
+from trajsim.data import cache
+from trajsim.data.layout import Grids, Layout, bake
+from trajsim.data.recording import COLUMNS, SPLITS, Recording
+from trajsim.errors import InputError, check_choice
+
+
+class Contents(NamedTuple):
+    """What a source gives: its recordings, their layouts, and what cleaning did."""
+
+    recordings: list[Recording]
+    layouts: Sequence[Layout] = ()
+    cleaning: dict[str, int] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    name: str  # `demo`, a dataset's name, or a path
+    recordings: list[Recording]
+    layouts: Sequence[Layout] = ()
+    grids: Grids | None = None
+    cleaning: dict[str, int] = field(default_factory=dict)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the content, the same wherever the files lie."""
+        parts: list[Any] = [layout.to_text()["free"] for layout in self.layouts]
+        for recording in self.recordings:
+            parts += [recording.name, recording.dt, recording.details()]
+            parts += [getattr(recording, column) for column in COLUMNS]
+        return cache.fingerprint(*parts)
+
+    def split(self, split: str) -> list[Recording]:
+        check_choice("split", split, SPLITS)
+        recordings = [recording for recording in self.recordings if recording.split == split]
+        if not recordings:
+            raise InputError(f"{self.name} has no recordings in the {split} split")
+        return recordings
+
+
+def data_folder() -> Path:
+    return Path(os.environ.get("TRAJSIM_DATA") or platformdirs.user_data_dir("trajsim"))
+
+
+def locate(data: str | Path, expected: str) -> Path:
+    """The folder that a dataset's name or a path stands for. `expected` is the usual name."""
+    named, given = data_folder() / data, Path(data).expanduser()
+    for folder in (named, given) if isinstance(data, str) else (given,):
+        if folder.is_dir():
+            return folder.resolve()
+    if data == expected:
+        raise InputError(
+            f"dataset {expected!r} is not at {named}; unpack it there, or set TRAJSIM_DATA to the "
+            "folder that holds it (docs/data.md says where to get it)"
+        )
+    raise InputError(f"no data {str(data)!r}: give {expected!r} or the path of a folder like it")
+
+
+def cached_dataset(
+    name: str, settings: Any, stamp: Any, read: Callable[[], Contents], cell: float | None = None
+) -> Dataset:
+    """Read and bake once. `settings` and `stamp` are as for `cache.cached`."""
+
+    def build() -> cache.Entry:
+        recordings, layouts, cleaning = read()
+        recordings = [recording for recording in recordings if len(recording)]
+        if not recordings:
+            raise InputError(f"{name} holds no usable tracks")
+        rows = Recording.concatenate(recordings)
+        arrays = {column: getattr(rows, column) for column in COLUMNS}
+        details: dict[str, Any] = {
+            "recordings": [[r.name, r.dt, len(r), r.details()] for r in recordings],
+            "layouts": [layout.to_text() for layout in layouts],
+            "cleaning": cleaning or {},
+            "fingerprint": Dataset(name, recordings, layouts).fingerprint,
+        }
+        if cell:
+            arrays["distance"], details["origin"], _ = bake(layouts, cell)
+        return arrays, details
+
+    stamp = (stamp, cache.code_stamp(cache.CORE / "data"))
+    arrays, details = cache.cached("dataset", (settings, cell), stamp, build)
+    ends = np.cumsum([rows for _, _, rows, _ in details["recordings"]]).tolist()
+    recordings = [
+        Recording(label, dt, **{c: arrays[c][end - rows : end] for c in COLUMNS}, **rest)
+        for (label, dt, rows, rest), end in zip(details["recordings"], ends, strict=True)
+    ]
+    layouts = [Layout.from_text(text) for text in details["layouts"]]
+    grids = Grids(arrays["distance"], tuple(details["origin"]), cell) if cell else None
+    dataset = Dataset(name, recordings, layouts, grids, details["cleaning"])
+    vars(dataset)["fingerprint"] = details["fingerprint"]  # spares hashing every row again
+    return dataset

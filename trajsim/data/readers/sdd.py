@@ -1,0 +1,62 @@
+"""The Stanford Drone Dataset, as original annotations and as the 3 Hz labelled copy."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from trajsim.data.readers.table import read_table
+from trajsim.data.recording import Array, Recording
+from trajsim.errors import InputError
+
+CLASSES = ("pedestrian", "biker", "skater", "cart", "car", "bus")
+FRAME_RATE = 30
+FRAMES_A_LABELLED_STEP = 10
+
+
+@dataclass(frozen=True)
+class Camera:
+    """From a video's pixels, y down, to metres, y up."""
+
+    pixel: float  # metres
+    origin: tuple[float, float] = (0.0, 0.0)  # pixels
+
+    def to_metres(self, pixels: Array) -> Array:
+        return (pixels - self.origin) * (self.pixel, -self.pixel)
+
+
+def read_scale(path: Path, site: str, video: int) -> float:
+    """Metres a pixel, from OpenTraj's `estimated_scales.yaml`."""
+    try:
+        entry = yaml.safe_load(path.read_bytes())[site][f"video{video}"]
+        scale, certainty = float(entry["scale"]), float(entry["certainty"])
+    except (OSError, yaml.YAMLError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path}: cannot read the scale of {site} video {video}") from error
+    if not (certainty > 0 and 0 < scale < np.inf):
+        raise InputError(f"{path}: the scale of {site} video {video} is not known")
+    return scale
+
+
+def read_original(path: Path, name: str, camera: Camera) -> tuple[Recording, int]:
+    """The boxes' centres, and how many rows were left out because they are flagged as lost."""
+    table = read_table(path, "id xmin ymin xmax ymax frame lost occluded generated label", CLASSES)
+    seen = table[table["lost"] == 0]
+    centre = np.column_stack([seen["xmin"] + seen["xmax"], seen["ymin"] + seen["ymax"]]) / 2
+    recording = Recording.from_rows(
+        *(name, 1 / FRAME_RATE, seen["frame"], seen["id"], camera.to_metres(centre)),
+        kind=seen["label"],
+        pixel=camera.pixel,
+    )
+    return recording, len(table) - len(seen)
+
+
+def read_labelled(path: Path, name: str, camera: Camera) -> Recording:
+    """This copy keeps lost rows without their flag: they show as tracks that stand still."""
+    table = read_table(path, "step id x y label", CLASSES)
+    position = camera.to_metres(np.column_stack([table["x"], table["y"]]))
+    return Recording.from_rows(
+        *(name, FRAMES_A_LABELLED_STEP / FRAME_RATE, table["step"], table["id"], position),
+        kind=table["label"],
+        pixel=camera.pixel,
+    )

@@ -1,0 +1,90 @@
+"""The delimited text that all the readers share."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from trajsim.data.recording import Array
+from trajsim.errors import InputError
+
+MAX_BYTES = 2**30
+_ROW_START = re.compile(r"""[\s"']*[-+]?[\d.]+([eE][-+]?\d+)?["']?[\s,;|]+["']?[-+]?[\d.]""")
+_TO_SPACES = str.maketrans(dict.fromkeys(",;|\"'", " "))
+_DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
+
+
+def read_table(path: Path, columns: str, labels: Sequence[str] = ()) -> Array:
+    """A structured array with these space-separated column names, in the file's order.
+
+    All are finite numbers, but for a column `label`, which becomes an index into `labels`.
+    Fields may be set apart by spaces, tabs, commas, semicolons or bars; lines above the first
+    row of numbers are taken for a title or a header.
+    """
+    names = columns.split()
+    lines = _read_text(path).split("\n")
+    top = next((i for i, line in enumerate(lines) if _ROW_START.match(line)), None)
+    if top is None:
+        raise InputError(f"{path}: found no rows of the form `{columns}`")
+    _check_header(path, lines[:top], names)
+    body = "\n".join(lines[top:])
+    # Commas that are not needed to tell the fields apart are decimal commas.
+    if "," in body and len(re.findall(r"""[^\s;|"']*\w[^\s;|"']*""", lines[top])) >= len(names):
+        body = _DECIMAL_COMMA.sub(".", body)
+    rows = body.translate(_TO_SPACES).lower().split("\n")
+    try:
+        return _parse(rows, names, labels)
+    except ValueError:
+        line = top + _first_bad_row(rows, names, labels)
+        known = f", with a label from {', '.join(labels)}" if labels else ""
+        raise InputError(
+            f"{path}, line {line + 1}: expected `{columns}` as finite numbers{known}; "
+            f"got {lines[line][:120]!r}"
+        ) from None
+
+
+def _read_text(path: Path) -> str:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path}: larger than the limit of 1 GiB a file")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+
+
+def _check_header(path: Path, lines: list[str], names: list[str]) -> None:
+    """Columns are read by position, so a header that gives them another order is refused."""
+    for number, line in enumerate(lines, start=1):
+        words = line.translate(_TO_SPACES).lower().split()
+        order = [names.index(word) for word in words if word in names]
+        if len(words) == len(names) and any(a > b for a, b in pairwise(order)):
+            raise InputError(f"{path}, line {number}: columns must come as `{' '.join(names)}`")
+
+
+def _parse(rows: list[str], names: list[str], labels: Sequence[str]) -> Array:
+    as_read = [(name, "U16" if name == "label" else "f8") for name in names]
+    text = np.loadtxt(rows, dtype=as_read, ndmin=1)
+    table = np.empty(len(text), dtype=[(name, "f8") for name in names])
+    for name in names:
+        if name == "label":
+            words, index = np.unique(text[name], return_inverse=True)
+            table[name] = np.array([labels.index(word) for word in words])[index]
+        else:
+            table[name] = text[name]
+    if not np.isfinite(table.view("f8")).all():
+        raise ValueError("not finite")
+    return table
+
+
+def _first_bad_row(rows: list[str], names: list[str], labels: Sequence[str]) -> int:
+    filled = [i for i, row in enumerate(rows) if row.partition("#")[0].strip()]
+    while len(filled) > 1:
+        half = filled[: len(filled) // 2]
+        try:
+            _parse([rows[i] for i in half], names, labels)
+            filled = filled[len(half) :]
+        except ValueError:
+            filled = half
+    return filled[0]

@@ -1,0 +1,16 @@
+"""TrajNet and ETH/UCY text: pedestrians in metres, 0.4 s apart."""
+
+from pathlib import Path
+
+import numpy as np
+
+from trajsim.data.readers.table import read_table
+from trajsim.data.recording import Recording
+
+
+def read_trajnet(path: Path) -> Recording:
+    """Files number their frames in tens or twelves; steps are the distinct frames, in order."""
+    table = read_table(path, "frame id x y")
+    _, step = np.unique(table["frame"], return_inverse=True)
+    position = np.column_stack([table["x"], table["y"]])
+    return Recording.from_rows(path.stem, 0.4, step, table["id"], position)

@@ -1,0 +1,110 @@
+"""Windows: a stretch of history and the future that followed, for training and scoring."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from trajsim.data.recording import Recording
+from trajsim.data.timeline import AGE, KIND, Timeline
+from trajsim.engine import noise
+from trajsim.predictor import History
+from trajsim.settings import Horizon
+from trajsim.tensors import norm
+
+
+class Batch(NamedTuple):
+    history: History
+    future: Tensor  # (B, N, F, D) metres
+    scored: Tensor  # (B, N, F) bool: known, and of an agent that counts
+    recording: Tensor  # (B,) index into `Windows.recordings`
+
+
+class Windows(ABC):
+    """Numbered windows over some recordings; subclasses say which, and who is in them."""
+
+    frame: Tensor  # (windows,) the timeline's frame of each window's present
+    size: Tensor  # (windows,) agents in each
+
+    def __init__(self, recordings: Sequence[Recording], horizon: Horizon, unscored: Sequence[int]):
+        self.recordings, self.horizon = recordings, horizon
+        self.timeline = Timeline.of(recordings)
+        self.stride = round(horizon.dt / recordings[0].dt)
+        self.unscored = torch.tensor(unscored, dtype=torch.int32)  # classes that are only context
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    @abstractmethod
+    def members(self, index: Tensor) -> Tensor:
+        """(B, N) timeline slots; window b's agents are the first `size[b]`."""
+
+    def batch(self, index: Tensor) -> Batch:
+        frame, slot, past = self.frame[index], self.members(index), self.horizon.observed
+        offsets = torch.arange(1 - past, self.horizon.future + 1) * self.stride
+        position, present = self.timeline.follow(frame, slot, offsets)
+        present &= (torch.arange(slot.shape[1]) < self.size[index, None])[..., None]
+        kind = self.timeline.tags[frame[:, None], KIND, slot]
+        history = History(
+            *(position[:, :, :past], present[:, :, :past], kind.long()),
+            context=self.timeline.context[frame],
+            key=noise.mix(index, noise.PREDICTOR),
+            dt=self.horizon.dt,
+        )
+        scored = present[:, :, past:] & ~torch.isin(kind, self.unscored)[..., None]
+        recording = torch.searchsorted(self.timeline.end, frame)
+        return Batch(history, position[:, :, past:], scored, recording)
+
+    def batches(self, size: int, most: int | None = None) -> Iterator[Batch]:
+        """Every window once, or `most` evenly spread ones; similar sizes go together."""
+        count = min(most or len(self), len(self))
+        index = torch.arange(count) * len(self) // count
+        return map(self.batch, index[self.size[index].argsort(stable=True)].split(size))
+
+
+class WholeWindows(Windows):
+    """The benchmarks' protocol: a window holds the agents that are present at all of its steps."""
+
+    def __init__(
+        self,
+        recordings: Sequence[Recording],
+        horizon: Horizon,
+        least_agents: int,
+        unscored: Sequence[int] = (),
+    ):
+        super().__init__(recordings, horizon, unscored)
+        self.whole = self.timeline.tags[:, AGE] >= (horizon.observed + horizon.future - 1) * self.stride
+        self.last = (self.whole.sum(1) >= least_agents).nonzero()[:, 0]
+        self.frame = self.last - horizon.future * self.stride
+        self.size = self.whole[self.last].sum(1)
+
+    def members(self, index: Tensor) -> Tensor:
+        absent = ~self.whole[self.last[index]]
+        return absent.argsort(dim=1, stable=True)[:, : int(self.size[index].max())]
+
+
+class LoopWindows(Windows):
+    """As the loop shows traffic: at any moment, one agent and its nearest, with partial tracks."""
+
+    def __init__(
+        self,
+        recordings: Sequence[Recording],
+        horizon: Horizon,
+        neighbours: int,
+        unscored: Sequence[int] = (),
+    ):
+        super().__init__(recordings, horizon, unscored)
+        age = self.timeline.tags[:, AGE]
+        self.present = age >= 0
+        goes_on = self.present & (age.roll(-self.stride, 0) == age + self.stride)
+        self.frame, self.focus = goes_on.nonzero().unbind(1)
+        self.size = self.present.sum(1).clamp(max=neighbours + 1)[self.frame]
+
+    def members(self, index: Tensor) -> Tensor:
+        frame = self.frame[index]
+        position = self.timeline.position[frame].transpose(1, 2)
+        distance = norm(position - position[torch.arange(len(index)), self.focus[index], None])
+        distance = distance.masked_fill(~self.present[frame], torch.inf)
+        return distance.topk(int(self.size[index].max()), largest=False).indices

@@ -1,0 +1,17 @@
+"""The one error that is the user's to fix."""
+
+from collections.abc import Collection
+
+
+class InputError(ValueError):
+    """A bad file, name or setting. The command line prints it as one line and exits with 2."""
+
+
+def check_choice(what: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f"unknown {what} {value!r}; choose from {', '.join(choices)}")
+
+
+def check_count(what: str, value: object, least: int = 1, most: int = 1_000_000) -> None:
+    if not hasattr(value, "__index__") or not least <= value.__index__() <= most:
+        raise InputError(f"{what} must be a whole number from {least} to {most:,}, not {value!r}")

@@ -1,0 +1,139 @@
+"""The Predictor interface: histories in, joint futures out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from trajsim import registry
+from trajsim.errors import InputError
+from trajsim.settings import Horizon, Symmetry
+
+
+class History(NamedTuple):
+    """What is known of N agents in each of B scenes. Masked slots may hold anything, even NaN."""
+
+    position: Tensor  # (B, N, H, D) metres, world frame, oldest first; the last is the present
+    seen: Tensor  # (B, N, H) bool; a slot holds an agent if it is seen at present
+    kind: Tensor  # (B, N) index into the scenario's classes
+    context: Tensor  # (B, C): the wind in m/s in the air, else C = 0
+    key: Tensor  # (B,) for `trajsim.engine.noise`, so that sampling is reproducible
+    dt: float  # seconds between steps
+    true_future: Tensor | None = None  # (B, N, F, D), only for predictors that look ahead
+
+    @property
+    def valid(self) -> Tensor:
+        """(B, N) which slots hold an agent."""
+        return self.seen[..., -1]
+
+    def filled(self) -> Tensor:
+        """(B, N, H, D) positions in which each unseen step repeats the next; empty slots are 0."""
+        count = self.seen.shape[-1]
+        steps = torch.arange(count, device=self.seen.device)
+        next_seen = torch.where(self.seen, steps, count - 1).flip(-1).cummin(-1).values.flip(-1)
+        position = self.position.gather(2, next_seen[..., None].expand_as(self.position))
+        return torch.where(self.valid[..., None, None], position, 0)
+
+    def displacements(self) -> Tensor:
+        """(B, N, H - 1, D) metres moved in each step; 0 unless both of its ends were seen."""
+        both = self.seen[..., 1:] & self.seen[..., :-1] & self.valid[..., None]
+        return torch.where(both[..., None], self.position.diff(dim=2), 0)
+
+
+class Forecast(NamedTuple):
+    """K joint futures of N agents. Sample k is one consistent future of the whole scene."""
+
+    position: Tensor  # (B, K, N, F, D) metres, world frame; step f is (f + 1) dt after its making
+    weight: Tensor  # (B, K), sums to 1
+    valid: Tensor  # (B, N)
+    dt: float  # seconds between future steps
+
+    @classmethod
+    def certain(cls, position: Tensor, history: History) -> "Forecast":
+        """A single future, from (B, N, F, D) positions."""
+        return cls(position[:, None], position.new_ones(len(position), 1), history.valid, history.dt)
+
+
+class Task(NamedTuple):
+    """What a predictor is asked to do: serve a scenario's loop, or a benchmark."""
+
+    name: str
+    horizon: Horizon
+    dimensions: int
+    classes: tuple[str, ...]
+    context: int  # C
+    samples: int  # K
+    symmetry: Symmetry
+
+
+class Predictor(ABC):
+    """Forecasts padded batches of scenes. It keeps no state between calls."""
+
+    looks_ahead = False  # if true it is given `History.true_future`, and every output says so
+
+    @classmethod
+    def for_task(cls, task: Task) -> "Predictor":
+        """Called when the predictor is given by name; a learned one loads its weights here."""
+        return cls()
+
+    def check(self, task: Task) -> None:  # noqa: B027
+        """Raise InputError if this predictor cannot serve the task."""
+
+    @abstractmethod
+    def predict(self, history: History, steps: int, samples: int) -> Forecast:
+        """`steps` future steps, as `samples` futures or fewer."""
+
+
+PredictorLike = str | Path | Predictor | Callable[[], Predictor] | None
+
+
+def load_predictor(predictor: PredictorLike, task: Task, device: torch.device) -> Predictor | None:
+    if predictor is None or predictor == "none":
+        return None
+    found: object = predictor
+    if isinstance(predictor, str | Path):
+        if str(predictor) not in registry.PREDICTORS and Path(predictor).exists():
+            found = registry.load(registry.CHECKPOINT_LOADER)(Path(predictor))
+        else:
+            found = registry.find("predictor", str(predictor), registry.PREDICTORS, "none", "a path")
+    if isinstance(found, type) and issubclass(found, Predictor):
+        found = found.for_task(task)
+    if not isinstance(found, Predictor):
+        raise InputError(f"predictor {registry.label(predictor)} is not a trajsim.Predictor")
+    found.check(task)
+    if isinstance(found, torch.nn.Module):
+        found.to(device).eval()
+    return found
+
+
+def checked_forecast(predictor: Predictor, history: History, steps: int, samples: int) -> Forecast:
+    """The predictor's forecast, refused if its shape or time step is not the one asked for."""
+    forecast = predictor.predict(history, steps, samples)
+    scenes, agents, _, dimensions = history.position.shape
+    count = forecast.weight.shape[-1]
+    expected = (scenes, count, agents, steps, dimensions)
+    if forecast.position.shape != expected or count > samples or forecast.dt != history.dt:
+        raise InputError(
+            f"{registry.label(predictor)} gave positions {tuple(forecast.position.shape)} at "
+            f"{forecast.dt} s; expected {expected} at {history.dt} s, with at most {samples} futures"
+        )
+    return forecast
+
+
+def extrapolate(position: Tensor, velocity: Tensor, seconds: Tensor) -> Tensor:
+    """Constant velocity: (..., D) and (..., D) to (..., F, D), at `seconds` (..., F) from now."""
+    return position[..., None, :] + velocity[..., None, :] * seconds[..., None]
+
+
+def continue_after_end(position: Tensor, present: Tensor) -> Tensor:
+    """(..., 2 + F, D) from the step before now on, to (..., F, D): an ended track goes straight."""
+    steps = torch.arange(position.shape[-2], device=position.device)
+    last = (present * steps).amax(-1, keepdim=True).clamp(min=1)
+    index = last[..., None].expand(*last.shape, position.shape[-1])
+    end = position.gather(-2, index)
+    step = (end - position.gather(-2, index - 1)) * present.gather(-1, last - 1)[..., None]
+    onward = end + step * (steps - last)[..., None]
+    return torch.where(present[..., None], position, onward)[..., 2:, :]

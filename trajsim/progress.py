@@ -1,0 +1,26 @@
+"""A progress bar on stderr, so that stdout holds only results."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TextColumn
+
+
+@contextmanager
+def progress_bar(what: str, total: int, enabled: bool = True) -> Iterator[Callable[..., None]]:
+    """Yields `show(done, note=None)`. In a log file, where bars do not move, notes are lines."""
+    console = Console(stderr=True, quiet=not enabled, markup=False, highlight=False)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[note]}"))
+    moving = enabled and console.is_terminal
+    with Progress(*columns, console=console, transient=True, disable=not moving) as bar:
+        task = bar.add_task(what, total=total, note="")
+
+        def show(done: int, note: str | None = None) -> None:
+            bar.update(task, completed=done)
+            if note is not None:
+                bar.update(task, note=note)
+                if not moving:
+                    console.print(f"{what}: {done}/{total} {note}".rstrip())
+
+        yield show

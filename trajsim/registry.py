@@ -1,0 +1,78 @@
+"""Names of the plug-ins. The core loads them lazily, the same way as users' own classes."""
+
+import hashlib
+import importlib.util
+import sys
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from trajsim.errors import InputError
+
+SCENARIOS = {
+    "airspace": "trajsim.scenarios.airspace:Airspace",
+    "roundabout": "trajsim.scenarios.roundabout:Roundabout",
+    "court": "trajsim.scenarios.court:Court",
+}
+PREDICTORS = {
+    "joint": "trajsim.predictors.joint:Joint",
+    "constant-velocity": "trajsim.predictors.baselines:ConstantVelocity",
+    "oracle": "trajsim.predictors.baselines:Oracle",
+}
+AGENTS = {
+    "mppi": "trajsim.agents.mppi:Mppi",
+    "blind": "trajsim.agents.baselines:Blind",
+    "recorded": "trajsim.agents.baselines:Recorded",
+}
+CHECKPOINT_LOADER = "trajsim.predictors.checkpoint:load"
+
+
+def find(what: str, name: str, built_in: Mapping[str, str], *also: str) -> Any:
+    """What a built-in name, `module:Name` or `file.py:Name` stands for."""
+    if ":" not in name and name not in built_in:
+        choices = ", ".join([*built_in, *also, "module:Name", "file.py:Name"])
+        raise InputError(f"unknown {what} {name!r}; choose from {choices}")
+    return load(built_in.get(name, name))
+
+
+def load(reference: str) -> Any:
+    source, _, name = reference.rpartition(":")
+    module = _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
+    if not hasattr(module, name):
+        raise InputError(f"{source} has nothing named {name!r}")
+    return getattr(module, name)
+
+
+def label(plug_in: object) -> str:
+    """What to call a predictor or an agent in outputs."""
+    if plug_in is None:
+        return "none"
+    if isinstance(plug_in, str | Path):
+        return str(plug_in)
+    return getattr(plug_in, "__name__", type(plug_in).__name__)
+
+
+def _import_module(name: str) -> ModuleType:
+    if not all(part.isidentifier() for part in name.split(".")):
+        raise InputError(f"{name!r} is neither a module's name nor a .py file")
+    try:
+        return import_module(name)
+    except ModuleNotFoundError as error:
+        raise InputError(f"cannot import {name}: {error}") from error
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise InputError(f"no such file: {path}")
+    path = path.resolve()
+    # The file's own name could shadow a library's, or another user file's.
+    name = f"{path.stem}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # so that it can import the files beside it
+    spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,117 @@
+"""The description of a scenario, as its TOML file gives it. Metres, seconds and degrees."""
+
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from trajsim.checked import Checked
+from trajsim.engine.dynamics import FixedWing, PointMass, Unicycle
+
+
+@dataclass(frozen=True)
+class ContactRules(Checked):
+    robot_radius: PositiveFloat
+    newcomer_time: NonNegativeFloat  # an agent that appeared this recently is not the robot's fault
+    personal_space: PositiveFloat  # a gap under this counts as being in another's space
+    height: PositiveFloat | None = None  # vertical separation; makes the discs cylinders
+
+
+@dataclass(frozen=True)
+class MapRules(Checked):
+    cell: PositiveFloat  # of the distance grid
+    floor: float | None = None  # 3-D: the least altitude anywhere
+    floor_outside: float | None = None  # 3-D: the least altitude outside free space
+
+
+@dataclass(frozen=True)
+class RouteRules(Checked):
+    goal_radius: PositiveFloat
+    waypoint_radius: PositiveFloat  # the next waypoint takes over at this distance
+    goal_height: PositiveFloat | None = None
+    goal_angle: PositiveFloat | None = None  # the heading on arrival may be off by this much
+    waypoint_height: PositiveFloat | None = None  # makes waypoints gates that must be passed
+
+
+@dataclass(frozen=True)
+class SurpriseRule(Checked):
+    """No hard episode has a track that begins this near the blind robot's path."""
+
+    radius: PositiveFloat
+    height: PositiveFloat
+    time: PositiveFloat
+
+
+@dataclass(frozen=True)
+class EpisodeRules(Checked):
+    time_limit: Annotated[float, Field(gt=1)]  # times the recorded agent's time
+    grace: NonNegativeFloat  # a hard episode's collision comes later than this
+    stretch: PositiveFloat | None = None  # seconds of correlated traffic; else a whole recording
+    surprise: SurpriseRule | None = None
+
+
+@dataclass(frozen=True)
+class Horizon(Checked):
+    """What a predictor reads and gives."""
+
+    dt: PositiveFloat
+    observed: Annotated[int, Field(ge=2)]  # steps, the present included
+    future: Annotated[int, Field(ge=2)]
+
+
+@dataclass(frozen=True)
+class Symmetry(Checked):
+    """Changes that turn a scene into another plausible one."""
+
+    fixed_map: bool = True  # absolute positions mean something
+    centre: tuple[float, float] = (0.0, 0.0)
+    mirror: bool = False  # y to -y
+    half_turn: bool = False
+    rotation: NonNegativeFloat = 0.0  # up to this many degrees
+    shift: NonNegativeFloat = 0.0  # standard deviation
+    zoom: NonNegativeFloat = 0.0  # standard deviation of the logarithm
+
+
+@dataclass(frozen=True)
+class Planning(Checked):
+    horizon: PositiveFloat
+    # The gap to keep at t seconds ahead is a + b t: (a, b) by predictor, with a `default`.
+    margins: dict[str, tuple[PositiveFloat, NonNegativeFloat]]
+
+
+@dataclass(frozen=True)
+class RewardWeights(Checked):
+    progress: float = 1.0  # for the whole route
+    success: float = 1.0
+    collision: float = -1.0
+    out_of_bounds: float = -1.0
+    time: float = -0.1  # for the whole time limit
+    intrusion: float = -0.2  # for spending the whole time limit at the point of touching
+    effort: float = -0.05  # for spending the whole time limit at full controls
+
+
+@dataclass(frozen=True)
+class Settings(Checked):
+    name: str
+    dataset: str  # the usual name of the real recordings
+    dt: PositiveFloat
+    classes: dict[str, NonNegativeFloat]  # radius by name; 0 is seen but cannot be hit
+    robot: Annotated[Unicycle | PointMass | FixedWing, Field(discriminator="kind")]
+    contact: ContactRules
+    map: MapRules
+    route: RouteRules
+    episodes: EpisodeRules
+    forecast: Horizon
+    symmetry: Symmetry
+    planning: Planning
+    reward: RewardWeights = field(default_factory=RewardWeights)
+    neighbours: PositiveInt = 16  # how many of the nearest others the robot sees
+    samples: PositiveInt = 6  # futures in a forecast
+
+    def steps(self, seconds: float) -> int:
+        return round(seconds / self.dt)
+
+    @property
+    def stride(self) -> int:
+        """Engine steps in one predictor step."""
+        return self.steps(self.forecast.dt)

@@ -1,0 +1,73 @@
+"""Small helpers for vectors, and for named tuples of tensors that share a batch axis."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from trajsim.errors import InputError
+
+Tree = TypeVar("Tree")
+
+
+def map_tensors(function: Callable[..., Any], tree: Tree, *others: Any) -> Tree:
+    """Apply a function to the matching tensors of nested tuples and dicts; keep other values."""
+    node: Any = tree
+    if isinstance(node, Tensor):
+        return function(node, *others)
+    if isinstance(node, dict):
+        node = {key: map_tensors(function, node[key], *(o[key] for o in others)) for key in node}
+    elif isinstance(node, tuple):
+        parts = [map_tensors(function, *group) for group in zip(node, *others, strict=True)]
+        node = tuple(parts) if type(node) is tuple else type(node)(*parts)
+    return node
+
+
+def to_device(tree: Tree, device: torch.device | str) -> Tree:
+    return map_tensors(lambda tensor: tensor.to(device), tree)
+
+
+def take_rows(tree: Tree, rows: Tensor | slice) -> Tree:
+    return map_tensors(lambda tensor: tensor[rows], tree)
+
+
+def where_rows(condition: Tensor, chosen: Tree, otherwise: Tree) -> Tree:
+    """Row b of every tensor from `chosen` where condition[b], else from `otherwise`."""
+    return map_tensors(
+        lambda a, b: torch.where(condition.view(-1, *[1] * (a.ndim - 1)), a, b), chosen, otherwise
+    )
+
+
+def pick_device(device: torch.device | str | None) -> torch.device:
+    """The device asked for, or the best at hand."""
+    try:
+        chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        torch.empty(0, device=chosen)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"device {device!r} is not available here; try 'cpu'") from error
+    return chosen
+
+
+def norm(vector: Tensor) -> Tensor:
+    """Length over the ground: (..., D) to (...)."""
+    x, y = vector[..., 0], vector[..., 1]
+    return (x * x + y * y).sqrt()
+
+
+def bearing(vector: Tensor) -> Tensor:
+    """Radians anticlockwise from +x: (..., D) to (...)."""
+    return torch.atan2(vector[..., 1], vector[..., 0])
+
+
+def wrap(angle: Tensor) -> Tensor:
+    """Into [-pi, pi]."""
+    return angle - (angle * (1 / math.tau)).round() * math.tau
+
+
+def rotate(vector: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """Turn (..., D) anticlockwise about the vertical; `cos` and `sin` broadcast to (...)."""
+    x, y, *z = vector.unbind(-1)
+    turned = cos * x - sin * y
+    return torch.stack([turned, sin * x + cos * y, *(up.expand_as(turned) for up in z)], -1)

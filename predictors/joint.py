@@ -1,13 +1,13 @@
 """`joint`: K futures of the whole scene with their probabilities, in one pass.
 
-Each agent is a token. Attention across agents encodes the scene; K learned mode vectors then each
-get one more round of attention, so that the agents of a future agree with each other. Every token
-ends as the control points of a Bézier curve.
+Each agent is a token, and attention across agents encodes the scene. K learned mode vectors give
+each agent an intent for each future; it hears the others' intents in that future, so that they agree,
+and ends as the control points of a Bézier curve. Who listens to whom is worked out once for all K.
 """
 
 import math
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import torch
 from pydantic import Field, PositiveInt
@@ -23,7 +23,18 @@ from .layers import AttentionBlock, bezier_basis, mlp, squash
 
 HEADS, EDGE_WIDTH, OCTAVES = 4, 16, 4
 VERTICAL_GAIN = 8.0  # aircraft climb far slower than they fly
+LOSERS = 0.02  # weight of the futures that lose, so that none of them strays
 Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class _Scene(NamedTuple):
+    tokens: Tensor  # (B, N, W)
+    intent: Tensor  # (B, N, W) before a mode is applied
+    listens: Tensor  # (B, N, N) how much agent i heeds agent j's intent
+    now: Tensor  # (B, N, D) metres
+    moves: Tensor  # (B, N, H - 1, D) in typical steps
+    facing: Tensor  # (B, N, 2)
+    valid: Tensor  # (B, N)
 
 
 class Joint(learned.LearnedPredictor):
@@ -51,12 +62,13 @@ class Joint(learned.LearnedPredictor):
         placed = dimensions * (2 + 2 * OCTAVES) + 2 + task.context
         self.embed = mlp(own + placed * self.fixed_map, 2 * width, width)
         self.relate = nn.Sequential(nn.Linear(2 * dimensions + 2, EDGE_WIDTH), nn.ReLU(inplace=True))
-        self.bias = nn.Linear(EDGE_WIDTH, HEADS * (options.depth + 1))
+        self.bias = nn.Linear(EDGE_WIDTH, HEADS * options.depth + 1)
         self.encoder = nn.ModuleList(
             AttentionBlock(width, HEADS, options.dropout, EDGE_WIDTH) for _ in range(options.depth)
         )
-        self.modes = nn.Parameter(torch.randn(task.samples, width) * 0.5)
-        self.decoder = AttentionBlock(width, HEADS, 0.0)
+        self.modes = nn.Parameter(torch.randn(task.samples, 2 * width) * 0.5)
+        self.intend = nn.Linear(width, width + 2 * EDGE_WIDTH)
+        self.decide = mlp(2 * width, 2 * width, width)
         self.norm = nn.LayerNorm(width)
         # On a fixed map a curve has a part in the agent's frame and a part in the map's.
         self.curve = nn.Linear(width, (1 + self.fixed_map) * options.control_points * dimensions)
@@ -76,58 +88,80 @@ class Joint(learned.LearnedPredictor):
             self.register_buffer(name, constant, persistent=False)
 
     def predict(self, history: History, steps: int, samples: int) -> Forecast:
-        position, logits = self(history)
+        scene = self._encode(history)
+        travelled, summary = self._decode(scene, self.modes[None])
+        logits = self.score(summary)[..., 0]
         if samples < logits.shape[1]:
             logits, likeliest = logits.topk(samples)
-            position = position.take_along_dim(likeliest[..., None, None, None], 1)
-        return Forecast(position[..., :steps, :], logits.softmax(1), history.valid, history.dt)
+            travelled = travelled.take_along_dim(likeliest[..., None, None, None], 1)
+        position = (scene.now[:, None, :, :, None] + travelled[..., :steps]).mT
+        return Forecast(position, logits.softmax(1), history.valid, history.dt)
 
-    def forward(self, history: History) -> tuple[Tensor, Tensor]:
-        """Positions (B, K, N, F, D) in metres, and each future's logit (B, K)."""
+    def loss(self, batch: Batch, step_weight: Tensor) -> Tensor:
+        """The error of the best future, a little of the others', and the surprise at which won."""
+        scene, share = self._encode(batch.history), self.options.agent_share
+        truth = (batch.future - scene.now[:, :, None]).mT.contiguous()[:, None]
+        steps = len(step_weight)
+        weight = step_weight * (1 / steps + 0.3 * (torch.arange(steps).to(step_weight) == steps - 1))
+        weight = (batch.scored * weight / self.scales.travel)[:, None]  # ADE + 0.3 FDE
+
+        def errors(travelled: Tensor) -> Tensor:
+            """(B, K, N)"""
+            miss = travelled - truth
+            return (((miss * miss).sum(-2) + 1e-6).sqrt() * weight).sum(-1)
+
+        with torch.set_grad_enabled(share > 0):
+            travelled, summary = self._decode(scene, self.modes[None])
+            error = errors(travelled)
+        counted = batch.scored.any(-1)[:, None]
+        won = (1 - share) * _winner(error.sum(2, keepdim=True)) + share * _winner(error)
+        surprise = -((won * counted).sum(2) * self.score(summary)[..., 0].log_softmax(1)).sum()
+        if share > 0:
+            fit = (error * (won + LOSERS / len(self.modes))).sum()
+        else:
+            # Only the winner and one future at random need gradients: that halves the work.
+            winner = error.sum(2).argmin(1)
+            chosen = torch.stack([winner, torch.randint_like(winner, len(self.modes))], 1)
+            error = errors(self._decode(scene, self.modes[chosen])[0])
+            fit = error[:, 0].sum() + LOSERS * error[:, 1].sum()
+        return (fit + 0.02 * surprise) / counted.sum().clamp(min=1)
+
+    def _encode(self, history: History) -> _Scene:
         past, valid = history.filled(), history.valid
         now, moves = past[:, :, -1], history.displacements() * (self.gain / self.scales.step)
         facing = _facing(past)
         cos, sin = facing[..., 0, None], facing[..., 1, None]
-
         tokens = self.embed(self._describe(history, past, moves, facing)).float()
         edges = self.relate(self._pairs(now, moves[:, :, -1], cos, sin))
         bias = self.bias(edges).masked_fill(~valid[:, None, :, None], -1e4)
         *biases, mode_bias = bias.permute(0, 3, 1, 2).split(HEADS, 1)
         for block, block_bias in zip(self.encoder, biases, strict=True):
             tokens = block(tokens, block_bias, edges)
+        tokens = self.norm(tokens)
+        intent, query, key = self.intend(tokens).split([tokens.shape[-1], *[EDGE_WIDTH] * 2], -1)
+        listens = (query @ key.mT * EDGE_WIDTH**-0.5 + mode_bias[:, 0]).softmax(-1)
+        return _Scene(tokens, intent, listens, now, moves, facing, valid)
 
-        count = len(self.modes)
-        tokens = (tokens[:, None] + self.modes[:, None]).flatten(0, 1)
-        tokens = self.norm(self.decoder(tokens, mode_bias.repeat_interleave(count, 0)))
-        tokens = tokens.unflatten(0, (-1, count))  # (B, K, N, W)
-
-        with torch.autocast(now.device.type, enabled=False):  # metres need all their digits
-            tokens = tokens.float()
-            curves = self.curve(tokens).unflatten(-1, (-1, self.basis.shape[1], now.shape[-1]))
-            control = rotate(curves[:, :, :, 0], cos[:, None], sin[:, None])
+    def _decode(self, scene: _Scene, modes: Tensor) -> tuple[Tensor, Tensor]:
+        """Modes (B or 1, K, 2 W) to metres travelled (B, K, N, D, F), and a summary (B, K, W)."""
+        gain, shift = modes[:, None].to(scene.intent.dtype).chunk(2, -1)
+        intent = torch.addcmul(shift, scene.intent[:, :, None], 1 + gain).relu_()  # (B, N, K, W)
+        heard = (scene.listens @ intent.flatten(2)).view_as(intent)
+        decided = self.decide(torch.cat([intent, heard], -1))
+        with torch.autocast(decided.device.type, enabled=False):  # metres need all their digits
+            tokens = decided + scene.tokens[:, :, None]
+            shape = (-1, self.task.dimensions, self.basis.shape[1])
+            curves = self.curve(tokens).unflatten(-1, shape).transpose(1, 2)
+            cos, sin = scene.facing[:, None, :, :, None].unbind(3)
+            x, y, *z = curves[:, :, :, 0].unbind(3)
+            control = torch.stack([cos * x - sin * y, sin * x + cos * y, *z], 3)
             if self.fixed_map:
                 control = control + curves[:, :, :, 1]
-            control = control + self.inertia(moves.mT).mT[:, None]
-            travelled = (control.mT @ self.basis.T).mT * (self.scales.travel / self.gain)
-            share = valid / valid.sum(1, keepdim=True).clamp(min=1)
-            scene = (tokens.detach() * share[:, None, :, None]).sum(2)
-            return now[:, None, :, None] + travelled, self.score(scene)[..., 0]
-
-    def loss(self, batch: Batch, step_weight: Tensor) -> Tensor:
-        """The error of the best future, a little of the others', and the surprise at which won."""
-        position, logits = self(batch.history)
-        distance = (position - batch.future[:, None]).square().sum(-1).add(1e-6).sqrt()
-        weight = step_weight.clone()
-        weight[-1] *= 1 + 0.3 * len(weight)  # ADE + 0.3 FDE
-        weight = batch.scored * (weight / (len(weight) * self.scales.travel))
-        error = (distance * weight[:, None]).sum(-1)  # (B, K, N)
-        scene, counted = error.sum(2), batch.scored.any(-1)
-        share = self.options.agent_share
-        best = (1 - share) * scene.amin(1).sum() + share * error.amin(1).sum()
-        won = (1 - share) * _winner(scene) * counted.sum(1, keepdim=True)
-        won = won + share * (_winner(error) * counted[:, None]).sum(2)
-        surprise = -(won * logits.log_softmax(1)).sum()
-        return (best + 0.02 * scene.mean(1).sum() + 0.02 * surprise) / counted.sum().clamp(min=1)
+            control = control + self.inertia(scene.moves.mT)[:, None]
+            travelled = (control * (self.scales.travel / self.gain[:, None])) @ self.basis.T
+            share = scene.valid / scene.valid.sum(1, keepdim=True).clamp(min=1)
+            summary = share[:, None] @ tokens.detach().flatten(2)
+            return travelled, summary.view(len(share), -1, tokens.shape[-1])
 
     def _describe(self, history: History, past: Tensor, moves: Tensor, facing: Tensor) -> Tensor:
         """(B, N, features): each agent's track in its own frame and, on a fixed map, its place."""

@@ -1,15 +1,15 @@
 """Layers that models share."""
 
 import math
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 
 def mlp(*widths: int) -> nn.Sequential:
     layers: list[nn.Module] = []
-    for inputs, outputs in zip(widths, widths[1:], strict=False):  # noqa: RUF007
+    for inputs, outputs in pairwise(widths):
         layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
     return nn.Sequential(*layers[:-1])
 
@@ -17,10 +17,10 @@ def mlp(*widths: int) -> nn.Sequential:
 class AttentionBlock(nn.Module):
     """Self-attention across agents with an additive bias for each pair, then a feed-forward layer.
 
-    With `edge_width`, each agent also gathers what its pairs say, such as where the others are.
+    Each agent also gathers what its pairs say, such as where the others are.
     """
 
-    def __init__(self, width: int, heads: int, dropout: float, edge_width: int = 0) -> None:
+    def __init__(self, width: int, heads: int, dropout: float, edge_width: int) -> None:
         super().__init__()
         self.heads = heads
         self.attention_norm, self.feed_norm = nn.LayerNorm(width), nn.LayerNorm(width)
@@ -29,17 +29,12 @@ class AttentionBlock(nn.Module):
         self.feed = mlp(width, 2 * width, width)
         self.dropout = nn.Dropout(dropout)
 
-    def forward(self, tokens: Tensor, bias: Tensor, edges: Tensor | None = None) -> Tensor:
+    def forward(self, tokens: Tensor, bias: Tensor, edges: Tensor) -> Tensor:
         """tokens (B, N, W); bias (B, heads, N, N); edges (B, N, N, E)."""
         projected = self.project(self.attention_norm(tokens)).unflatten(-1, (3, self.heads, -1))
         query, key, value = projected.permute(2, 0, 3, 1, 4)
-        if edges is None:
-            heard = functional.scaled_dot_product_attention(query, key, value, bias.to(query.dtype))
-            heard = heard.transpose(1, 2)
-        else:
-            attention = (query @ key.mT * key.shape[-1] ** -0.5 + bias).softmax(-1)
-            heard = (attention @ value).transpose(1, 2)
-            heard = torch.cat([heard, attention.transpose(1, 2) @ edges], -1)
+        attention = (query @ key.mT * key.shape[-1] ** -0.5 + bias).softmax(-1)
+        heard = torch.cat([(attention @ value).transpose(1, 2), attention.transpose(1, 2) @ edges], -1)
         tokens = tokens + self.dropout(self.merge(heard.flatten(2)))
         return tokens + self.dropout(self.feed(self.feed_norm(tokens)))
 

@@ -1,0 +1,1 @@
+"""Plug-ins: planners and baselines."""

@@ -39,6 +39,7 @@ class _Scene(NamedTuple):
 
 class Joint(learned.LearnedPredictor):
     name = "joint"
+    capturable = True
 
     @dataclass(frozen=True)
     class Options(learned.Options):

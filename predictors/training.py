@@ -44,7 +44,7 @@ class Schedule(Checked):
 class Progress:
     step: int = 0
     best_step: int = 0
-    best_error: float = math.inf  # metres: scene best-of-K ADE on `val`
+    best_error: float = math.inf  # metres, on `val`
     seconds: float = 0.0
 
 
@@ -102,7 +102,7 @@ def train(
                 optimiser.step()
                 state.step += 1
                 show(state.step)
-            error = _validate(model, validation, step_weight)
+            error = _validate(model, validation, step_weight, benchmark)
             if not math.isfinite(error):
                 raise InputError(f"training diverged by step {state.step}; lower the learning_rate")
             state.seconds += time.perf_counter() - began
@@ -173,7 +173,11 @@ def _draw(windows: Windows, benchmark: Benchmark, size: int, count: int) -> Iter
 
 
 @torch.no_grad()
-def _validate(model: LearnedPredictor, windows: Windows, step_weight: Tensor) -> float:
+def _validate(
+    model: LearnedPredictor, windows: Windows, step_weight: Tensor, benchmark: Benchmark
+) -> float:
+    """Scene best-of-K ADE. A planner also needs each agent covered, so a loop adds the agent's."""
+    ways = (True, False) if benchmark.planning_horizon else (True,)
     model.eval()
     total = agents = 0.0
     for batch in windows.batches(128, most=VALIDATION_WINDOWS):
@@ -181,7 +185,7 @@ def _validate(model: LearnedPredictor, windows: Windows, step_weight: Tensor) ->
         forecast = model.predict(batch.history, len(step_weight), model.task.samples)
         weight = batch.scored * step_weight
         error = (displacement_errors(forecast, batch) * weight[:, None]).sum(-1)
-        total += float(best_of_samples(error, by_scene=True).sum())
+        total += sum(float(best_of_samples(error, by_scene).sum()) for by_scene in ways) / len(ways)
         agents += float(weight.sum())
     return total / agents
 

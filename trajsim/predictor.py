@@ -73,6 +73,7 @@ class Predictor(ABC):
     """Forecasts padded batches of scenes. It keeps no state between calls."""
 
     looks_ahead = False  # if true it is given `History.true_future`, and every output says so
+    capturable = False  # true if it never waits for the GPU, so that it can be in a CUDA graph
 
     @classmethod
     def for_task(cls, task: Task) -> "Predictor":

@@ -8,7 +8,7 @@ from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
 
 @contextmanager
-def progress_bar(what: str, total: int, enabled: bool = True) -> Iterator[Callable[..., None]]:
+def progress_bar(what: str, total: int | None, enabled: bool = True) -> Iterator[Callable[..., None]]:
     """Yields `show(done, note=None)`. In a log file, where bars do not move, notes are lines."""
     console = Console(stderr=True, quiet=not enabled, markup=False, highlight=False)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[note]}"))

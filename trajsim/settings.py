@@ -107,6 +107,7 @@ class Settings(Checked):
     reward: RewardWeights = field(default_factory=RewardWeights)
     neighbours: PositiveInt = 16  # how many of the nearest others the robot sees
     samples: PositiveInt = 6  # futures in a forecast
+    forecast_every: PositiveInt | None = None  # engine steps; by default one predictor step
 
     def steps(self, seconds: float) -> int:
         return round(seconds / self.dt)

@@ -29,7 +29,7 @@ def to_device(tree: Tree, device: torch.device | str) -> Tree:
     return map_tensors(lambda tensor: tensor.to(device), tree)
 
 
-def take_rows(tree: Tree, rows: Tensor | slice) -> Tree:
+def take_rows(tree: Tree, rows: Tensor | slice | int) -> Tree:
     return map_tensors(lambda tensor: tensor[rows], tree)
 
 

@@ -31,10 +31,11 @@ class Court(Scenario):
     def legs(self, dataset: Dataset, recording: Recording) -> Iterator[Leg]:
         """Any four seconds in which a player gets six metres from where he was."""
         steps, every = self.settings.steps(LEG_TIME), self.settings.steps(LEG_EVERY)
-        first = np.flatnonzero((recording.step % every == 0) & ~recording.first)
-        first = first[first + steps < len(recording)]
+        first = np.flatnonzero(recording.step % every == 0)
+        first = first[(first >= self.settings.stride) & (first + steps < len(recording))]
         track, last = recording.track, first + steps
+        whole = track[first - self.settings.stride] == track[last]  # with a velocity to start at
         length = np.linalg.norm(recording.position[last] - recording.position[first], axis=1)
         player = recording.kind[first] != nba.BALL
-        for row in first[player & (track[first] == track[last]) & (length > MIN_LENGTH)].tolist():
+        for row in first[player & whole & (length > MIN_LENGTH)].tolist():
             yield Leg(recording, slice(row, row + steps + 1))

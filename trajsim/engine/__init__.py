@@ -1,0 +1,1 @@
+"""The batched simulation: pure functions of tensors, with fixed shapes and masks."""

@@ -1,0 +1,1 @@
+"""Gymnasium adapters on the batched loop."""

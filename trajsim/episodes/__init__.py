@@ -1,0 +1,1 @@
+"""Which robot goes where, among which traffic: suites, and how they are mined."""

@@ -1,0 +1,1 @@
+"""Scoring planners in the loop and predictors out of it."""

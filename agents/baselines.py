@@ -1,0 +1,26 @@
+"""The floor and the reference."""
+
+from torch import Tensor
+
+from trajsim.agent import Agent
+from trajsim.engine.observation import Observation
+from trajsim.engine.route import follow
+
+
+class Blind(Agent):
+    """Follows the route at the recorded agent's pace, and ignores traffic."""
+
+    def act(self, observation: Observation) -> Tensor:
+        settings, robot = observation.settings, observation.robot
+        command = follow(settings.route, observation.target, robot, observation.pace)
+        return settings.robot.steer(robot, command, settings.dt)
+
+
+class Recorded(Agent):
+    """Goes exactly where the route's owner went. Its actions are displacements in metres."""
+
+    looks_ahead = True
+
+    def act(self, observation: Observation) -> Tensor:
+        assert observation.recorded_next is not None
+        return observation.recorded_next - observation.robot.position

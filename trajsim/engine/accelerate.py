@@ -1,0 +1,63 @@
+"""Making a pure function of tensors fast: compiled, and on a GPU replayed as a CUDA graph."""
+
+import os
+import shutil
+import types
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any, TypeVar, cast
+
+import torch
+
+from trajsim.errors import InputError
+from trajsim.tensors import map_tensors
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def should_compile(asked: bool | None, pays: bool, device: torch.device) -> bool:
+    """As asked; if not asked, where it pays and the machine can."""
+    able = bool(shutil.which(os.environ.get("CXX", "g++")) or shutil.which("clang++"))
+    able = able and (device.type == "cpu" or (device.type == "cuda" and bool(find_spec("triton"))))
+    if asked and not able:
+        raise InputError("compiling needs a C++ compiler, and Triton on a GPU; or turn `compile` off")
+    return able and pays if asked is None else asked
+
+
+def compiled(function: Function, device: torch.device) -> Function:
+    def call(*arguments: Any) -> Any:
+        return function(*arguments)
+
+    # The compiler keeps only a few versions of each code object, so every use gets its own.
+    own = types.FunctionType(call.__code__.replace(), globals(), closure=call.__closure__)
+    # A C++ wrapper removes the Python between kernels, which is most of a small batch's time.
+    options: dict[str, Any] = {"cpp_wrapper": device.type == "cpu"}
+    return cast(Function, torch.compile(own, fullgraph=True, dynamic=False, options=options))
+
+
+class CudaGraph:
+    """Records a function's kernels at the first call, and replays them with one launch."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.graph: torch.cuda.CUDAGraph | None = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self.graph is None:
+            self.graph = self._capture(arguments)
+        map_tensors(torch.Tensor.copy_, self.inputs, arguments)
+        self.graph.replay()
+        return map_tensors(torch.clone, self.outputs)  # the next replay overwrites its own
+
+    def _capture(self, arguments: tuple[Any, ...]) -> torch.cuda.CUDAGraph:
+        self.inputs = map_tensors(torch.clone, arguments)
+        warm_up = torch.cuda.Stream()
+        warm_up.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(warm_up):  # compiling and tuning must be over before the capture
+            for _ in range(3):
+                self.function(*self.inputs)
+        torch.cuda.current_stream().wait_stream(warm_up)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            self.outputs = self.function(*self.inputs)
+        return graph

@@ -1,0 +1,86 @@
+"""Engine, predictor and observation as one step, which every interface is an adapter on."""
+
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+import torch
+from torch import Tensor
+
+from trajsim.engine.accelerate import CudaGraph, compiled
+from trajsim.engine.engine import Engine
+from trajsim.engine.forecasting import Forecaster
+from trajsim.engine.observation import Observation
+from trajsim.engine.sensing import Memory, observe
+from trajsim.engine.state import State, Transition
+from trajsim.tensors import map_tensors, where_rows
+
+View = TypeVar("View")
+
+
+class Moment(NamedTuple):
+    """All that a batch of environments needs in order to go on."""
+
+    state: State
+    memory: Memory | None
+
+
+class Loop(Generic[View]):
+    """It keeps no state of its own. `view` turns an Observation into what the caller wants."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        forecaster: Forecaster | None,
+        view: Callable[[Observation], View],
+        compile: bool = False,
+    ) -> None:
+        self.engine, self.forecaster, self.view = engine, forecaster, view
+        self.move, self.look = self._move, self._look
+        self.step, self.restart = self._step, self._restart
+        if not compile:
+            return
+        if forecaster is None:
+            self.step = compiled(self._step, engine.device)
+            self.restart = compiled(self._restart, engine.device)
+        else:  # a predictor may be any code, so it stays outside
+            self.move = compiled(self._move, engine.device)
+            self.look = compiled(self._look, engine.device)
+        if engine.device.type == "cuda" and (forecaster is None or forecaster.predictor.capturable):
+            self.step = CudaGraph(self.step)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def reset(self, episode: Tensor, seed: Tensor, draws: Tensor) -> tuple[Moment, View]:
+        # Compiled code is specialised to its inputs' strides and aliasing, so give it plain ones.
+        state = map_tensors(_plain, self.engine.reset(episode, seed, draws))
+        memory = self.forecaster and self.forecaster.refresh(state, None)
+        return Moment(state, memory), self._look(state, memory)
+
+    def _step(
+        self, moment: Moment, action: Tensor, restart: Tensor | None = None
+    ) -> tuple[Moment, Transition, View]:
+        """Environments marked in `restart` (B,) begin a new episode instead, with no reward."""
+        state, transition = self.move(moment.state, action, restart)
+        memory = self.forecaster and self.forecaster.refresh(state, moment.memory)
+        return Moment(state, memory), transition, self.look(state, memory)
+
+    def _restart(self, moment: Moment, restart: Tensor) -> tuple[Moment, View]:
+        """Begin a new episode in the environments marked (B,), and leave the others as they are."""
+        state = where_rows(restart, self.engine.restart(moment.state), moment.state)
+        memory = self.forecaster and self.forecaster.refresh(state, moment.memory, restart)
+        return Moment(state, memory), self.look(state, memory)
+
+    def _move(self, state: State, action: Tensor, restart: Tensor | None) -> tuple[State, Transition]:
+        moved, transition = self.engine.step(state, action)
+        if restart is None:
+            return moved, transition
+        idle = self.engine.idle(transition)
+        return where_rows(restart, (self.engine.restart(state), idle), (moved, transition))
+
+    def _look(self, state: State, memory: Memory | None) -> View:
+        return self.view(observe(self.engine, state, memory))
+
+
+def _plain(tensor: Tensor) -> Tensor:
+    return tensor.clone(memory_format=torch.contiguous_format)

@@ -1,0 +1,106 @@
+"""Routes, and how to follow them. M robots may share one, as a planner's rollouts do."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trajsim.data.recording import Array
+from trajsim.engine.contact import swept_gap
+from trajsim.engine.dynamics import Command, Robot
+from trajsim.settings import RouteRules
+from trajsim.tensors import bearing, norm, wrap
+
+LINE_UP = 0.45  # share of the distance to the goal at which to aim, back along its heading
+
+
+class Waypoint(NamedTuple):
+    position: Tensor  # (..., D) metres
+    direction: Tensor  # (..., 2) unit vector of arrival; for a goal with a heading, that heading
+    to_goal: Tensor  # (...) metres along the route from here; 0 marks the goal
+
+
+class Route(NamedTuple):
+    table: Tensor  # (B, W, D + 3): each Waypoint's fields in a row; the goal repeats to fill W
+
+    def at(self, index: Tensor) -> Waypoint:
+        """The waypoints numbered (B,) or (B, M)."""
+        rows = torch.arange(len(index), device=index.device).view(-1, *[1] * (index.ndim - 1))
+        return _unpack(self.table[rows, index])
+
+    @property
+    def waypoints(self) -> Waypoint:
+        """All of them: (B, W)."""
+        return _unpack(self.table)
+
+    @property
+    def goal(self) -> Tensor:
+        """(B, D) metres."""
+        return self.table[:, -1, :-3]
+
+
+def route_table(start: Array, waypoints: Array, goal_heading: float | None) -> Array:
+    """(W, D + 3) rows of `Route.table`."""
+    legs = np.diff(np.vstack([start, waypoints])[:, :2], axis=0)
+    lengths = np.linalg.norm(legs, axis=1).clip(min=1e-6)
+    direction = legs / lengths[:, None]
+    if goal_heading is not None:
+        direction[-1] = math.cos(goal_heading), math.sin(goal_heading)
+    to_goal = np.append(lengths[:0:-1].cumsum()[::-1], 0)
+    return np.column_stack([waypoints, direction, to_goal])
+
+
+def pad_with_last(arrays: Sequence[Array]) -> Array:
+    """Stack arrays of different lengths, repeating each one's last row."""
+    index = np.arange(max(map(len, arrays)))
+    return np.stack([array[np.minimum(index, len(array) - 1)] for array in arrays])
+
+
+def remaining(target: Waypoint, position: Tensor) -> Tensor:
+    """Metres to the goal by way of the target."""
+    return norm(target.position - position) + target.to_goal
+
+
+def follow(rules: RouteRules, target: Waypoint, robot: Robot, speed: Tensor) -> Command:
+    """Head for the target at this speed, so as to arrive at its height."""
+    offset = target.position - robot.position
+    distance = norm(offset)
+    aim = offset[..., :2]
+    if rules.goal_angle is not None:
+        aim = aim - target.direction * (LINE_UP * distance * (target.to_goal == 0))[..., None]
+    if offset.shape[-1] == 2:
+        return Command(bearing(aim), speed, torch.zeros_like(distance))
+    reach = torch.where(target.to_goal == 0, rules.goal_radius, rules.waypoint_radius)
+    ground_speed = norm(robot.velocity)
+    seconds = ((distance - reach) / ground_speed).clamp(min=5.0)
+    return Command(bearing(aim), speed, offset[..., 2] / seconds)
+
+
+def passed(rules: RouteRules, target: Waypoint, position: Tensor) -> Tensor:
+    """Whether the next waypoint takes over. A gate must be flown through; others only drawn level."""
+    offset = target.position - position
+    if rules.waypoint_height is None:
+        ahead = offset[..., 0] * target.direction[..., 0] + offset[..., 1] * target.direction[..., 1]
+        near = ahead < rules.waypoint_radius
+    else:
+        near = (norm(offset) < rules.waypoint_radius) & (offset[..., 2].abs() < rules.waypoint_height)
+    return near & (target.to_goal > 0)
+
+
+def arrived(rules: RouteRules, goal: Tensor, target: Waypoint, before: Robot, after: Robot) -> Tensor:
+    """Whether this step touches the goal, with every gate passed and on the right heading."""
+    start, end = (goal - before.position).unbind(-1), (goal - after.position).unbind(-1)
+    there = swept_gap(start, end, rules.goal_radius, rules.goal_height) < 0
+    if rules.waypoint_height is not None:
+        there = there & (target.to_goal == 0)
+    if rules.goal_angle is not None:
+        error = wrap(after.heading - bearing(target.direction))
+        there = there & (error.abs() < math.radians(rules.goal_angle))
+    return there
+
+
+def _unpack(rows: Tensor) -> Waypoint:
+    return Waypoint(rows[..., :-3], rows[..., -3:-1], rows[..., -1])

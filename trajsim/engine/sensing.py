@@ -1,0 +1,140 @@
+"""From the engine's state to what predictors and agents may know of it."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from trajsim.data.timeline import AGE, AGENT, KIND
+from trajsim.engine import noise
+from trajsim.engine.engine import Engine
+from trajsim.engine.observation import Observation, Others
+from trajsim.engine.route import Route
+from trajsim.engine.state import State
+from trajsim.predictor import Forecast, History, extrapolate
+
+_RANKS_A_RADIUS = 256  # distances are ranked to this fraction of the robot's radius
+_FURTHEST = 2**18 - 1  # ranks; with up to 4,096 slots, a rank and a slot share an int32
+
+
+class Memory(NamedTuple):
+    """The latest forecast in each environment, and whom it was made for."""
+
+    position: Tensor  # (B, K, N, F, D) metres
+    weight: Tensor  # (B, K)
+    slot: Tensor  # (B, N); -1 where there was nobody
+    step: Tensor  # (B,) when it was made
+
+
+def nearest(engine: Engine, state: State) -> Tensor:
+    """(B, N) slots, nearest first over the ground, then empty ones. Ties go to the lower slot."""
+    settings, slots = engine.settings, state.tags.shape[-1]
+    x, y, *_ = (state.trail[:, -1] - state.robot.position[..., None]).unbind(1)
+    rank = (x * x + y * y).sqrt() * (_RANKS_A_RADIUS / settings.contact.robot_radius)
+    rank = rank.clamp(max=_FURTHEST - 1).masked_fill(state.tags[:, AGE] < 0, _FURTHEST).int()
+    bits = slots.bit_length()
+    key = (rank << bits) + torch.arange(slots, device=rank.device, dtype=torch.int32)
+    return (_smallest(key, min(settings.neighbours, slots)) & (2**bits - 1)).long()
+
+
+def observe(engine: Engine, state: State, memory: Memory | None) -> Observation:
+    settings, episodes, episode = engine.settings, engine.episodes, state.episode
+    slot = nearest(engine, state)
+    tags = state.tags.gather(2, slot[:, None].expand(-1, 3, -1))
+    age = tags[:, AGE]
+    valid = age >= 0
+    before, now = _gather_trail(state.trail[:, -2:], slot).unbind(2)
+    others = Others(
+        valid=valid,
+        id=tags[:, AGENT] * valid,
+        kind=tags[:, KIND].long(),
+        radius=engine.radii[tags[:, KIND]] * valid,
+        position=now * valid[..., None],
+        velocity=(now - before) * ((age > 0) / settings.dt)[..., None],
+    )
+    forecast_age = (state.step - (state.step if memory is None else memory.step)) * settings.dt
+    next_step = (state.step + 1).clamp(max=episodes.recorded.shape[1] - 1)
+    key, wind = _key(engine, state), engine.timeline.context[engine.frame(episode, state.step)]
+    return Observation(
+        settings=settings,
+        terrain=engine.terrain,
+        layout=episodes.layout[episode],
+        step=state.step,
+        time_left=(episodes.limit[episode] - state.step) * settings.dt,
+        key=key,
+        robot=state.robot,
+        route=Route(episodes.route[episode]),
+        waypoint=state.waypoint,
+        pace=episodes.pace[episode],
+        wind=wind,
+        others=others,
+        history=history_of(engine, state, slot) if engine.history else None,
+        forecast=None if memory is None else _recall(engine, state, memory, slot, age, others),
+        forecast_age=forecast_age,
+        running=torch.ones_like(episode, dtype=torch.bool),
+        recorded_next=episodes.recorded[episode, next_step] if engine.free_motion else None,
+    )
+
+
+def history_of(engine: Engine, state: State, slot: Tensor) -> History:
+    """The past of the agents in (B, N) slots, at the predictor's step."""
+    stride = engine.settings.stride
+    seen = state.tags[:, AGE].gather(1, slot)[..., None] + engine.trail_offsets[::stride] >= 0
+    return History(
+        position=_gather_trail(state.trail[:, ::stride], slot) * seen[..., None],
+        seen=seen,
+        kind=state.tags[:, KIND].gather(1, slot).long(),
+        context=engine.timeline.context[engine.frame(state.episode, state.step)],
+        key=noise.mix(_key(engine, state), noise.PREDICTOR),
+        dt=engine.settings.forecast.dt,
+    )
+
+
+def with_robot(engine: Engine, state: State, history: History) -> History:
+    """Add the robot as a last agent. It starts with one step of history, from its velocity."""
+    stride = engine.settings.stride
+    seen = state.step[:, None] + stride + engine.trail_offsets[::stride] >= 0
+    position = state.robot_trail[:, ::stride] * seen[..., None]
+    return history._replace(
+        position=torch.cat([history.position, position[:, None]], 1),
+        seen=torch.cat([history.seen, seen[:, None]], 1),
+        kind=torch.cat([history.kind, engine.episodes.kind[state.episode, None]], 1),
+    )
+
+
+def _key(engine: Engine, state: State) -> Tensor:
+    return noise.mix(state.seed ^ engine.episodes.key[state.episode], state.step)
+
+
+def _gather_trail(trail: Tensor, slot: Tensor) -> Tensor:
+    """(B, L, D, S) to (B, N, L, D)."""
+    return trail.gather(3, slot[:, None, None].expand(*trail.shape[:3], -1)).permute(0, 3, 1, 2)
+
+
+def _recall(
+    engine: Engine, state: State, memory: Memory, slot: Tensor, age: Tensor, others: Others
+) -> Forecast:
+    """The remembered forecast in the order of today's neighbours; constant velocity for new ones."""
+    settings, since = engine.settings, (state.step - memory.step)[:, None]
+    scenes, samples, agents, steps, _ = memory.position.shape
+    same = slot[:, :, None] == memory.slot[:, None]
+    source = (same * torch.arange(agents, device=slot.device)).amax(2)
+    known = same.any(2) & (age >= since)  # a younger track has only taken over the slot
+    rows = torch.arange(scenes, device=slot.device)[:, None, None]
+    futures = torch.arange(samples, device=slot.device)[:, None]
+    remembered = memory.position[rows, futures, source[:, None]]
+    seconds = torch.arange(1, steps + 1, device=slot.device) * settings.forecast.dt
+    straight = extrapolate(others.position, others.velocity, (seconds - since * settings.dt)[:, None])
+    position = torch.where(known[:, None, :, None, None], remembered, straight[:, None])
+    return Forecast(position, memory.weight, others.valid, settings.forecast.dt)
+
+
+def _smallest(key: Tensor, count: int) -> Tensor:
+    """The least `count` of each row's distinct integers, in order."""
+    if not (torch.compiler.is_compiling() and key.is_cpu):
+        return key.topk(count, largest=False).values
+    # The compiler leaves `topk` to a scalar library kernel; repeated minima vectorise.
+    found = [key.amin(1, keepdim=True)]
+    for _ in range(count - 1):
+        found.append(torch.where(key > found[-1], key, 2**31 - 1).amin(1, keepdim=True))
+    return torch.cat(found, 1)

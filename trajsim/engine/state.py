@@ -1,0 +1,49 @@
+"""What the engine is given, what it carries from step to step, and what a step reports."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+from trajsim.engine.dynamics import Robot
+
+NOBODY = -(2**31)  # an id that no agent has
+OUTCOMES = ("running", "success", "collision", "out_of_bounds", "timeout")
+RUNNING, SUCCESS, COLLISION, OUT_OF_BOUNDS, TIMEOUT = range(len(OUTCOMES))
+
+
+class Episodes(NamedTuple):
+    """A suite as tensors."""
+
+    frame: Tensor  # (E,) the timeline's frame at step 0
+    limit: Tensor  # (E,) steps allowed
+    layout: Tensor  # (E,)
+    hidden: Tensor  # (E,) id of the agent that is taken out of the traffic, or NOBODY
+    kind: Tensor  # (E,) the class that predictors see the robot as
+    key: Tensor  # (E,) hash of the episode's id
+    start: Robot  # (E, ...)
+    route: Tensor  # (E, W, D + 3), see Route
+    length: Tensor  # (E,) metres along the route
+    pace: Tensor  # (E,) m/s that covers the route in the recorded agent's time
+    recorded: Tensor  # (E, steps, D) the recorded agent's path; its last position repeats
+
+
+class State(NamedTuple):
+    episode: Tensor  # (B,) index into Episodes
+    step: Tensor  # (B,)
+    waypoint: Tensor  # (B,) index of the one being headed for
+    robot: Robot
+    robot_trail: Tensor  # (B, L, D) the last L positions, the present last
+    trail: Tensor  # (B, L, D, S) the same of the others, by slot; valid as far back as their age
+    tags: Tensor  # (B, 3, S) as in Timeline
+    seed: Tensor  # (B,) 32-bit key
+    draws: Tensor  # (B,) episodes drawn so far
+
+
+class Transition(NamedTuple):
+    reward: Tensor  # (B,)
+    terms: Tensor  # (B, terms) weighted, in the order of RewardWeights; they sum to the reward
+    outcome: Tensor  # (B,) index into OUTCOMES
+    at_fault: Tensor  # (B,) bool
+    struck: Tensor  # (B,) id of the agent that was touched, or NOBODY
+    gap: Tensor  # (B,) metres to the nearest agent during the step; FAR if there is none
+    time_to_collision: Tensor  # (B,) seconds at constant velocities; FAR if never

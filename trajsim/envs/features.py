@@ -1,0 +1,103 @@
+"""The Gymnasium observation: an Observation in the robot's frame, scaled for learning."""
+
+import math
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+from torch.nn import functional
+
+from trajsim.engine.observation import Observation
+from trajsim.engine.route import remaining
+from trajsim.settings import Settings
+from trajsim.tensors import rotate
+
+LIMIT = 10.0  # every value is clipped to this size
+WAYPOINTS_AHEAD = (0, 1, 3, 6)
+PROBE_DIRECTIONS, PROBE_RANGES = 8, (0.2, 0.5)  # ranges in units of `Features.length`
+FORECAST_POINTS = 4
+
+
+class Features:
+    """x points ahead and y to the left. Lengths are in units of `length`, speeds of the top one."""
+
+    def __init__(self, settings: Settings, forecast: bool, device: torch.device) -> None:
+        self.settings, self.forecast = settings, forecast
+        robot, contact, horizon = settings.robot, settings.contact, settings.planning.horizon
+        self.length = robot.max_speed * horizon / 2
+        # Heights are magnified so that the separation cylinder is as tall as it is wide.
+        upward = 2 * contact.robot_radius / contact.height if contact.height else 1.0
+        gain = torch.tensor([1.0, 1.0, upward][: robot.dimensions], device=device)
+        self.per_metre, self.per_speed = gain / self.length, gain / robot.max_speed
+        self.per_clearance = upward / self.length
+        angles = torch.arange(PROBE_DIRECTIONS) * (math.tau / PROBE_DIRECTIONS)
+        ring = torch.stack([angles.cos(), angles.sin(), 0 * angles], 1)[:, : robot.dimensions]
+        probes = [0 * ring[:1], *(ring * share * self.length for share in PROBE_RANGES)]
+        self.probes = torch.cat(probes).to(device)
+        self.ahead = torch.tensor(WAYPOINTS_AHEAD, device=device)
+        self.classes = torch.arange(len(settings.classes), device=device)
+        self.seconds = torch.arange(1, FORECAST_POINTS + 1, device=device) * (horizon / FORECAST_POINTS)
+
+    def observation_space(self) -> spaces.Dict:
+        settings, dimensions = self.settings, self.settings.robot.dimensions
+        wind = 2 if dimensions == 3 else 0
+        shapes = {
+            "robot": (2 * dimensions + 3 + wind,),
+            "route": (len(self.ahead) * dimensions + len(self.probes),),
+            "neighbours": (settings.neighbours, 2 * dimensions + 1 + len(self.classes)),
+        }
+        if self.forecast:
+            width = settings.samples * (FORECAST_POINTS * dimensions + 1)
+            shapes["forecast"] = (settings.neighbours, width)
+        boxes = {name: spaces.Box(-LIMIT, LIMIT, shape, np.float32) for name, shape in shapes.items()}
+        return spaces.Dict({**boxes, "mask": spaces.Box(0, 1, (settings.neighbours,), np.float32)})
+
+    def action_space(self) -> spaces.Box:
+        return spaces.Box(-1, 1, (self.settings.robot.dimensions,), np.float32)
+
+    def __call__(self, observation: Observation) -> dict[str, Tensor]:
+        settings, robot, others = self.settings, observation.robot, observation.others
+        cos, sin = robot.heading.cos()[:, None], robot.heading.sin()[:, None]
+        here, back = robot.position[:, None], -sin
+
+        route = observation.route
+        index = (observation.waypoint[:, None] + self.ahead).clamp(max=route.table.shape[1] - 1)
+        points = torch.cat([route.at(index).position, route.goal[:, None], others.position], 1)
+        points = rotate(points - here, cos, back) * self.per_metre
+        way, goal, places = points.split([len(self.ahead), 1, others.valid.shape[1]], 1)
+        velocities = torch.cat([robot.velocity[:, None], others.velocity], 1)
+        velocities = rotate(velocities, cos, back) * self.per_speed
+        clearance = observation.clearance(here + rotate(self.probes, cos, sin))
+
+        distance = remaining(observation.target, robot.position) / settings.robot.max_speed
+        seconds = torch.stack([distance, observation.time_left, observation.time_left - distance], 1)
+        own = [velocities[:, 0], goal[:, 0], seconds / (2 * settings.planning.horizon)]
+        if observation.wind.shape[1]:
+            own.append(rotate(observation.wind, cos[:, 0], back[:, 0]) / settings.robot.max_speed)
+        mask = others.valid.float()
+        size = others.radius[..., None] / (2 * settings.contact.robot_radius)
+        kind = (others.kind[..., None] == self.classes).float()
+        features = {
+            "robot": torch.cat(own, 1),
+            "route": torch.cat([way.flatten(1), clearance * self.per_clearance], 1),
+            "neighbours": self._pad(torch.cat([places, velocities[:, 1:], size, kind], 2), mask),
+        }
+        if self.forecast:
+            features["forecast"] = self._pad(self._futures(observation, cos, back), mask)
+        features = {name: value.clamp(-LIMIT, LIMIT) for name, value in features.items()}
+        return features | {"mask": self._pad(mask[..., None], mask)[..., 0]}
+
+    def _futures(self, observation: Observation, cos: Tensor, sin: Tensor) -> Tensor:
+        """(B, N, K × (points × D + 1)): each future's points, then its probability."""
+        assert observation.forecast
+        offset = observation.futures(self.seconds) - observation.robot.position[:, None, None, None]
+        points = rotate(offset, cos[..., None, None], sin[..., None, None]) * self.per_metre
+        weight = observation.forecast.weight[..., None, None].expand(*points.shape[:3], 1)
+        futures = torch.cat([points.flatten(3), weight], 3).transpose(1, 2)
+        return functional.pad(futures, (0, 0, 0, self.settings.samples - futures.shape[2])).flatten(2)
+
+    def _pad(self, rows: Tensor, mask: Tensor) -> Tensor:
+        """Zero the empty slots of (B, n, width), and add more up to N, which the data may not fill."""
+        rows, missing = torch.where(mask[..., None] > 0, rows, 0), self.settings.neighbours - rows.shape[1]
+        return functional.pad(rows, (0, 0, 0, missing)) if missing else rows

@@ -1,0 +1,94 @@
+"""The natively vectorised Gymnasium environment: one engine call steps them all."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from trajsim.data.recording import Array
+from trajsim.envs.core import RENDER_MODES, Arrays, EnvCore, Options
+from trajsim.errors import InputError, check_choice, check_count
+
+
+class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
+    """Environment i, under seed s, meets the episodes of a single environment under seed s + i."""
+
+    metadata = {"render_modes": RENDER_MODES, "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        max_episode_steps: int | None = None,
+        autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
+        **options: Any,
+    ) -> None:
+        check_choice("autoreset_mode", getattr(autoreset_mode, "value", autoreset_mode), ("NextStep", "SameStep"))
+        if max_episode_steps is not None:
+            check_count("max_episode_steps", max_episode_steps)
+        self.core = core = EnvCore(num_envs, Options.of(options))
+        self.num_envs, self.world, self.render_mode = num_envs, core.world, core.render_mode
+        self.autoreset_mode, self.max_episode_steps = AutoresetMode(autoreset_mode), max_episode_steps
+        self.metadata = self.metadata | {
+            "autoreset_mode": self.autoreset_mode,
+            "render_fps": core.world.frame_rate,
+        }
+        self.single_observation_space = core.features.observation_space()
+        self.single_action_space = core.features.action_space()
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+        self._ended = np.zeros(num_envs, dtype=bool)
+
+    def reset(
+        self, *, seed: int | Sequence[int] | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Arrays, dict[str, Any]]:
+        """`options={"episode": [...]}` picks each environment's episode, by id or index."""
+        if seed is None and self.core.moment is None:
+            seed = int(self.np_random.integers(2**63))
+        if isinstance(seed, int | np.integer):
+            super().reset(seed=int(seed))
+            seed = range(int(seed), int(seed) + self.num_envs)
+        if "reset_mask" in (options or {}):
+            raise InputError("reset_mask is not supported: environments reset by themselves")
+        episodes = (options or {}).get("episode")
+        for name, values in (("seed", seed), ("episode", episodes)):
+            if values is not None and np.shape(values) != (self.num_envs,):
+                raise InputError(f"{name} needs one value for each of {self.num_envs} environments")
+        features, info = self.core.reset(seed, episodes)
+        self._ended = np.zeros(self.num_envs, dtype=bool)
+        if self.render_mode == "human":
+            self.render()
+        return features, _with_masks(info, ~self._ended)
+
+    def step(self, actions: Array) -> tuple[Arrays, Array, Array, Array, dict[str, Any]]:
+        restarted = self._ended
+        features, reward, terminated, truncated, values = self.core.step(actions, restarted)
+        if self.max_episode_steps is not None:
+            truncated |= self.core.steps_taken() >= self.max_episode_steps
+        ended, info = terminated | truncated, _with_masks(values, ~restarted)
+        if self.autoreset_mode is AutoresetMode.NEXT_STEP:
+            self._ended = ended
+        elif ended.any():
+            final = np.full(self.num_envs, None, dtype=object)
+            for row in np.flatnonzero(ended):
+                final[row] = {name: value[row] for name, value in features.items()}
+            last = {"final_obs": final, "final_info": _with_masks(values, ended)}
+            info = _with_masks(values, ~ended) | _with_masks(last, ended)
+            features = self.core.restart(ended)
+        if self.render_mode == "human":
+            self.render()
+        return features, reward, terminated, truncated, info
+
+    def render(self) -> Any:
+        """A frame for each environment; a window shows the first."""
+        if self.render_mode == "rgb_array":
+            return tuple(self.core.render(row) for row in range(self.num_envs))
+        return self.core.render(0) if self.render_mode else None
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self.core.close()
+
+
+def _with_masks(info: dict[str, Any], present: Array) -> dict[str, Any]:
+    return info | {f"_{key}": present.copy() for key in info}

@@ -1,0 +1,136 @@
+"""`trajsim.evaluate`: an agent, a predictor and a suite in; a Run out."""
+
+import platform
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from pydantic_core import to_jsonable_python
+
+from trajsim import __version__, registry
+from trajsim.agent import AgentLike, Setup, load_agent
+from trajsim.engine import noise
+from trajsim.engine.accelerate import should_compile
+from trajsim.errors import check_count
+from trajsim.evaluation.rollout import Stopwatch, roll_out
+from trajsim.evaluation.run import TABLES, Run, check_vacant
+from trajsim.evaluation.summary import summarise
+from trajsim.evaluation.tables import tabulate
+from trajsim.predictor import PredictorLike, load_predictor
+from trajsim.progress import progress_bar
+from trajsim.scenario import DEMO, Scenario
+from trajsim.tensors import pick_device
+from trajsim.world import World
+
+CPU_BATCH, GPU_BATCH = 50, 500
+COMPILING_PAYS_FROM = 200  # episodes
+
+
+def evaluate(
+    scenario: str | Scenario,
+    *,
+    agent: AgentLike = "mppi",
+    predictor: PredictorLike = "joint",
+    data: str | Path = DEMO,
+    split: str = "test",
+    suite: str = "hard",
+    traffic: str = "replay",
+    episodes: int | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    compile: bool | None = None,
+    neighbours: int | None = None,
+    samples: int | None = None,
+    forecast_every: int | None = None,
+    batch: int | None = None,
+    out: str | Path | None = None,
+    progress: bool = False,
+) -> Run:
+    """Run the first `episodes` of a suite, all by default, and save them to `out` if it is given."""
+    where, driver = pick_device(device), load_agent(agent)
+    batch = batch if batch is not None else CPU_BATCH if where.type == "cpu" else GPU_BATCH
+    check_count("batch", batch)
+    check_count("seed", seed, least=0, most=2**64 - 1)
+    if episodes is not None:
+        check_count("episodes", episodes)
+    if out is not None:
+        check_vacant(out)
+    with progress_bar(f"preparing {data}", None, progress):
+        world = World.load(
+            *(scenario, data, split, suite),
+            traffic=traffic,
+            neighbours=neighbours,
+            samples=samples,
+            forecast_every=forecast_every,
+        )
+    forecaster = load_predictor(predictor, world.task, where)
+    count = min(episodes or len(world.suite), len(world.suite))
+    compile_agent = should_compile(compile, count >= COMPILING_PAYS_FROM, where)
+    # The engine's share of an evaluation is too small to repay compiling, unless that is asked for.
+    loop = world.loop(
+        *(forecaster, lambda observation: observation, where),
+        compile=bool(compile),
+        history=True,
+        free_motion=driver.looks_ahead,
+    )
+    name = None if forecaster is None else getattr(forecaster, "name", registry.label(predictor))
+    driver.start(Setup(world.settings, name, where, compile_agent))
+
+    # Episodes of like length share a batch, so that few sit idle while the last one ends.
+    order, batch = np.argsort(world.suite.duration[:count], kind="stable"), min(batch, count)
+    stopwatch, parts = Stopwatch(where), []
+    with progress_bar("evaluating", count, progress) as show:
+        for done in range(0, count, batch):
+            index = order[done : done + batch]
+            padded = torch.from_numpy(np.resize(index, batch)).to(where)
+            trace = roll_out(loop, driver, padded, len(index), noise.key_of(int(seed)), stopwatch)
+            parts.append(tabulate(world, index, trace))
+            show(done + len(index))
+    tables = {name: _in_suite_order([part[name] for part in parts], world) for name in TABLES}
+
+    summary = {
+        "scenario": world.settings.name,
+        "data": world.dataset.name,
+        "data_fingerprint": world.dataset.fingerprint,
+        "cleaning": world.dataset.cleaning,
+        "split": split,
+        "suite": suite,
+        "suite_fingerprint": world.suite.fingerprint,
+        "agent": registry.label(agent),
+        "predictor": registry.label(predictor),
+        "traffic": traffic,
+        "looks_ahead": driver.looks_ahead or (forecaster is not None and forecaster.looks_ahead),
+        "seed": int(seed),
+        "device": str(where),
+        "compile": compile,
+        "batch": int(batch),
+        **summarise(tables["episodes"]),
+        **{f"{what}_ms_per_step": _median_ms(laps) for what, laps in stopwatch.laps.items()},
+    }
+    run = Run(summary, to_jsonable_python(asdict(world.settings)), _versions(), **tables)
+    if out is not None:
+        run.save(out)
+    return run
+
+
+def _in_suite_order(parts: list[pd.DataFrame], world: World) -> pd.DataFrame:
+    filled = [part for part in parts if len(part)]
+    if not filled:
+        return pd.DataFrame({"episode": pd.Series(dtype=str), "step": pd.Series(dtype=int)})
+    place = {id: index for index, id in enumerate(world.suite.ids)}
+    table = pd.concat(filled).sort_values("episode", key=lambda ids: ids.map(place), kind="stable")
+    ids = dict.fromkeys({"hidden_agent", "contact_with"} & set(table), "Int64")
+    return table.astype(ids).reset_index(drop=True)
+
+
+def _median_ms(laps: list[float]) -> float | None:
+    return 1000 * float(np.median(laps)) if laps else None
+
+
+def _versions() -> dict[str, Any]:
+    libraries = {name: version(name) for name in ("torch", "numpy", "gymnasium", "shapely")}
+    return {"trajsim": __version__, "python": platform.python_version(), **libraries}

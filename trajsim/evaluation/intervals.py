@@ -1,0 +1,35 @@
+"""95% intervals that respect correlation: whole stretches are resampled, not single episodes."""
+
+import math
+
+import numpy as np
+from scipy import stats
+
+from trajsim.data.recording import Array
+
+RESAMPLES = 2000
+Interval = tuple[float, float]
+
+
+def mean_interval(values: Array, stretch: Array) -> Interval | None:
+    """For the mean of the values that are not NaN. None with fewer than two stretches."""
+    known = ~np.isnan(values)
+    _, group = np.unique(stretch[known], return_inverse=True)
+    sums, counts = np.bincount(group, values[known]), np.bincount(group)
+    if len(counts) < 2:
+        return None
+    picks = np.random.default_rng(0).integers(len(counts), size=(RESAMPLES, len(counts)))
+    means = sums[picks].sum(1) / counts[picks].sum(1)
+    # A plain percentile interval is too narrow with few stretches; this is Hesterberg's remedy.
+    reach = stats.t.ppf(0.975, len(counts) - 1) * math.sqrt(len(counts) / (len(counts) - 1))
+    low, high = np.quantile(means, stats.norm.cdf([-reach, reach]))
+    return float(low), float(high)
+
+
+def rate_interval(happened: Array, stretch: Array) -> Interval | None:
+    """The same for a share, but never narrower than Wilson's, which holds near 0 and 1."""
+    resampled = mean_interval(happened.astype(float), stretch)
+    if resampled is None:
+        return None
+    wilson = stats.binomtest(int(happened.sum()), len(happened)).proportion_ci(method="wilson")
+    return min(resampled[0], float(wilson.low)), max(resampled[1], float(wilson.high))

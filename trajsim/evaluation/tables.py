@@ -1,0 +1,145 @@
+"""From a batch's trace to the rows of a run's tables. docs/metrics.md defines each column."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from trajsim.data.recording import Array
+from trajsim.engine.contact import FAR
+from trajsim.engine.state import NOBODY, OUTCOMES, SUCCESS
+from trajsim.episodes.suite import time_limit
+from trajsim.evaluation.rollout import Trace
+from trajsim.tensors import map_tensors, take_rows
+from trajsim.world import World
+
+FORECAST_ERRORS = ("forecast_ade", "forecast_fde", "forecast_min_ade", "forecast_min_fde")
+Columns = dict[str, Any]
+
+
+def tabulate(world: World, index: Array, trace: Trace) -> dict[str, pd.DataFrame]:
+    """The rows of `episodes` and `steps` and, for failures, of `forecasts` and `plans`."""
+    episodes, steps, forecasts, plans = [], [], [], []
+    for row, episode in enumerate(index.tolist()):
+        one = map_tensors(Tensor.numpy, take_rows(trace, row))
+        count = int(one.steps)
+        name = world.suite.ids[episode]
+        sightings = {step: seen for step, seen in one.sightings.items() if step < count}
+        episodes.append(_describe(world, episode) | _measure(world, episode, one, count) | _errors(sightings))
+        steps.append(_steps(name, one, count))
+        if one.transition.outcome[count - 1] != SUCCESS:
+            forecasts += [_forecast(name, step, seen) for step, seen in sightings.items()]
+            if one.plan is not None:
+                plans += [{"episode": name, "step": t, **_axes("", one.plan[t])} for t in range(count)]
+    return {
+        "episodes": pd.DataFrame(episodes),
+        "steps": pd.DataFrame({key: np.concatenate([part[key] for part in steps]) for key in steps[0]}),
+        "forecasts": pd.DataFrame(forecasts),
+        "plans": pd.DataFrame(plans),
+    }
+
+
+def _describe(world: World, episode: int) -> Columns:
+    """Enough to find the episode's traffic and draw its route, without the suite."""
+    suite, dt = world.suite, world.settings.dt
+    route = suite.route[episode]
+    hidden = int(suite.hidden[episode])
+    return {
+        "episode": suite.ids[episode],
+        "mode": "replace" if suite.replaces[episode] else "insert",
+        "stretch": int(suite.stretch[episode]),
+        "recording": world.recordings[suite.recording[episode]].name,
+        "start_step": int(suite.start[episode]),
+        "hidden_agent": np.nan if hidden == NOBODY else hidden,
+        "time_limit": float(time_limit(world.settings, suite.duration[episode]) * dt),
+        **_axes("route_", route[: np.argmin(route[:, -1]) + 1, :-3]),
+        **_axes("recorded_", suite.recorded[episode, : suite.duration[episode] + 1]),
+    }
+
+
+def _measure(world: World, episode: int, trace: Any, count: int) -> Columns:
+    settings, dt = world.settings, world.settings.dt
+    step = _first(trace.transition, count)
+    path, velocity = trace.robot.position[: count + 1], trace.robot.velocity[: count + 1]
+    recorded = world.suite.recorded[episode, : world.suite.duration[episode] + 1]
+    success = step.outcome[-1] == SUCCESS
+    acceleration = np.diff(velocity, axis=0) / dt
+    return {
+        "outcome": OUTCOMES[step.outcome[-1]],
+        "at_fault": bool(step.at_fault[-1]),
+        "steps": count,
+        "time": count * dt,
+        "return": float(step.reward.sum()),
+        "closest_approach": float(_known(step.gap.min())),
+        "least_time_to_collision": float(_known(step.time_to_collision.min())),
+        "time_in_others_space": float((step.gap < settings.contact.personal_space).sum() * dt),
+        "time_ratio": count / (len(recorded) - 1) if success else np.nan,
+        "path_length": _length(path),
+        "path_ratio": _length(path) / _length(recorded) if success else np.nan,
+        "path_deviation": float(_distance_to_line(path, recorded).mean()),
+        "acceleration": _mean_size(acceleration),
+        "jerk": _mean_size(np.diff(acceleration, axis=0) / dt),
+    }
+
+
+def _errors(sightings: dict[int, Any]) -> Columns:
+    agents = sum(int(seen.scored) for seen in sightings.values())
+    means = sum(seen.error for seen in sightings.values()) / agents if agents else np.full(4, np.nan)
+    return dict(zip(FORECAST_ERRORS, np.asarray(means).tolist(), strict=True))
+
+
+def _steps(name: str, trace: Any, count: int) -> Columns:
+    """Row t holds the state at step t, with the action and events of the step that led to it."""
+    robot, step = _first(trace.robot, count + 1), _first(trace.transition, count)
+
+    def led_here(values: Array) -> Array:
+        return np.concatenate([np.full((1, *values.shape[1:]), np.nan, values.dtype), values])
+
+    return {
+        "episode": np.full(count + 1, name, dtype=object),
+        "step": np.arange(count + 1, dtype=np.int32),
+        **_axes("", robot.position),
+        **_axes("v", robot.velocity),
+        "heading": robot.heading,
+        **{f"action_{i}": axis for i, axis in enumerate(led_here(trace.action[:count]).T)},
+        "reward": led_here(step.reward),
+        "gap": led_here(_known(step.gap)),
+        "time_to_collision": led_here(_known(step.time_to_collision)),
+        "contact_with": led_here(np.where(step.struck == NOBODY, np.nan, step.struck)),
+        "at_fault": np.append(False, step.at_fault),
+    }
+
+
+def _forecast(name: str, step: int, seen: Any) -> Columns:
+    """`x`, `y` and `z` are (futures, agents, steps), flattened."""
+    position = seen.position[:, seen.valid]
+    flat = _axes("", position.reshape(-1, position.shape[-1]))
+    return {"episode": name, "step": step, "agents": seen.id[seen.valid], "weights": seen.weight, **flat}
+
+
+def _first(arrays: Any, count: int) -> Any:
+    return type(arrays)(*(array[:count] for array in arrays))
+
+
+def _axes(prefix: str, vectors: Array) -> Columns:
+    return {prefix + axis: values.copy() for axis, values in zip("xyz", vectors.T, strict=False)}
+
+
+def _known(values: Array) -> Array:
+    return np.where(values < FAR, values, np.nan)
+
+
+def _length(path: Array) -> float:
+    return float(np.linalg.norm(np.diff(path, axis=0), axis=1).sum())
+
+
+def _mean_size(vectors: Array) -> float:
+    return float(np.linalg.norm(vectors, axis=1).mean()) if len(vectors) else np.nan
+
+
+def _distance_to_line(points: Array, line: Array) -> Array:
+    start, along = line[:-1], np.diff(line, axis=0)
+    offset = points[:, None] - start
+    share = ((offset * along).sum(-1) / ((along * along).sum(-1) + 1e-12)).clip(0, 1)
+    return np.linalg.norm(offset - share[..., None] * along, axis=-1).min(1)

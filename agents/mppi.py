@@ -23,7 +23,7 @@ SECONDS, SPEED, COURSE, CLIMB = range(4)
 REFINED = 0.4  # share of samples that are small changes to the last best plan
 MAX_COURSE = 1.4  # radians
 # Costs, in units of one horizon of travel time.
-INTRUSION, LATENESS, OUT_OF_BOUNDS, DETOUR = 12.0, 10.0, 10.0, 0.5
+INTRUSION, LATENESS, OUT_OF_BOUNDS, DETOUR, TIMEOUT = 12.0, 10.0, 10.0, 1.0, 0.5
 DISCOUNT = 1.0  # risks at the horizon count exp(-DISCOUNT) times as much as those now
 
 
@@ -118,7 +118,7 @@ class Mppi(Agent):
         arrival = rollout.seconds + (distance / dynamics.max_speed + catching_up) * rollout.going
         # What lies past the horizon will not go perfectly, so keep some time in hand for it.
         late = arrival + 0.15 * (arrival - rollout.seconds) - observation.time_left[:, None]
-        cost = (arrival + LATENESS * late.clamp(min=0)) / self.horizon
+        cost = (arrival + LATENESS * late.clamp(min=0)) / self.horizon + TIMEOUT * (late > 0)
         detour = (plans[:, :2, COURSE:].abs().sum(2) * plans[:, :2, SECONDS]).sum(1) / self.horizon
         cost = cost + OUT_OF_BOUNDS * rollout.outside + DETOUR * detour
         return cost + INTRUSION * (weight[..., None] * rollout.risk).sum(1), torch.stack(path, 2)

@@ -1,8 +1,14 @@
 """Predictors with nothing to learn."""
 
+import math
+
 import torch
+from torch import Tensor
 
 from trajsim.predictor import Forecast, History, Predictor, extrapolate
+from trajsim.tensors import rotate
+
+HEADING_NOISE = 25.0  # degrees
 
 
 class ConstantVelocity(Predictor):
@@ -11,9 +17,42 @@ class ConstantVelocity(Predictor):
     capturable = True
 
     def predict(self, history: History, steps: int, samples: int) -> Forecast:
-        now = torch.where(history.valid[..., None], history.position[:, :, -1], 0)
-        ahead = torch.arange(1, steps + 1, device=now.device)
-        return Forecast.certain(extrapolate(now, history.displacements()[:, :, -1], ahead), history)
+        move = history.displacements()[:, :, -1]
+        return Forecast.certain(extrapolate(_now(history), move, _ahead(history, steps)), history)
+
+
+class SampledConstantVelocity(Predictor):
+    """Constant velocity, turned by a random angle for each agent in each future but the first."""
+
+    capturable = True
+
+    def predict(self, history: History, steps: int, samples: int) -> Forecast:
+        angle = history.normal(samples).transpose(1, 2) * math.radians(HEADING_NOISE)
+        angle[:, 0] = 0
+        move = rotate(history.displacements()[:, None, :, -1], angle.cos(), angle.sin())
+        return Forecast.sampled(extrapolate(_now(history)[:, None], move, _ahead(history, steps)), history)
+
+
+class Stationary(Predictor):
+    """Everyone stays where they are."""
+
+    capturable = True
+
+    def predict(self, history: History, steps: int, samples: int) -> Forecast:
+        return Forecast.certain(_now(history)[:, :, None].repeat(1, 1, steps, 1), history)
+
+
+class Linear(Predictor):
+    """Constant acceleration: the mean over the history, applied to the last observed step."""
+
+    capturable = True
+
+    def predict(self, history: History, steps: int, samples: int) -> Forecast:
+        moves, seen, ahead = history.displacements(), history.seen, _ahead(history, steps)
+        known = (seen[..., 2:] & seen[..., 1:-1] & seen[..., :-2])[..., None]
+        change = (moves.diff(dim=2) * known).sum(2) / known.sum(2).clamp(min=1)
+        straight = extrapolate(_now(history), moves[:, :, -1], ahead)
+        return Forecast.certain(straight + change[:, :, None] * ahead.cumsum(0)[:, None], history)
 
 
 class Oracle(Predictor):
@@ -24,3 +63,11 @@ class Oracle(Predictor):
     def predict(self, history: History, steps: int, samples: int) -> Forecast:
         assert history.true_future is not None
         return Forecast.certain(history.true_future, history)
+
+
+def _now(history: History) -> Tensor:
+    return torch.where(history.valid[..., None], history.position[:, :, -1], 0)
+
+
+def _ahead(history: History, steps: int) -> Tensor:
+    return torch.arange(1, steps + 1, device=history.seen.device)

@@ -22,7 +22,6 @@ from . import learned
 from .layers import AttentionBlock, bezier_basis, mlp, squash
 
 HEADS, EDGE_WIDTH, OCTAVES = 4, 16, 4
-VERTICAL_GAIN = 8.0  # aircraft climb far slower than they fly
 LOSERS = 0.02  # weight of the futures that lose, so that none of them strays
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -51,8 +50,6 @@ class Joint(learned.LearnedPredictor):
 
     options: Options
     basis: Tensor
-    gain: Tensor
-    centre: Tensor
     frequencies: Tensor
 
     def __init__(self, task: Task, scales: learned.Scales, options: Options) -> None:
@@ -79,14 +76,8 @@ class Joint(learned.LearnedPredictor):
             self.curve.weight.mul_(0.1)
             self.curve.bias.zero_()
             self.inertia.weight.zero_()
-        constants = {
-            "basis": bezier_basis(options.control_points, task.horizon.future),
-            "gain": torch.tensor([1.0, 1.0, VERTICAL_GAIN][:dimensions]),
-            "centre": torch.tensor([*task.symmetry.centre, scales.altitude][:dimensions]),
-            "frequencies": 2.0 ** torch.arange(OCTAVES) * math.pi / 2,
-        }
-        for name, constant in constants.items():
-            self.register_buffer(name, constant, persistent=False)
+        self.constant("basis", bezier_basis(options.control_points, task.horizon.future))
+        self.constant("frequencies", 2.0 ** torch.arange(OCTAVES) * math.pi / 2)
 
     def predict(self, history: History, steps: int, samples: int) -> Forecast:
         scene = self._encode(history)
@@ -98,12 +89,12 @@ class Joint(learned.LearnedPredictor):
         position = (scene.now[:, None, :, :, None] + travelled[..., :steps]).mT
         return Forecast(position, logits.softmax(1), history.valid, history.dt)
 
-    def loss(self, batch: Batch, step_weight: Tensor) -> Tensor:
+    def loss(self, batch: Batch, step_weight: Tensor, progress: float) -> Tensor:
         """The error of the best future, a little of the others', and the surprise at which won."""
         scene, share = self._encode(batch.history), self.options.agent_share
         truth = (batch.future - scene.now[:, :, None]).mT.contiguous()[:, None]
         steps = len(step_weight)
-        weight = step_weight * (1 / steps + 0.3 * (torch.arange(steps).to(step_weight) == steps - 1))
+        weight = step_weight * (1 / steps + 0.3 * (torch.arange(steps, device=truth.device) == steps - 1))
         weight = (batch.scored * weight / self.scales.travel)[:, None]  # ADE + 0.3 FDE
 
         def errors(travelled: Tensor) -> Tensor:
@@ -129,7 +120,7 @@ class Joint(learned.LearnedPredictor):
 
     def _encode(self, history: History) -> _Scene:
         past, valid = history.filled(), history.valid
-        now, moves = past[:, :, -1], history.displacements() * (self.gain / self.scales.step)
+        now, moves = past[:, :, -1], self.moves(history)
         facing = _facing(past)
         cos, sin = facing[..., 0, None], facing[..., 1, None]
         tokens = self.embed(self._describe(history, past, moves, facing)).float()
@@ -169,7 +160,7 @@ class Joint(learned.LearnedPredictor):
         cos, sin = facing[..., 0, None], facing[..., 1, None]
         trail = (past[:, :, :-1] - past[:, :, -1:]) * (self.gain / (4 * self.scales.step))
         classes = torch.arange(len(self.task.classes), device=past.device)
-        wind = (history.context / 5)[:, None].expand(-1, past.shape[1], -1)
+        wind = self.wind(history)
         features = [
             rotate(moves, cos, -sin).flatten(2),
             rotate(trail, cos, -sin).flatten(2),

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 
 def mlp(*widths: int) -> nn.Sequential:
@@ -37,6 +38,46 @@ class AttentionBlock(nn.Module):
         heard = torch.cat([(attention @ value).transpose(1, 2), attention.transpose(1, 2) @ edges], -1)
         tokens = tokens + self.dropout(self.merge(heard.flatten(2)))
         return tokens + self.dropout(self.feed(self.feed_norm(tokens)))
+
+
+class GraphAttention(nn.Module):
+    """Veličković's graph attention, over all the agents of a scene."""
+
+    def __init__(self, width: int, heads: int, head_width: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.project = nn.Linear(width, heads * head_width, bias=False)
+        self.attend = nn.Parameter(torch.randn(heads, head_width, 2) * head_width**-0.5)
+        self.merge = nn.Linear(heads * head_width, width)
+
+    def forward(self, features: Tensor, present: Tensor) -> Tensor:
+        """features (B, N, W) and present (B, N) to (B, N, W)."""
+        values = self.project(features).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        listener, speaker = (values @ self.attend).unbind(-1)
+        scores = functional.leaky_relu(listener[..., None] + speaker[..., None, :], 0.2)
+        attention = scores.masked_fill(~present[:, None, None], -1e4).softmax(-1)
+        return self.merge(functional.elu(attention @ values).transpose(1, 2).flatten(2))
+
+
+def gaussian(parameters: Tensor) -> tuple[Tensor, Tensor]:
+    """Split a layer's output into a mean and a bounded log standard deviation."""
+    mean, log_std = parameters.float().chunk(2, -1)
+    return mean, log_std.clamp(-4, 3)
+
+
+def gaussian_surprise(value: Tensor, mean: Tensor, log_std: Tensor) -> Tensor:
+    """Negative log-likelihood up to a constant, summed over the last axis."""
+    return (((value - mean) * (-log_std).exp()).square() / 2 + log_std).sum(-1)
+
+
+def divergence(first: tuple[Tensor, Tensor], second: tuple[Tensor, Tensor]) -> Tensor:
+    """KL(first || second) of two diagonal Gaussians, summed over the last axis."""
+    (mean, log_std), ratio = first, first[1] - second[1]
+    return gaussian_surprise(mean, *second) + ((2 * ratio).exp() / 2 - 0.5 - log_std).sum(-1)
+
+
+def masked_mean(values: Tensor, weight: Tensor) -> Tensor:
+    return (values * weight).sum() / weight.sum().clamp(min=1)
 
 
 def bezier_basis(control_points: int, steps: int) -> Tensor:

@@ -1,11 +1,11 @@
-"""The one training loop: AdamW on a cosine schedule, with validation, early stopping and resume."""
+"""The one training loop: a cosine schedule, with validation, early stopping and resume."""
 
 import math
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -25,27 +25,39 @@ from .learned import LearnedPredictor, Scales
 from .recipes import recipe
 
 RESUME_FILE = "resume.safetensors"
-VALIDATION_WINDOWS = 2048
 SORTED_TOGETHER = 8  # batches drawn at once and regrouped by size, so that little is padding
 
 
 @dataclass(frozen=True)
 class Schedule(Checked):
     steps: PositiveInt = 4000
+    minutes: PositiveFloat | None = None  # a budget of processor time, instead of `steps`
     batch: PositiveInt = 128
     learning_rate: PositiveFloat = 2e-3
     weight_decay: NonNegativeFloat = 0.05
-    validate_every: PositiveInt = 250
-    patience: PositiveInt = 12  # validations in a row with no improvement before it stops
+    optimiser: Literal["adamw", "rmsprop"] = "adamw"
+    clip: PositiveFloat = 1.0  # the gradient's greatest norm
+    validations: PositiveInt = 12  # spread evenly over the run
+    validation_windows: PositiveInt = 2048
+    patience: PositiveInt = 5  # validations in a row with no improvement before it stops
     options: dict[str, Any] = field(default_factory=dict)  # the model's own
+
+    def share(self, state: "Progress") -> float:
+        """How much of the run is done, from 0 to 1."""
+        return state.seconds / (60 * self.minutes) if self.minutes else state.step / self.steps
+
+    def learning_rate_at(self, share: float) -> float:
+        return self.learning_rate * min(1.0, 0.02 + share / 0.03) * (1 + math.cos(math.pi * share)) / 2
 
 
 @dataclass
 class Progress:
     step: int = 0
+    validations: int = 0
     best_step: int = 0
+    since_best: int = 0  # validations
     best_error: float = math.inf  # metres, on `val`
-    seconds: float = 0.0
+    seconds: float = 0.0  # of processor time, without validation
 
 
 def train(
@@ -83,35 +95,29 @@ def train(
     source |= {"data": Path(dataset.name).name, "fingerprint": dataset.fingerprint}
     run = {**source, "seed": seed, "schedule": asdict(schedule)}
     state = _restore(out / RESUME_FILE, run, model, optimiser) if resume else Progress()
+    _store(out / RESUME_FILE, run, state, model, optimiser)  # from here on it can be resumed
 
-    patience = schedule.patience * schedule.validate_every
-    with progress_bar(f"training {model_name}", schedule.steps, progress) as show:
-        while state.step < schedule.steps and state.step - state.best_step < patience:
-            began = time.perf_counter()
+    with progress_bar(f"training {model_name}", 100, progress) as show:
+        while state.validations < schedule.validations and state.since_best < schedule.patience:
             torch.manual_seed(key_of((seed, state.step)))  # so that a resumed run is the same run
-            model.train()
-            count = min(schedule.validate_every, schedule.steps - state.step)
-            for batch in _draw(training, benchmark, schedule.batch, count):
-                for group in optimiser.param_groups:
-                    group["lr"] = _learning_rate(schedule, state.step)
-                with torch.autocast(where.type, torch.bfloat16, _has_fast_bfloat16(where)):
-                    loss = model.loss(to_device(batch, where), step_weight)
-                optimiser.zero_grad()
-                loss.backward()
-                torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
-                optimiser.step()
-                state.step += 1
-                show(state.step)
-            error = _validate(model, validation, step_weight, benchmark)
+            batches = _draw(training, benchmark, schedule.batch)
+            state.validations += 1
+            while schedule.share(state) < state.validations / schedule.validations:
+                began = time.process_time()
+                _learn(model, optimiser, next(batches), step_weight, schedule, schedule.share(state))
+                state.step, state.seconds = state.step + 1, state.seconds + time.process_time() - began
+                show(int(100 * schedule.share(state)))
+            error = _validate(model, validation, step_weight, benchmark, schedule.validation_windows)
             if not math.isfinite(error):
                 raise InputError(f"training diverged by step {state.step}; lower the learning_rate")
-            state.seconds += time.perf_counter() - began
+            state.since_best += 1
             if error < state.best_error:
-                state.best_error, state.best_step = error, state.step
+                state.best_error, state.best_step, state.since_best = error, state.step, 0
                 model.trained_on = {**run, "step": state.step, "val_error": error}
                 checkpoint.save(model, out / checkpoint.FILE_NAME)
             _store(out / RESUME_FILE, run, state, model, optimiser)
-            show(state.step, f"val {error:.4g} m, best {state.best_error:.4g} m")
+            note = f"step {state.step}, val {error:.4g} m, best {state.best_error:.4g} m"
+            show(int(100 * schedule.share(state)), note)
     return {**run, **asdict(state), "out": str(out)}
 
 
@@ -120,12 +126,27 @@ def _schedule(settings: dict[str, Any]) -> Schedule:
     return parse(Schedule, {**ours, "options": settings}, "training settings")
 
 
-def _learning_rate(schedule: Schedule, step: int) -> float:
-    warm_up = min(1.0, (step + 1) / (0.03 * schedule.steps))
-    return schedule.learning_rate * warm_up * (1 + math.cos(math.pi * step / schedule.steps)) / 2
+def _learn(
+    model: LearnedPredictor,
+    optimiser: torch.optim.Optimizer,
+    batch: Batch,
+    step_weight: Tensor,
+    schedule: Schedule,
+    share: float,
+) -> None:
+    for group in optimiser.param_groups:
+        group["lr"] = schedule.learning_rate_at(share)
+    with _mixed_precision(step_weight.device):
+        loss = model.train().loss(to_device(batch, step_weight.device), step_weight, share)
+    optimiser.zero_grad()
+    loss.backward()
+    torch.nn.utils.clip_grad_norm_(model.parameters(), schedule.clip, foreach=True)
+    optimiser.step()
 
 
 def _optimiser(model: LearnedPredictor, schedule: Schedule) -> torch.optim.Optimizer:
+    if schedule.optimiser == "rmsprop":
+        return torch.optim.RMSprop(model.parameters(), foreach=True)
     groups = [
         {"params": [p for p in model.parameters() if (p.ndim > 1) == decays], "weight_decay": decay}
         for decays, decay in ((True, schedule.weight_decay), (False, 0.0))
@@ -133,10 +154,13 @@ def _optimiser(model: LearnedPredictor, schedule: Schedule) -> torch.optim.Optim
     return torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
 
 
-def _has_fast_bfloat16(device: torch.device) -> bool:
+def _mixed_precision(device: torch.device) -> torch.autocast:
+    """bfloat16 where the hardware has it; emulated, it would be slower."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, native)
 
 
 def _step_weight(benchmark: Benchmark) -> Tensor:
@@ -148,7 +172,7 @@ def _step_weight(benchmark: Benchmark) -> Tensor:
 
 
 def _measure_scales(windows: Windows, benchmark: Benchmark) -> Scales:
-    batch = next(windows.batches(1024, most=1024))
+    batch = windows.batch(windows.spread(1024))
     history, known = batch.history, batch.scored.any(-1)
     now = history.position[:, :, -1]
 
@@ -163,26 +187,26 @@ def _measure_scales(windows: Windows, benchmark: Benchmark) -> Scales:
     )
 
 
-def _draw(windows: Windows, benchmark: Benchmark, size: int, count: int) -> Iterator[Batch]:
-    for done in range(0, count, SORTED_TOGETHER):
-        batches = min(SORTED_TOGETHER, count - done)
-        index = torch.randint(len(windows), (batches * size,))
-        index = index[windows.size[index].argsort()].view(batches, size)
-        for rows in index[torch.randperm(batches)]:
+def _draw(windows: Windows, benchmark: Benchmark, size: int) -> Iterator[Batch]:
+    while True:
+        index = torch.randint(len(windows), (SORTED_TOGETHER * size,))
+        index = index[windows.size[index].argsort()].view(SORTED_TOGETHER, size)
+        for rows in index[torch.randperm(SORTED_TOGETHER)]:
             yield augment.shorten(augment.transform(windows.batch(rows), benchmark.task.symmetry))
 
 
 @torch.no_grad()
 def _validate(
-    model: LearnedPredictor, windows: Windows, step_weight: Tensor, benchmark: Benchmark
+    model: LearnedPredictor, windows: Windows, step_weight: Tensor, benchmark: Benchmark, most: int
 ) -> float:
     """Scene best-of-K ADE. A planner also needs each agent covered, so a loop adds the agent's."""
     ways = (True, False) if benchmark.planning_horizon else (True,)
     model.eval()
     total = agents = 0.0
-    for batch in windows.batches(128, most=VALIDATION_WINDOWS):
+    for batch in windows.batches(most):
         batch = to_device(batch, step_weight.device)
-        forecast = model.predict(batch.history, len(step_weight), model.task.samples)
+        with _mixed_precision(step_weight.device):
+            forecast = model.predict(batch.history, len(step_weight), model.task.samples)
         weight = batch.scored * step_weight
         error = (displacement_errors(forecast, batch) * weight[:, None]).sum(-1)
         total += sum(float(best_of_samples(error, by_scene).sum()) for by_scene in ways) / len(ways)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from trajsim import registry
+from trajsim.engine import noise
 from trajsim.errors import InputError
 from trajsim.settings import Horizon, Symmetry
 
@@ -18,6 +19,7 @@ class History(NamedTuple):
 
     position: Tensor  # (B, N, H, D) metres, world frame, oldest first; the last is the present
     seen: Tensor  # (B, N, H) bool; a slot holds an agent if it is seen at present
+    id: Tensor  # (B, N)
     kind: Tensor  # (B, N) index into the scenario's classes
     context: Tensor  # (B, C): the wind in m/s in the air, else C = 0
     key: Tensor  # (B,) for `trajsim.engine.noise`, so that sampling is reproducible
@@ -28,6 +30,10 @@ class History(NamedTuple):
     def valid(self) -> Tensor:
         """(B, N) which slots hold an agent."""
         return self.seen[..., -1]
+
+    def normal(self, *shape: int) -> Tensor:
+        """(B, N, *shape) noise. An agent's draws do not depend on its slot or on the batch."""
+        return noise.normal(noise.mix(self.key[:, None], self.id.long()), *shape)
 
     def filled(self) -> Tensor:
         """(B, N, H, D) positions in which each unseen step repeats the next; empty slots are 0."""
@@ -50,11 +56,24 @@ class Forecast(NamedTuple):
     weight: Tensor  # (B, K), sums to 1
     valid: Tensor  # (B, N)
     dt: float  # seconds between future steps
+    # (B, K, N, F, P, D) metres, from pattern models: the P steps foreseen before each future step
+    patterns: Tensor | None = None
+
+    @property
+    def sub_goals(self) -> Tensor | None:
+        """(B, K, N, F, D) where each pattern ends."""
+        return None if self.patterns is None else self.patterns[..., -1, :]
 
     @classmethod
     def certain(cls, position: Tensor, history: History) -> "Forecast":
         """A single future, from (B, N, F, D) positions."""
-        return cls(position[:, None], position.new_ones(len(position), 1), history.valid, history.dt)
+        return cls.sampled(position[:, None], history)
+
+    @classmethod
+    def sampled(cls, position: Tensor, history: History) -> "Forecast":
+        """Equally likely futures, from (B, K, N, F, D) positions."""
+        weight = position.new_full(position.shape[:2], 1 / position.shape[1])
+        return cls(position, weight, history.valid, history.dt)
 
 
 class Task(NamedTuple):

@@ -19,6 +19,19 @@ SCENARIOS = {
 PREDICTORS = {
     "joint": "trajsim.predictors.joint:Joint",
     "constant-velocity": "trajsim.predictors.baselines:ConstantVelocity",
+    "constant-velocity-sampled": "trajsim.predictors.baselines:SampledConstantVelocity",
+    "stationary": "trajsim.predictors.baselines:Stationary",
+    "linear": "trajsim.predictors.baselines:Linear",
+    "vrnn": "trajsim.predictors.social_patternn:PlainVrnn",
+    "patternn": "trajsim.predictors.social_patternn:PatteRNN",
+    "social-patternn-mlp": "trajsim.predictors.social_patternn:SocialPatteRNNMlp",
+    "social-patternn": "trajsim.predictors.social_patternn:SocialPatteRNN",
+    "a-vrnn": "trajsim.predictors.a_vrnn:AVrnn",
+    "dag-net": "trajsim.predictors.dag_net:DagNet",
+    "trajairnet": "trajsim.predictors.trajairnet:TrajAirNet",
+    "s-pec": "trajsim.predictors.s_pec:SPec",
+    "naive-gru": "trajsim.predictors.class_gru:NaiveGru",
+    "pooling-gru": "trajsim.predictors.class_gru:PoolingGru",
     "oracle": "trajsim.predictors.baselines:Oracle",
 }
 AGENTS = {

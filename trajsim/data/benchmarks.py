@@ -21,6 +21,13 @@ from trajsim.settings import Horizon, Symmetry
 SAMPLES = 20
 UNITS = {"m": 1.0, "km": trajair.KILOMETRE, "ft": nba.FOOT}  # metres in each
 PLAY_SLACK = 10  # steps either side of a training play's window at which others may start
+FOLDS = {  # of `eth-ucy`: the files that each leaves out
+    "eth": ("biwi_eth",),
+    "hotel": ("biwi_hotel",),
+    "univ": ("students001", "students003"),
+    "zara1": ("crowds_zara01",),
+    "zara2": ("crowds_zara02",),
+}
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,8 @@ class Benchmark:
     dataset: str  # the usual name of its recordings
     load: Callable[[str | Path], Dataset]
     unit: str = "m"  # the one that its papers print
+    miss: float = 2.0  # metres off at the end that count as a miss
+    touching: tuple[float, float | None] = (0.2, None)  # metres apart, across and in height
     unscored: tuple[int, ...] = ()
     neighbours: int | None = None  # set for a loop: windows as the robot sees traffic
     planning_horizon: float | None = None  # set for a loop: the seconds that matter most
@@ -47,8 +56,15 @@ class Benchmark:
 
 def load_benchmark(name: str) -> Benchmark:
     """A benchmark by name. A scenario's name gives the task that predictors have in its loop."""
+    if name == "eth-ucy":
+        raise InputError(f"eth-ucy has five folds; name one of {', '.join(folds_of(name))}")
     check_choice("benchmark", name, [*_BENCHMARKS, *registry.SCENARIOS])
     return _BENCHMARKS[name]() if name in _BENCHMARKS else _loop(name)
+
+
+def folds_of(name: str) -> list[str]:
+    """The benchmarks whose mean this one is; empty for most."""
+    return [f"{name}-{fold}" for fold in FOLDS] if name == "eth-ucy" else []
 
 
 def _loop(name: str) -> Benchmark:
@@ -56,6 +72,8 @@ def _loop(name: str) -> Benchmark:
     settings = scenario.settings
     return Benchmark(
         *(scenario.task(), settings.dataset, scenario.load),
+        miss=max(2.0, 2 * settings.contact.robot_radius),
+        touching=(2 * settings.contact.robot_radius, settings.contact.height),
         unscored=tuple(i for i, radius in enumerate(settings.classes.values()) if not radius),
         neighbours=settings.neighbours,
         planning_horizon=settings.planning.horizon,
@@ -70,8 +88,8 @@ def _trajair() -> Benchmark:
     def read(path: Path) -> list[Recording]:
         return [trajair.read_trajair(path).every(5)]
 
-    load = partial(_load_files, "trajair", trajair.find_scenes, read)
-    return Benchmark(_like("airspace", "trajair"), "trajair", load, "km")
+    load = partial(_load_files, "trajair", "trajair", trajair.find_scenes, read)
+    return Benchmark(_like("airspace", "trajair"), "trajair", load, "km", miss=500.0, touching=(500.0, 100.0))
 
 
 def _nba_plays() -> Benchmark:
@@ -81,7 +99,7 @@ def _nba_plays() -> Benchmark:
     def read(path: Path) -> list[Recording]:
         return [_attack(nba.read_play(path).resample(task.horizon.dt), task.horizon)]
 
-    load = partial(_load_files, "nba-plays", nba.find_plays, read)
+    load = partial(_load_files, "nba-plays", "nba-plays", nba.find_plays, read)
     return Benchmark(task, "nba-plays", load, "ft", unscored=(nba.BALL,))
 
 
@@ -99,10 +117,28 @@ def _trajnet_sdd() -> Benchmark:
     def read(path: Path) -> list[Recording]:
         return trajnet.read_trajnet(path).split_in_time()
 
-    symmetry = Symmetry(fixed_map=False, mirror=True, zoom=0.15)
-    task = Task("trajnet-sdd", Horizon(0.4, 8, 12), 2, ("pedestrian",), 0, SAMPLES, symmetry)
-    load = partial(_load_files, "trajnet-sdd", lambda folder: sorted(folder.rglob("*.txt")), read)
-    return Benchmark(task, "trajnet-sdd", load)
+    return _pedestrians("trajnet-sdd", "trajnet-sdd", read, rotation=0.0)
+
+
+def _eth_ucy(fold: str) -> Benchmark:
+    """One site is `test`; each file of the others is 80% `train`, then 20% `val`."""
+
+    def read(path: Path) -> list[Recording]:
+        recording = trajnet.read_trajnet(path)
+        return [recording] if path.stem in FOLDS[fold] else recording.split_in_time(80, 20)
+
+    return _pedestrians(f"eth-ucy-{fold}", "eth-ucy", read, rotation=180.0)
+
+
+def _pedestrians(
+    name: str, dataset: str, read: Callable[[Path], list[Recording]], rotation: float
+) -> Benchmark:
+    def find(folder: Path) -> list[Path]:
+        return sorted(folder.rglob("*.txt"))
+
+    symmetry = Symmetry(fixed_map=False, mirror=True, rotation=rotation, zoom=0.15)
+    task = Task(name, Horizon(0.4, 8, 12), 2, ("pedestrian",), 0, SAMPLES, symmetry)
+    return Benchmark(task, dataset, partial(_load_files, name, dataset, find, read))
 
 
 def _sdd_roundabout() -> Benchmark:
@@ -110,7 +146,7 @@ def _sdd_roundabout() -> Benchmark:
 
     def load(data: str | Path) -> Dataset:
         dataset = scenario.load(data)
-        recordings = [recording.every(scenario.settings.stride) for recording in dataset.recordings]
+        recordings = [each.resample(scenario.settings.forecast.dt) for each in dataset.recordings]
         return replace(dataset, recordings=recordings)
 
     return Benchmark(_like("roundabout", "sdd-roundabout"), "sdd", load)
@@ -118,11 +154,12 @@ def _sdd_roundabout() -> Benchmark:
 
 def _load_files(
     name: str,
+    dataset: str,
     find: Callable[[Path], list[Path]],
     read: Callable[[Path], list[Recording]],
     data: str | Path,
 ) -> Dataset:
-    folder = locate(data, name)
+    folder = locate(data, dataset)
     files = find(folder)
     return cached_dataset(
         *(str(data), ("benchmark", name, folder), cache.files_stamp(files)),
@@ -130,9 +167,10 @@ def _load_files(
     )
 
 
-_BENCHMARKS = {
+_BENCHMARKS: dict[str, Callable[[], Benchmark]] = {
     "trajair": _trajair,
     "nba-plays": _nba_plays,
     "trajnet-sdd": _trajnet_sdd,
     "sdd-roundabout": _sdd_roundabout,
+    **{f"eth-ucy-{fold}": partial(_eth_ucy, fold) for fold in FOLDS},
 }

@@ -1,5 +1,6 @@
 """Repairs that make tracker output fit to drive among. Each adds what it did to a tally."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -42,7 +43,8 @@ def join_pieces(
     """Join a track's end to another's start, one to one and nearest first.
 
     They may share up to `overlap` steps or lie up to `apart` steps apart, `within` metres of each
-    other. The joined track has the first piece's id and the class that most of its rows have.
+    other. The joined track has the class of most of its rows, and the first piece's id unless
+    another track has that already.
     """
     starts, lengths, position = recording.starts, recording.lengths, recording.position
     begin = recording.step[starts]
@@ -63,13 +65,15 @@ def join_pieces(
             continued.add(b)
     tally["pieces joined"] += len(following)
 
-    tracks = []
+    tracks, used, spare = [], set(), itertools.count(recording.agent.max(initial=0) + 1)
     for head in sorted(set(range(len(starts))) - continued):
         chain = [head]
         while chain[-1] in following:
             chain.append(following[chain[-1]])
         rows = np.concatenate([np.arange(lengths[piece]) + starts[piece] for piece in chain])
-        tracks.append(_merge(recording.take(rows)))
+        agent = recording.agent[rows[0]]
+        tracks.append(_merge(recording.take(rows), next(spare) if agent in used else agent))
+        used.add(agent)
     return Recording.concatenate(tracks) if tracks else recording
 
 
@@ -123,7 +127,7 @@ def _pairs_beginning_between(begin: Array, low: Array, high: Array) -> Iterator[
             yield a, b
 
 
-def _merge(pieces: Recording) -> Recording:
+def _merge(pieces: Recording, agent: int) -> Recording:
     """One track from pieces: their mean where they overlap, a straight line across a gap."""
     age = pieces.step - pieces.step[0]
     count = np.bincount(age)
@@ -133,6 +137,7 @@ def _merge(pieces: Recording) -> Recording:
     return replace(
         pieces.take(np.zeros_like(ages)),
         step=(pieces.step[0] + ages).astype(np.int32),
+        agent=np.full(len(ages), agent, dtype=np.int32),
         kind=np.full(len(ages), np.bincount(pieces.kind).argmax(), dtype=np.int8),
         position=position.astype(np.float32),
         first=ages == 0,

@@ -132,16 +132,10 @@ class Recording:
         return replace(self, first=self.first | before)
 
     def every(self, stride: int) -> Self:
-        """The rows whose step divides by `stride`, with no interpolation."""
+        """The rows whose step divides by `stride`, with no interpolation. Shorter gaps close."""
         kept = self.take(self.step % stride == 0)
-        return kept.with_steps(kept.step // stride, self.dt * stride)
-
-    def with_steps(self, step: Array, dt: float) -> Self:
-        """The same rows on another clock. Tracks are found anew."""
-        return self.from_rows(
-            *(self.name, dt, step, self.agent, self.position, self.kind, self.context),
-            **self.details(),
-        )
+        columns = (kept.step // stride, kept.agent, kept.position, kept.kind, kept.context)
+        return self.from_rows(self.name, self.dt * stride, *columns, **self.details())
 
     def resample(self, dt: float) -> Self:
         """Interpolate each track linearly onto the multiples of `dt` that it spans."""
@@ -164,12 +158,12 @@ class Recording:
             first=age == 0,
         )
 
-    def split_in_time(self) -> list[Self]:
-        """The first 70% of the steps as `train`, the next 10% as `val` and the rest as `test`."""
+    def split_in_time(self, train: int = 70, val: int = 10) -> list[Self]:
+        """These percentages of the steps, in order, as `train` and `val`; the rest as `test`."""
         if not len(self):
             return []
         begin, count = self.step.min(), np.ptp(self.step) + 1
-        part = np.searchsorted([count * 7 // 10, count * 8 // 10], self.step - begin, "right")
+        part = np.searchsorted([count * train // 100, count * (train + val) // 100], self.step - begin, "right")
         return [replace(self.select(part == i), split=split) for i, split in enumerate(SPLITS)]
 
     def details(self) -> dict[str, Any]:

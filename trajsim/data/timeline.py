@@ -12,6 +12,7 @@ from trajsim.data.recording import Array, Recording
 from trajsim.errors import InputError
 
 AGE, AGENT, KIND = range(3)  # the planes of `Timeline.tags`
+LANES = 16  # slots come in whole vectors, which spares compiled loops their remainders
 MAX_SLOTS = 4096
 MAX_CELLS = 400_000_000
 
@@ -44,6 +45,8 @@ class Timeline(NamedTuple):
                 f"{frames:,} steps of up to {slots:,} agents is past the limit of {MAX_SLOTS:,} "
                 f"agents at once and {MAX_CELLS:,} steps × agents"
             )
+        if slots > LANES:
+            slots += -slots % LANES
 
         position = np.zeros((frames, rows.position.shape[1], slots), dtype=np.float32)
         position[frame, :, slot] = rows.position

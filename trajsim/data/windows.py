@@ -8,18 +8,22 @@ import torch
 from torch import Tensor
 
 from trajsim.data.recording import Recording
-from trajsim.data.timeline import AGE, KIND, Timeline
+from trajsim.data.timeline import AGE, AGENT, KIND, Timeline
 from trajsim.engine import noise
 from trajsim.predictor import History
 from trajsim.settings import Horizon
 from trajsim.tensors import norm
 
+AGENTS_A_BATCH = 128
+
 
 class Batch(NamedTuple):
     history: History
     future: Tensor  # (B, N, F, D) metres
+    known: Tensor  # (B, N, F) bool
     scored: Tensor  # (B, N, F) bool: known, and of an agent that counts
     recording: Tensor  # (B,) index into `Windows.recordings`
+    frame: Tensor  # (B,) of the present, on the timeline
 
 
 class Windows(ABC):
@@ -48,20 +52,28 @@ class Windows(ABC):
         present &= (torch.arange(slot.shape[1]) < self.size[index, None])[..., None]
         kind = self.timeline.tags[frame[:, None], KIND, slot]
         history = History(
-            *(position[:, :, :past], present[:, :, :past], kind.long()),
+            *(position[:, :, :past], present[:, :, :past]),
+            id=self.timeline.tags[frame[:, None], AGENT, slot],
+            kind=kind.long(),
             context=self.timeline.context[frame],
             key=noise.mix(index, noise.PREDICTOR),
             dt=self.horizon.dt,
         )
         scored = present[:, :, past:] & ~torch.isin(kind, self.unscored)[..., None]
         recording = torch.searchsorted(self.timeline.end, frame)
-        return Batch(history, position[:, :, past:], scored, recording)
+        return Batch(history, position[:, :, past:], present[:, :, past:], scored, recording, frame)
 
-    def batches(self, size: int, most: int | None = None) -> Iterator[Batch]:
-        """Every window once, or `most` evenly spread ones; similar sizes go together."""
+    def spread(self, most: int | None = None) -> Tensor:
+        """The index of every window, or of `most` evenly spread ones."""
         count = min(most or len(self), len(self))
-        index = torch.arange(count) * len(self) // count
-        return map(self.batch, index[self.size[index].argsort(stable=True)].split(size))
+        return torch.arange(count) * len(self) // count
+
+    def batches(self, most: int | None = None) -> Iterator[Batch]:
+        """The same windows in batches of about equal work, with little padding."""
+        index = self.spread(most)
+        index = index[self.size[index].argsort(stable=True)]
+        counts = (self.size[index].cumsum(0) // AGENTS_A_BATCH).unique_consecutive(return_counts=True)[1]
+        return map(self.batch, index.split(counts.tolist()))
 
 
 class WholeWindows(Windows):

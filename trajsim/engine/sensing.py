@@ -4,17 +4,15 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from trajsim.data.timeline import AGE, AGENT, KIND
 from trajsim.engine import noise
 from trajsim.engine.engine import Engine
 from trajsim.engine.observation import Observation, Others
 from trajsim.engine.route import Route
-from trajsim.engine.state import State
+from trajsim.engine.state import NOBODY, State
 from trajsim.predictor import Forecast, History, extrapolate
-
-_RANKS_A_RADIUS = 256  # distances are ranked to this fraction of the robot's radius
-_FURTHEST = 2**18 - 1  # ranks; with up to 4,096 slots, a rank and a slot share an int32
 
 
 class Memory(NamedTuple):
@@ -30,11 +28,12 @@ def nearest(engine: Engine, state: State) -> Tensor:
     """(B, N) slots, nearest first over the ground, then empty ones. Ties go to the lower slot."""
     settings, slots = engine.settings, state.tags.shape[-1]
     x, y, *_ = (state.trail[:, -1] - state.robot.position[..., None]).unbind(1)
-    rank = (x * x + y * y).sqrt() * (_RANKS_A_RADIUS / settings.contact.robot_radius)
-    rank = rank.clamp(max=_FURTHEST - 1).masked_fill(state.tags[:, AGE] < 0, _FURTHEST).int()
-    bits = slots.bit_length()
-    key = (rank << bits) + torch.arange(slots, device=rank.device, dtype=torch.int32)
-    return (_smallest(key, min(settings.neighbours, slots)) & (2**bits - 1)).long()
+    squared = (x * x + y * y + 1e-6).masked_fill(state.tags[:, AGE] < 0, 1e30)
+    # The slot takes the place of the distance's last bits, so that keys differ and carry it along.
+    bits = (1 << (slots - 1).bit_length()) - 1
+    key = squared.view(torch.int32) & ~bits | torch.arange(slots, device=x.device, dtype=torch.int32)
+    least = _smallest(key.view(torch.float32), min(settings.neighbours, slots))
+    return (least.view(torch.int32) & bits).long()
 
 
 def observe(engine: Engine, state: State, memory: Memory | None) -> Observation:
@@ -43,7 +42,10 @@ def observe(engine: Engine, state: State, memory: Memory | None) -> Observation:
     tags = state.tags.gather(2, slot[:, None].expand(-1, 3, -1))
     age = tags[:, AGE]
     valid = age >= 0
-    before, now = _gather_trail(state.trail[:, -2:], slot).unbind(2)
+    before, now = (
+        torch.stack([plane.gather(1, slot) for plane in state.trail[:, step].unbind(1)], 2)
+        for step in (-2, -1)
+    )
     others = Others(
         valid=valid,
         id=tags[:, AGENT] * valid,
@@ -83,6 +85,7 @@ def history_of(engine: Engine, state: State, slot: Tensor) -> History:
     return History(
         position=_gather_trail(state.trail[:, ::stride], slot) * seen[..., None],
         seen=seen,
+        id=state.tags[:, AGENT].gather(1, slot),
         kind=state.tags[:, KIND].gather(1, slot).long(),
         context=engine.timeline.context[engine.frame(state.episode, state.step)],
         key=noise.mix(_key(engine, state), noise.PREDICTOR),
@@ -98,6 +101,7 @@ def with_robot(engine: Engine, state: State, history: History) -> History:
     return history._replace(
         position=torch.cat([history.position, position[:, None]], 1),
         seen=torch.cat([history.seen, seen[:, None]], 1),
+        id=functional.pad(history.id, (0, 1), value=NOBODY),
         kind=torch.cat([history.kind, engine.episodes.kind[state.episode, None]], 1),
     )
 
@@ -130,11 +134,11 @@ def _recall(
 
 
 def _smallest(key: Tensor, count: int) -> Tensor:
-    """The least `count` of each row's distinct integers, in order."""
+    """The least `count` of each row's distinct values, in order."""
     if not (torch.compiler.is_compiling() and key.is_cpu):
         return key.topk(count, largest=False).values
-    # The compiler leaves `topk` to a scalar library kernel; repeated minima vectorise.
+    # The compiler leaves `topk` to a scalar library kernel; repeated minima of floats vectorise.
     found = [key.amin(1, keepdim=True)]
     for _ in range(count - 1):
-        found.append(torch.where(key > found[-1], key, 2**31 - 1).amin(1, keepdim=True))
+        found.append(torch.where(key > found[-1], key, torch.inf).amin(1, keepdim=True))
     return torch.cat(found, 1)

@@ -15,7 +15,7 @@ from trajsim.tensors import rotate
 
 LIMIT = 10.0  # every value is clipped to this size
 WAYPOINTS_AHEAD = (0, 1, 3, 6)
-PROBE_DIRECTIONS, PROBE_RANGES = 8, (0.2, 0.5)  # ranges in units of `Features.length`
+PROBE_DIRECTIONS, PROBE_RANGES = 8, (0.15, 0.5)  # ranges in units of `Features.length`
 FORECAST_POINTS = 4
 
 
@@ -33,7 +33,7 @@ class Features:
         self.per_clearance = upward / self.length
         angles = torch.arange(PROBE_DIRECTIONS) * (math.tau / PROBE_DIRECTIONS)
         ring = torch.stack([angles.cos(), angles.sin(), 0 * angles], 1)[:, : robot.dimensions]
-        probes = [0 * ring[:1], *(ring * share * self.length for share in PROBE_RANGES)]
+        probes = [ring * share * self.length for share in PROBE_RANGES]
         self.probes = torch.cat(probes).to(device)
         self.ahead = torch.tensor(WAYPOINTS_AHEAD, device=device)
         self.classes = torch.arange(len(settings.classes), device=device)

@@ -1,0 +1,172 @@
+"""The variational recurrent backbone of Social-PatteRNN, A-VRNN and DAG-Net.
+
+At each step a latent is drawn given the hidden state and a context, decoded into a displacement, and
+fed to a GRU. Models differ in their context, and in how agents share their hidden states.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from trajsim.data.windows import Batch
+from trajsim.predictor import Forecast, History, Task
+from trajsim.tensors import map_tensors
+
+from . import learned
+from .layers import divergence, gaussian, gaussian_surprise, masked_mean, mlp
+
+KL_WARM_UP = 0.2  # share of the run
+ELBO_WEIGHT = 0.1  # beside the rollout's error, which is in typical steps
+Size = Annotated[int, Field(gt=0, le=1024, multiple_of=8)]
+
+
+class Carry(NamedTuple):
+    """Between steps. Lengths are in typical steps; S is scenes × futures."""
+
+    position: Tensor  # (S, N, D)
+    move: Tensor  # (S, N, D) the last displacement
+    present: Tensor  # (S, N) bool
+    wind: Tensor  # (S, N, C)
+    hidden: tuple[Tensor, ...]  # (S, N, W) for each layer
+    context: Tensor  # (S, N, context width) that of the step before
+
+
+class Vrnn(learned.LearnedPredictor):
+    capturable = True
+
+    @dataclass(frozen=True)
+    class Options(learned.Options):
+        width: Size = 96
+        latent: Size = 24
+        layers: Annotated[int, Field(gt=0, le=4)] = 2
+        # Futures unrolled from the prior in training, of which the best counts. With 0, only the
+        # observed steps are trained on, as in the authors' code.
+        rollouts: Annotated[int, Field(ge=0, le=64)] = 3
+
+    options: Options
+
+    def __init__(self, task: Task, scales: learned.Scales, options: Options, context: int) -> None:
+        super().__init__(task, scales, options)
+        width, latent, dimensions = options.width, options.latent, task.dimensions
+        self.context_width = context
+        self.embed_move = nn.Sequential(mlp(dimensions, width, width), nn.ReLU(inplace=True))
+        self.embed_latent = nn.Sequential(nn.Linear(latent, width), nn.ReLU(inplace=True))
+        self.prior = mlp(context + width, width, 2 * latent)
+        self.posterior = mlp(context + 2 * width, width, 2 * latent)
+        self.decoder = mlp(context + 2 * width, width, 2 * dimensions)
+        inputs = [context + 2 * width] + [width] * (options.layers - 1)
+        self.cells = nn.ModuleList(nn.GRUCell(size, width) for size in inputs)
+        # The decoder corrects a share of the last displacement; from nothing, it learns far slower.
+        self.inertia = nn.Parameter(torch.tensor(0.8))
+
+    def condition(self, carry: Carry, opening: Tensor | None) -> tuple[Tensor, Tensor]:
+        """This step's context (S, N, width), and what the model foresaw to get it (S, N, ...).
+
+        At the first step, `opening` holds all the observed displacements (S, N, H - 1, D).
+        """
+        return carry.wind, carry.wind
+
+    def share(self, hidden: Tensor, present: Tensor) -> Tensor:
+        """The top layer's hidden state (S, N, W), after the agents have heard each other."""
+        return hidden
+
+    def foresight_loss(self, foreseen: Tensor, track: Tensor, known: Tensor) -> Tensor:
+        """How wrong `condition` was at each step (S, N, T, ...), given the true track from there on."""
+        return track.new_zeros(())
+
+    def patterns(self, foreseen: Tensor, start: Tensor) -> Tensor | None:
+        """(S, N, F, P, D) for models that foresee patterns, from each step's start (S, N, F, D)."""
+        return None
+
+    def predict(self, history: History, steps: int, samples: int) -> Forecast:
+        carry, _, _ = self._observe(history, sample=False)
+        noise = history.normal(samples, steps, self.options.latent).transpose(1, 2)
+        path, foreseen = self._imagine(carry, noise)
+        patterns = self.patterns(foreseen, path[:, :, :-1])
+
+        def in_metres(steps: Tensor) -> Tensor:
+            return self.to_metres(steps).unflatten(0, (-1, samples))
+
+        forecast = Forecast.sampled(in_metres(path[:, :, 1:]), history)
+        return forecast._replace(patterns=None if patterns is None else in_metres(patterns))
+
+    def loss(self, batch: Batch, step_weight: Tensor, progress: float) -> Tensor:
+        history, (track, known) = batch.history, self.whole_tracks(batch)
+        carry, foreseen, (surprise, kl) = self._observe(history, sample=True)
+        observed = known[:, :, 1 : history.seen.shape[2]] & history.seen[..., :-1]
+        elbo = masked_mean(surprise + min(1.0, progress / KL_WARM_UP) * kl, observed)
+        loss = ELBO_WEIGHT * elbo
+        if count := self.options.rollouts:
+            scenes, agents, steps = batch.scored.shape
+            noise = torch.randn(scenes, count, agents, steps, self.options.latent, device=track.device)
+            weight = batch.scored * step_weight
+            if count > 1:  # only the best future gets a gradient, so find it without any
+                with torch.no_grad():
+                    error = self._errors(self._imagine(carry, noise)[0], track) * weight[:, None]
+                best = error.sum((2, 3)).argmin(1)
+                noise = noise[torch.arange(scenes, device=best.device), best, None]
+            path, imagined = self._imagine(carry, noise)
+            loss = loss + masked_mean(self._errors(path, track)[:, 0], weight)
+            foreseen = torch.cat([foreseen, imagined], 2)
+        return loss + self.foresight_loss(foreseen, track, known)
+
+    def _observe(self, history: History, sample: bool) -> tuple[Carry, Tensor, tuple[Tensor, Tensor]]:
+        """Read the history: the carry, what was foreseen, and the ELBO's two terms (B, N, H - 1)."""
+        past, moves = self.to_steps(history.filled()), self.moves(history)
+        seen, embedded = history.seen & history.valid[..., None], self.embed_move(moves)
+        hidden = (moves.new_zeros(*moves.shape[:2], self.options.width),) * self.options.layers
+        context = moves.new_zeros(*moves.shape[:2], self.context_width)
+        carry = Carry(past[:, :, 0], 0 * moves[:, :, 0], seen[..., 0], self.wind(history), hidden, context)
+        foreseen, records = [], []
+        for step, move in enumerate(moves.unbind(2)):
+            context, sight = self.condition(carry, moves if step == 0 else None)
+            given = torch.cat([context, carry.hidden[-1].to(context.dtype)], -1)
+            mean, log_std = gaussian(self.posterior(torch.cat([embedded[:, :, step], given], -1)))
+            latent = self.embed_latent(mean + log_std.exp() * torch.randn_like(mean) if sample else mean)
+            foreseen.append(sight)
+            records.append((given, latent, carry.move, mean, log_std))
+            after = self._advance(carry, context, latent, move, embedded[:, :, step])
+            moved = (seen[..., step] & seen[..., step + 1])[..., None]
+            hidden = tuple(torch.where(moved, *pair) for pair in zip(after.hidden, carry.hidden, strict=True))
+            carry = after._replace(position=past[:, :, step + 1], present=seen[..., step + 1], hidden=hidden)
+        # Neither prior nor decoder feeds back here, so they take all the steps at once.
+        given, latent, before, mean, log_std = (torch.stack(each, 2) for each in zip(*records, strict=True))
+        surprise = gaussian_surprise(moves, *self._decode(latent, given, before))
+        kl = divergence((mean, log_std), gaussian(self.prior(given)))
+        return carry, torch.stack(foreseen, 2), (surprise, kl)
+
+    def _imagine(self, carry: Carry, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Noise (B, K, N, F, Z) to paths from the present (B K, N, 1 + F, D), and what was foreseen."""
+        carry = map_tensors(lambda tensor: tensor.repeat_interleave(noise.shape[1], 0), carry)
+        path, foreseen = [carry.position], []
+        for draw in noise.flatten(0, 1).unbind(2):
+            context, sight = self.condition(carry, None)
+            given = torch.cat([context, carry.hidden[-1].to(context.dtype)], -1)
+            mean, log_std = gaussian(self.prior(given))
+            latent = self.embed_latent(torch.addcmul(mean, log_std.exp(), draw))
+            move, _ = self._decode(latent, given, carry.move)
+            carry = self._advance(carry, context, latent, move, self.embed_move(move))
+            path.append(carry.position)
+            foreseen.append(sight)
+        return torch.stack(path, 2), torch.stack(foreseen, 2)
+
+    def _decode(self, latent: Tensor, given: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
+        correction, log_std = gaussian(self.decoder(torch.cat([latent, given], -1)))
+        return self.inertia * before + 0.3 * correction, log_std
+
+    def _advance(self, carry: Carry, context: Tensor, latent: Tensor, move: Tensor, embedded: Tensor) -> Carry:
+        signal, hidden = torch.cat([embedded, latent, context.to(latent.dtype)], -1), []
+        for cell, state in zip(self.cells, carry.hidden, strict=True):
+            signal = cell(signal.flatten(0, 1), state.flatten(0, 1).to(signal.dtype)).view(state.shape)
+            hidden.append(signal)
+        hidden[-1] = self.share(signal, carry.present)
+        return Carry(carry.position + move, move, carry.present, carry.wind, tuple(hidden), context)
+
+    def _errors(self, path: Tensor, track: Tensor) -> Tensor:
+        """(B, K, N, F) distances from the true future, with heights at their true size."""
+        future = track[:, None, :, self.task.horizon.observed :]
+        miss = (path[:, :, 1:].unflatten(0, (len(track), -1)) - future) / self.gain
+        return (miss.square().sum(-1) + 1e-6).sqrt()

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from trajsim.errors import InputError, check_choice, check_count
 from trajsim.evaluation.open_loop import forecast
 from trajsim.files import write_atomically
+from trajsim.tensor_files import RESUME_FILE
 
-from .training import RESUME_FILE, train
+from .training import train
 
 DOMAINS = ("trajair", "trajnet-sdd", "nba-plays")
 REPEATED_ON = "trajnet-sdd"  # the benchmark on which rows marked `repeated` get several seeds

@@ -18,13 +18,13 @@ from trajsim.engine.noise import key_of
 from trajsim.errors import InputError
 from trajsim.evaluation.forecast_metrics import best_of_samples, displacement_errors
 from trajsim.progress import progress_bar
+from trajsim.tensor_files import check_training_folder, restore_training, store_training
 from trajsim.tensors import norm, pick_device, to_device
 
 from . import augment, checkpoint
 from .learned import LearnedPredictor, Scales
 from .recipes import recipe
 
-RESUME_FILE = "resume.safetensors"
 SORTED_TOGETHER = 8  # batches drawn at once and regrouped by size, so that little is padding
 
 
@@ -80,10 +80,7 @@ def train(
     benchmark = load_benchmark(benchmark_name)
     schedule = _schedule(recipe(model_name, benchmark_name) | dict(settings or {}))
     options = parse(kind.Options, schedule.options, model_name)
-    if resume and not (out / RESUME_FILE).exists():
-        raise InputError(f"{out} holds no training to resume")
-    if not resume and out.exists() and any(out.iterdir()):
-        raise InputError(f"{out} is not empty; add --resume to go on there, or choose another")
+    check_training_folder(out, resume)
     dataset = benchmark.load(data or benchmark.dataset)
     training, validation = (benchmark.windows(dataset, split) for split in ("train", "val"))
 
@@ -94,8 +91,8 @@ def train(
     source = {"model": model_name, "benchmark": benchmark_name, "dataset": benchmark.dataset}
     source |= {"data": Path(dataset.name).name, "fingerprint": dataset.fingerprint}
     run = {**source, "seed": seed, "schedule": asdict(schedule)}
-    state = _restore(out / RESUME_FILE, run, model, optimiser) if resume else Progress()
-    _store(out / RESUME_FILE, run, state, model, optimiser)  # from here on it can be resumed
+    state = Progress(**restore_training(out, run, model, optimiser) if resume else {})
+    store_training(out, run, asdict(state), model, optimiser)  # from here on it can be resumed
 
     with progress_bar(f"training {model_name}", 100, progress) as show:
         while state.validations < schedule.validations and state.since_best < schedule.patience:
@@ -115,7 +112,7 @@ def train(
                 state.best_error, state.best_step, state.since_best = error, state.step, 0
                 model.trained_on = {**run, "step": state.step, "val_error": error}
                 checkpoint.save(model, out / checkpoint.FILE_NAME)
-            _store(out / RESUME_FILE, run, state, model, optimiser)
+            store_training(out, run, asdict(state), model, optimiser)
             note = f"step {state.step}, val {error:.4g} m, best {state.best_error:.4g} m"
             show(int(100 * schedule.share(state)), note)
     return {**run, **asdict(state), "out": str(out)}
@@ -214,31 +211,3 @@ def _validate(
     return total / agents
 
 
-def _store(
-    path: Path,
-    run: dict[str, Any],
-    state: Progress,
-    model: LearnedPredictor,
-    optimiser: torch.optim.Optimizer,
-) -> None:
-    tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
-    for index, moments in optimiser.state_dict()["state"].items():
-        tensors |= {f"{index}/{name}": tensor for name, tensor in moments.items()}
-    checkpoint.write_tensors(path, tensors, {"run": run, "progress": asdict(state)})
-
-
-def _restore(
-    path: Path, run: dict[str, Any], model: LearnedPredictor, optimiser: torch.optim.Optimizer
-) -> Progress:
-    tensors, fields = checkpoint.read_tensors(path)
-    for key, value in run.items():
-        if fields["run"][key] != value:
-            raise InputError(f"{path.parent} was trained with {key} {fields['run'][key]}, not {value}")
-    groups: dict[str, dict[str, Tensor]] = {}
-    for key, tensor in tensors.items():
-        owner, _, name = key.partition("/")
-        groups.setdefault(owner, {})[name] = tensor
-    model.load_state_dict(groups.pop("model"))
-    moments = {int(index): group for index, group in groups.items()}
-    optimiser.load_state_dict({**optimiser.state_dict(), "state": moments})
-    return Progress(**fields["progress"])

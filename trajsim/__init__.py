@@ -35,6 +35,8 @@ _MODULES = {
     "Run": "trajsim.evaluation.run",
     "evaluate": "trajsim.evaluation.closed_loop",
     "forecast": "trajsim.evaluation.open_loop",
+    "make_parallel": "trajsim.envs.parallel",
+    "make_sb3": "trajsim.envs.sb3",
 }
 __all__ = ["InputError", *_MODULES]
 

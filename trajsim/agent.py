@@ -2,14 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from torch import Tensor
 
 from trajsim import registry
 from trajsim.engine.observation import Observation
+from trajsim.envs.actions import Actions
 from trajsim.envs.features import Features
 from trajsim.errors import InputError
 from trajsim.settings import Settings
@@ -61,14 +64,44 @@ class Policy(Agent):
         return torch.from_numpy(actions)
 
 
-AgentLike = str | Agent | type[Agent] | Callable[[dict[str, Any]], Any]
+class Model(Policy):
+    """A Stable-Baselines3 model or policy, or anything else with its `predict` and its spaces."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    def start(self, setup: Setup) -> None:
+        super().start(setup)
+        self.actions = Actions(setup.settings, isinstance(self.model.action_space, spaces.Discrete))
+        offered, expected = self.features.observation_space(), self.model.observation_space
+        if not isinstance(expected, spaces.Dict) or self.actions.space != self.model.action_space:
+            raise InputError(f"this model was not trained on trajsim's {setup.settings.name} spaces")
+        for name, space in expected.items():
+            if name not in offered.spaces or offered[name] != space:
+                given = offered[name].shape if name in offered.spaces else "none"
+                raise InputError(
+                    f"this model was trained with `{name}` of shape {space.shape}, and this run gives "
+                    f"{given}; use the scenario, predictor, neighbours and samples of its training"
+                )
+
+    def act(self, observation: Observation) -> Tensor:
+        features = self.features(observation)
+        arrays = {name: features[name].cpu().numpy() for name in self.model.observation_space}
+        return self.actions.to_controls(self.model.predict(arrays, deterministic=True)[0], len(observation.step))
+
+
+AgentLike = Any  # a name, a path, an Agent or its class, a Stable-Baselines3 model, or a function
 
 
 def load_agent(agent: AgentLike) -> Agent:
-    found = registry.find("agent", agent, registry.AGENTS) if isinstance(agent, str) else agent
+    found = agent
+    if isinstance(agent, str | Path):
+        found = registry.find("agent", str(agent), registry.AGENTS, registry.AGENT_LOADER)
     found = found() if isinstance(found, type) else found
     if isinstance(found, Agent):
         return found
+    if hasattr(found, "predict") and hasattr(found, "observation_space"):
+        return Model(found)
     if not callable(found):
-        raise InputError(f"agent {registry.label(agent)} is neither a trajsim.Agent nor a function")
+        raise InputError(f"agent {registry.label(agent)} is not a trajsim.Agent, a model or a function")
     return Policy(found)

@@ -15,3 +15,7 @@ def check_choice(what: str, value: object, choices: Collection[str]) -> None:
 def check_count(what: str, value: object, least: int = 1, most: int = 1_000_000) -> None:
     if not hasattr(value, "__index__") or not least <= value.__index__() <= most:
         raise InputError(f"{what} must be a whole number from {least} to {most:,}, not {value!r}")
+
+
+def missing_extra(extra: str) -> InputError:
+    return InputError(f"this needs {extra}; in trajsim's checkout, run: pip install '.[{extra}]'")

@@ -115,10 +115,7 @@ def load_predictor(predictor: PredictorLike, task: Task, device: torch.device) -
         return None
     found: object = predictor
     if isinstance(predictor, str | Path):
-        if str(predictor) not in registry.PREDICTORS and Path(predictor).exists():
-            found = registry.load(registry.CHECKPOINT_LOADER)(Path(predictor))
-        else:
-            found = registry.find("predictor", str(predictor), registry.PREDICTORS, "none", "a path")
+        found = registry.find("predictor", str(predictor), registry.PREDICTORS, registry.PREDICTOR_LOADER)
     if isinstance(found, type) and issubclass(found, Predictor):
         found = found.for_task(task)
     if not isinstance(found, Predictor):
@@ -157,3 +154,8 @@ def continue_after_end(position: Tensor, present: Tensor) -> Tensor:
     step = (end - position.gather(-2, index - 1)) * present.gather(-1, last - 1)[..., None]
     onward = end + step * (steps - last)[..., None]
     return torch.where(present[..., None], position, onward)[..., 2:, :]
+
+
+def name_of(given: PredictorLike, loaded: Predictor | None) -> str | None:
+    """The model's name, whether it was given by name, by path or as an object."""
+    return None if loaded is None else getattr(loaded, "name", registry.label(given))

@@ -36,16 +36,20 @@ PREDICTORS = {
 }
 AGENTS = {
     "mppi": "trajsim.agents.mppi:Mppi",
+    "ppo": "trajsim.agents.ppo:Ppo",
     "blind": "trajsim.agents.baselines:Blind",
     "recorded": "trajsim.agents.baselines:Recorded",
 }
-CHECKPOINT_LOADER = "trajsim.predictors.checkpoint:load"
+PREDICTOR_LOADER = "trajsim.predictors.checkpoint:load"
+AGENT_LOADER = "trajsim.agents.ppo:Ppo"
 
 
-def find(what: str, name: str, built_in: Mapping[str, str], *also: str) -> Any:
-    """What a built-in name, `module:Name` or `file.py:Name` stands for."""
+def find(what: str, name: str, built_in: Mapping[str, str], loader: str | None = None) -> Any:
+    """What a built-in name, `module:Name`, `file.py:Name` or, given a loader, a path stands for."""
+    if loader and name not in built_in and Path(name).exists() and not name.endswith(".py"):
+        return load(loader)(Path(name))
     if ":" not in name and name not in built_in:
-        choices = ", ".join([*built_in, *also, "module:Name", "file.py:Name"])
+        choices = ", ".join([*built_in, *(["a checkpoint's path"] if loader else []), "module:Name", "file.py:Name"])
         raise InputError(f"unknown {what} {name!r}; choose from {choices}")
     return load(built_in.get(name, name))
 

@@ -85,6 +85,7 @@ class RewardWeights(Checked):
     success: float = 1.0
     collision: float = -1.0
     out_of_bounds: float = -1.0
+    timeout: float = -1.0
     time: float = -0.1  # for the whole time limit
     intrusion: float = -0.2  # for spending the whole time limit at the point of touching
     effort: float = -0.05  # for spending the whole time limit at full controls

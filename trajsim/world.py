@@ -15,9 +15,9 @@ from trajsim.data.dataset import Dataset
 from trajsim.data.recording import SPLITS, Recording
 from trajsim.data.timeline import Timeline
 from trajsim.engine.engine import Engine
-from trajsim.engine.forecasting import Forecaster
 from trajsim.engine.loop import Loop, View
 from trajsim.engine.observation import Observation
+from trajsim.engine.state import Episodes
 from trajsim.engine.terrain import Terrain
 from trajsim.episodes.mining import Miner
 from trajsim.episodes.suite import Suite
@@ -84,6 +84,14 @@ class World:
     def timeline(self) -> Timeline:
         return Timeline.of(self.recordings)
 
+    @cached_property
+    def episodes(self) -> Episodes:
+        return self.suite.tensors(self.settings, self.recordings, self.timeline)
+
+    def terrain(self, device: torch.device) -> Terrain:
+        assert self.dataset.grids
+        return Terrain(self.dataset.grids, self.settings.map, device)
+
     @property
     def task(self) -> Task:
         return self.scenario.task()._replace(samples=self.settings.samples)
@@ -103,25 +111,22 @@ class World:
         history: bool = False,
         free_motion: bool = False,
     ) -> Loop[View]:
-        assert self.dataset.grids
         settings = self.settings
         engine = Engine(
             settings,
             to_device(self.timeline, device),
-            Terrain(self.dataset.grids, settings.map, device),
-            to_device(self.suite.tensors(settings, self.recordings, self.timeline), device),
+            self.terrain(device),
+            to_device(self.episodes, device),
             history=history or predictor is not None,
             free_motion=free_motion,
         )
-        every = settings.forecast_every or settings.stride
-        forecaster = None if predictor is None else Forecaster(engine, predictor, every)
-        return Loop(engine, forecaster, view, compile)
+        return Loop(engine, predictor, view, compile)
 
 
 def suite_size(dataset: Dataset, split: str) -> int:
     if dataset.name == DEMO:
         return 1000 if split == "train" else 100
-    return 5000 if split == "train" else 500
+    return 10_000 if split == "train" else 500
 
 
 def _suite(scenario: Scenario, dataset: Dataset, split: str, name: str) -> Suite:

@@ -86,7 +86,7 @@ class Engine:
             action = action.clamp(-1, 1)
             robot = settings.robot.step(before, action, settings.dt)
         step = state.step + 1
-        others, tags = self._replay(episode, step)
+        others, tags = self.traffic(state, robot)
         gap, time_to_collision, at_fault, struck = self._meet(state, robot, others, tags)
 
         way = route.Route(self.episodes.route[episode])
@@ -104,13 +104,15 @@ class Engine:
 
         gained = route.remaining(target, before.position) - route.remaining(target, robot.position)
         share = limit.reciprocal()
+        intrusion = (1 - gap / settings.contact.personal_space).clamp(0, 1)
         unweighted = [
             gained / self.episodes.length[episode],
             outcome == SUCCESS,
             outcome == COLLISION,
             outcome == OUT_OF_BOUNDS,
+            outcome == TIMEOUT,
             share,
-            (1 - gap / settings.contact.personal_space).clamp(0, 1) * share,
+            intrusion * share,
             action.square().mean(1) * (share * (not self.free_motion)),
         ]
         terms = torch.stack([term.float() for term in unweighted], 1) * self.weights
@@ -125,17 +127,18 @@ class Engine:
             seed=state.seed,
             draws=state.draws,
         )
-        return state, Transition(terms.sum(1), terms, outcome, at_fault, struck, gap, time_to_collision)
+        events = (outcome, at_fault, struck, gap, time_to_collision, intrusion.masked_fill(outside, 1))
+        return state, Transition(terms.sum(1), terms, *events)
 
     def idle(self, like: Transition) -> Transition:
         """What a step reports when it only begins an episode."""
-        values = Transition(0, 0, RUNNING, False, NOBODY, FAR, FAR)  # type: ignore[arg-type]
+        values = Transition(0, 0, RUNNING, False, NOBODY, FAR, FAR, 0)  # type: ignore[arg-type]
         return map_tensors(torch.full_like, like, values)
 
-    def _replay(self, episode: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
-        """The traffic function: the others' positions (B, D, S) and tags (B, 3, S) at `step`."""
-        frame = self.frame(episode, step)
-        return self.timeline.position[frame], self._tags(episode, frame)
+    def traffic(self, state: State, robot: Robot) -> tuple[Tensor, Tensor]:
+        """The others' positions (B, D, S) and tags (B, 3, S) one step on, when `robot` has moved."""
+        frame = self.frame(state.episode, state.step + 1)
+        return self.timeline.position[frame], self._tags(state.episode, frame)
 
     def _tags(self, episode: Tensor, frame: Tensor) -> Tensor:
         tags = self.timeline.tags[frame]

@@ -16,8 +16,9 @@ CPU_CHUNK = 64  # scenes a call, so that a model's activations stay in the cache
 class Forecaster:
     """Renews each environment's forecast every `every` steps of its own episode."""
 
-    def __init__(self, engine: Engine, predictor: Predictor, every: int) -> None:
-        self.engine, self.predictor, self.every = engine, predictor, every
+    def __init__(self, engine: Engine, predictor: Predictor) -> None:
+        self.engine, self.predictor = engine, predictor
+        self.every = engine.settings.forecast_every or engine.settings.stride
 
     def refresh(self, state: State, memory: Memory | None, moved: Tensor | None = None) -> Memory:
         """`moved` (B,) says which environments have changed since the last call; all by default."""

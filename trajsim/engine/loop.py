@@ -12,6 +12,7 @@ from trajsim.engine.forecasting import Forecaster
 from trajsim.engine.observation import Observation
 from trajsim.engine.sensing import Memory, observe
 from trajsim.engine.state import State, Transition
+from trajsim.predictor import Predictor
 from trajsim.tensors import map_tensors, where_rows
 
 View = TypeVar("View")
@@ -30,22 +31,23 @@ class Loop(Generic[View]):
     def __init__(
         self,
         engine: Engine,
-        forecaster: Forecaster | None,
+        predictor: Predictor | None,
         view: Callable[[Observation], View],
         compile: bool = False,
     ) -> None:
-        self.engine, self.forecaster, self.view = engine, forecaster, view
+        self.engine, self.view = engine, view
+        self.forecaster = None if predictor is None else Forecaster(engine, predictor)
         self.move, self.look = self._move, self._look
         self.step, self.restart = self._step, self._restart
         if not compile:
             return
-        if forecaster is None:
+        if predictor is None:
             self.step = compiled(self._step, engine.device)
             self.restart = compiled(self._restart, engine.device)
         else:  # a predictor may be any code, so it stays outside
             self.move = compiled(self._move, engine.device)
             self.look = compiled(self._look, engine.device)
-        if engine.device.type == "cuda" and (forecaster is None or forecaster.predictor.capturable):
+        if engine.device.type == "cuda" and (predictor is None or predictor.capturable):
             self.step = CudaGraph(self.step)
 
     def __deepcopy__(self, memo: Any) -> Self:

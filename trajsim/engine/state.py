@@ -47,3 +47,4 @@ class Transition(NamedTuple):
     struck: Tensor  # (B,) id of the agent that was touched, or NOBODY
     gap: Tensor  # (B,) metres to the nearest agent during the step; FAR if there is none
     time_to_collision: Tensor  # (B,) seconds at constant velocities; FAR if never
+    cost: Tensor  # (B,) for safe RL: 1 for a crash, else how deep it is in another's space, to 1

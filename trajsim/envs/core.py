@@ -1,9 +1,8 @@
-"""What the single and the vector environment share: B episodes, with NumPy at the edge."""
+"""What every environment shares: B episodes on the loop, with NumPy arrays or tensors at the edge."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 import torch
@@ -13,82 +12,65 @@ from trajsim.data.recording import Array
 from trajsim.engine import noise
 from trajsim.engine.accelerate import should_compile
 from trajsim.engine.loop import Moment
+from trajsim.engine.observation import Observation
 from trajsim.engine.state import COLLISION, OUT_OF_BOUNDS, SUCCESS, TIMEOUT, Transition
+from trajsim.envs.actions import Actions
 from trajsim.envs.features import Features
-from trajsim.errors import InputError, check_choice, check_count
-from trajsim.predictor import PredictorLike, load_predictor
-from trajsim.scenario import DEMO, Scenario
-from trajsim.settings import RewardWeights
+from trajsim.envs.options import TERMS, Options
+from trajsim.errors import InputError, check_count
+from trajsim.predictor import load_predictor, name_of
 from trajsim.tensors import pick_device
-from trajsim.world import World
 
 if TYPE_CHECKING:
-    from trajsim.viewer.renderer import Renderer
+    from trajsim.viewer.live import LiveView
 
-RENDER_MODES = ["human", "rgb_array"]
-TERMS = [f"reward_{field.name}" for field in fields(RewardWeights)]
 Arrays = dict[str, Array]
+Method = TypeVar("Method", bound=Callable[..., Any])
+COMPILING_PAYS_FROM = 1024  # environments; so many are there to be run for long
 
 
-@dataclass(frozen=True)
-class Options:
-    """The keyword arguments of `gym.make` and `gym.make_vec`."""
+def _without_gradients(method: Method) -> Method:
+    """Inference mode is the faster, but its tensors could not be used to train a user's network."""
 
-    scenario: str | Scenario
-    data: str | Path = DEMO
-    split: str = "train"
-    suite: str | None = None  # `mix` on the training split, else `hard`
-    predictor: PredictorLike = "joint"
-    traffic: str = "replay"
-    neighbours: int | None = None
-    samples: int | None = None
-    forecast_every: int | None = None
-    reward: Mapping[str, float] | None = None
-    device: str | torch.device | None = None
-    compile: bool | None = None
-    render_mode: str | None = None
+    @wraps(method)
+    def call(self: "EnvCore", *arguments: Any) -> Any:
+        with torch.no_grad() if self.tensors else torch.inference_mode():
+            return method(self, *arguments)
 
-    @classmethod
-    def of(cls, options: Mapping[str, Any]) -> "Options":
-        for name in options:
-            check_choice("option", name, [field.name for field in fields(cls)])
-        return cls(**options)
+    return cast(Method, call)
 
 
 class EnvCore:
-    def __init__(self, count: int, options: Options) -> None:
+    def __init__(self, count: int, options: Options, tensors: bool = False) -> None:
         check_count("num_envs", count)
-        if options.render_mode is not None:
-            check_choice("render_mode", options.render_mode, RENDER_MODES)
-        self.count, self.render_mode = count, options.render_mode
+        self.count, self.tensors, self.render_mode = count, tensors, options.render_mode
         self.device = device = pick_device(options.device or ("cpu" if count == 1 else None))
-        self.world = world = World.load(
-            *(options.scenario, options.data, options.split),
-            options.suite or ("mix" if options.split == "train" else "hard"),
-            traffic=options.traffic,
-            neighbours=options.neighbours,
-            samples=options.samples,
-            forecast_every=options.forecast_every,
-            reward=options.reward,
-        )
-        predictor = load_predictor(options.predictor, world.task, device)
-        self.looks_ahead = predictor is not None and predictor.looks_ahead
-        self.features = Features(world.settings, predictor is not None, device)
-        # A large batch is there to be run for long; with a model on the CPU, that is the cost.
-        pays = count >= 256 and (predictor is None or device.type != "cpu")
-        compile = should_compile(options.compile, pays, device)
-        self.loop = world.loop(predictor, self.features, device, compile=compile)
+        self.world = world = options.world()
+        self.predictor = predictor = load_predictor(options.predictor, world.task, device)
+        self.predictor_name = name_of(options.predictor, predictor)
+        self.features = features = Features(world.settings, predictor is not None, device)
+        self.actions = Actions(world.settings, options.action == "discrete", device)
+        self.own_terms = own_terms = options.own_terms()
+
+        def view(observation: Observation) -> tuple[dict[str, Tensor], Observation | None]:
+            return features(observation), observation if own_terms else None
+
+        # On the CPU a predictor takes most of the time, and stays as it is.
+        pays = count >= COMPILING_PAYS_FROM and (predictor is None or device.type != "cpu")
+        self.loop = world.loop(predictor, view, device, compile=should_compile(options.compile, pays, device))
         self.moment: Moment | None = None
-        self.renderer: Renderer | None = None
+        self.viewer: LiveView | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "renderer": None}  # a window cannot be copied; it opens again
+        return {**vars(self), "viewer": None}  # a window cannot be copied; it opens again
 
-    @torch.inference_mode()
+    @_without_gradients
     def reset(self, seeds: Sequence[int] | None, episodes: Sequence[str | int] | None) -> tuple[Arrays, Arrays]:
         """With no seeds, each environment goes on with its own sequence of episodes."""
+        if seeds is None and self.moment is None:
+            seeds = np.random.default_rng().integers(2**63, size=self.count).tolist()
         if seeds is None:
-            seed, draws = self._now().state.seed, self._now().state.draws
+            seed, draws = self.now.state.seed, self.now.state.draws
         else:
             seed = torch.tensor([noise.key_of(int(each)) for each in seeds], device=self.device)
             draws = torch.zeros_like(seed)
@@ -96,68 +78,88 @@ class EnvCore:
             episode = self.loop.engine.draw(seed, draws)
         else:
             episode = torch.tensor([self.world.suite.index(e) for e in episodes], device=self.device)
-        self.moment, features = self.loop.reset(episode, seed, draws + 1)
-        info = {
-            "episode_id": np.array([self.world.suite.ids[i] for i in episode.tolist()], dtype=object),
-            "data": np.full(self.count, self.world.dataset.name, dtype=object),
-            "looks_ahead": np.full(self.count, self.looks_ahead),
+        self.moment, (features, _) = self.loop.reset(episode, seed, draws + 1)
+        return self._export(features), self.describe(episode.tolist())
+
+    def describe(self, episodes: Sequence[int]) -> Arrays:
+        return {
+            "episode_id": np.array([self.world.suite.ids[index] for index in episodes], dtype=object),
+            "data": np.full(len(episodes), self.world.dataset.name, dtype=object),
+            "looks_ahead": np.full(len(episodes), bool(self.predictor and self.predictor.looks_ahead)),
         }
-        return _to_numpy(features), info
 
-    @torch.inference_mode()
-    def step(self, action: Any, restart: Array | None = None) -> tuple[Arrays, Array, Array, Array, Arrays]:
+    @_without_gradients
+    def step(self, actions: Any, restart: Array | None = None) -> tuple[Arrays, Array, Array, Array, Arrays]:
         """Gymnasium's five results, for all environments. Those in `restart` begin anew instead."""
-        action = np.array(action, dtype=np.float32, order="C")
-        shape = (self.count, self.world.settings.robot.dimensions)
-        if action.shape != shape or not np.isfinite(action).all():
-            raise InputError(f"an action is {shape[1]} finite numbers, for each of {shape[0]}; got {action}")
-        marked = None if restart is None else self._to_tensor(restart)
-        self.moment, transition, features = self.loop.step(self._now(), self._to_tensor(action), marked)
-        return _to_numpy(features), *self._report(transition)
+        controls = self.actions.to_controls(actions, self.count)
+        marked = None if restart is None else torch.as_tensor(restart, device=self.device)
+        self.moment, transition, (features, observation) = self.loop.step(self.now, controls, marked)
+        own = {}
+        for name, term in self.own_terms.items():
+            assert observation
+            value = torch.as_tensor(term(observation, transition)).to(transition.reward)
+            if value.shape != (self.count,):
+                raise InputError(f"reward term {name!r} must give one value for each environment")
+            own[name] = value if marked is None else value.masked_fill(marked, 0)
+        return self._export(features), *self._report(transition, self._export(own))
 
-    @torch.inference_mode()
+    @_without_gradients
     def restart(self, marked: Array) -> Arrays:
-        self.moment, features = self.loop.restart(self._now(), self._to_tensor(marked))
-        return _to_numpy(features)
+        self.moment, (features, _) = self.loop.restart(self.now, torch.as_tensor(marked, device=self.device))
+        return self._export(features)
 
-    @torch.inference_mode()
+    @_without_gradients
     def render(self, row: int) -> Array | None:
-        if self.renderer is None:
-            from trajsim.viewer.renderer import Renderer
+        if self.viewer is None:
+            from trajsim.viewer.live import LiveView
 
-            self.renderer = Renderer(self.world, window=self.render_mode == "human")
-        return self.renderer.show(self.loop.engine, self._now(), row)
-
-    def steps_taken(self) -> Array:
-        return self._now().state.step.cpu().numpy()
+            self.viewer = LiveView(self.world, window=self.render_mode == "human")
+        return self.viewer.show(self.loop.engine, self.now, row)
 
     def close(self) -> None:
-        if self.renderer is not None:
-            self.renderer.close()
-            self.renderer = None
+        if self.viewer is not None:
+            self.viewer.close()
+            self.viewer = None
 
-    def _now(self) -> Moment:
+    @property
+    def now(self) -> Moment:
         if self.moment is None:
             raise InputError("call reset() first")
         return self.moment
 
-    def _to_tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(array).to(self.device)
+    def nobody(self) -> Array:
+        """A flag for each environment, all false."""
+        return self._out(torch.zeros(self.count, dtype=torch.bool, device=self.device))
 
-    def _report(self, transition: Transition) -> tuple[Array, Array, Array, Arrays]:
-        reward, terms, outcome, at_fault, _, gap, time_to_collision = (t.cpu().numpy() for t in transition)
+    def steps_taken(self) -> Array:
+        return self._out(self.now.state.step)
+
+    def _out(self, tensor: Tensor) -> Any:
+        return tensor if self.tensors else tensor.numpy(force=not tensor.is_cpu)
+
+    def _export(self, tensors: dict[str, Tensor]) -> Arrays:
+        return {name: self._out(tensor) for name, tensor in tensors.items()}
+
+    def _report(self, transition: Transition, own: Arrays) -> tuple[Array, Array, Array, Arrays]:
+        reward, terms, outcome, at_fault, _, gap, time_to_collision, cost = map(self._out, transition)
         success, collision, outside = outcome == SUCCESS, outcome == COLLISION, outcome == OUT_OF_BOUNDS
         info = {
             "is_success": success,
             "collision": collision,
             "at_fault": at_fault,
             "out_of_bounds": outside,
+            "cost": cost,
             "gap": gap,
             "time_to_collision": time_to_collision,
-            **dict(zip(TERMS, terms.T, strict=True)),
+            **{f"reward_{name}": term for name, term in (*zip(TERMS, terms.T, strict=True), *own.items())},
         }
-        return reward, success | collision | outside, outcome == TIMEOUT, info
+        return sum(own.values(), reward), success | collision | outside, outcome == TIMEOUT, info
 
 
-def _to_numpy(features: dict[str, Tensor]) -> Arrays:
-    return {name: value.cpu().numpy() for name, value in features.items()}
+def row_of(arrays: Arrays, row: int) -> Arrays:
+    return {name: array[row] for name, array in arrays.items()}
+
+
+def details_of(info: Arrays, row: int) -> dict[str, Any]:
+    """One environment's info, as plain Python values."""
+    return {name: array.item(row) for name, array in info.items()}

@@ -8,8 +8,9 @@ from gymnasium import spaces
 from torch import Tensor
 from torch.nn import functional
 
+from trajsim.data.recording import Array
 from trajsim.engine.observation import Observation
-from trajsim.engine.route import remaining
+from trajsim.engine.route import follow, remaining
 from trajsim.settings import Settings
 from trajsim.tensors import rotate
 
@@ -43,9 +44,9 @@ class Features:
         settings, dimensions = self.settings, self.settings.robot.dimensions
         wind = 2 if dimensions == 3 else 0
         shapes = {
-            "robot": (2 * dimensions + 3 + wind,),
+            "robot": (3 * dimensions + 3 + wind,),
             "route": (len(self.ahead) * dimensions + len(self.probes),),
-            "neighbours": (settings.neighbours, 2 * dimensions + 1 + len(self.classes)),
+            "neighbours": (settings.neighbours, 3 * dimensions + 3 + len(self.classes)),
         }
         if self.forecast:
             width = settings.samples * (FORECAST_POINTS * dimensions + 1)
@@ -53,8 +54,21 @@ class Features:
         boxes = {name: spaces.Box(-LIMIT, LIMIT, shape, np.float32) for name, shape in shapes.items()}
         return spaces.Dict({**boxes, "mask": spaces.Box(0, 1, (settings.neighbours,), np.float32)})
 
-    def action_space(self) -> spaces.Box:
-        return spaces.Box(-1, 1, (self.settings.robot.dimensions,), np.float32)
+    def mirrored(self) -> dict[str, tuple[Array, Array]]:
+        """For each key, the (index, sign) along its last axis that swaps left and right."""
+        settings, dimensions = self.settings, self.settings.robot.dimensions
+        vector = [1, -1, 1][:dimensions]
+        signs = {
+            "robot": vector * 3 + [1] * 3 + [1, -1] * (dimensions == 3),
+            "route": vector * len(self.ahead) + [1] * len(self.probes),
+            "neighbours": vector * 3 + [1] * (3 + len(self.classes)),
+            "forecast": (vector * FORECAST_POINTS + [1]) * settings.samples,
+            "mask": [1] * settings.neighbours,
+        }
+        index = {name: np.arange(len(sign)) for name, sign in signs.items()}
+        rings = index["route"][-len(self.probes) :].reshape(-1, PROBE_DIRECTIONS)
+        rings[:] = rings[:, -np.arange(PROBE_DIRECTIONS)]
+        return {name: (index[name], np.float32(sign)) for name, sign in signs.items()}  # type: ignore[arg-type,misc]
 
     def __call__(self, observation: Observation) -> dict[str, Tensor]:
         settings, robot, others = self.settings, observation.robot, observation.others
@@ -70,9 +84,14 @@ class Features:
         velocities = rotate(velocities, cos, back) * self.per_speed
         clearance = observation.clearance(here + rotate(self.probes, cos, sin))
 
-        distance = remaining(observation.target, robot.position) / settings.robot.max_speed
+        target = observation.target
+        command = follow(settings.route, target, robot, observation.pace)
+        turn = command.course - robot.heading
+        wanted = [command.speed * turn.cos(), command.speed * turn.sin(), command.climb]
+        wanted_velocity = torch.stack(wanted[: len(self.per_speed)], 1) * self.per_speed
+        distance = remaining(target, robot.position) / settings.robot.max_speed
         seconds = torch.stack([distance, observation.time_left, observation.time_left - distance], 1)
-        own = [velocities[:, 0], goal[:, 0], seconds / (2 * settings.planning.horizon)]
+        own = [velocities[:, 0], wanted_velocity, goal[:, 0], seconds / (2 * settings.planning.horizon)]
         if observation.wind.shape[1]:
             own.append(rotate(observation.wind, cos[:, 0], back[:, 0]) / settings.robot.max_speed)
         mask = others.valid.float()
@@ -81,12 +100,22 @@ class Features:
         features = {
             "robot": torch.cat(own, 1),
             "route": torch.cat([way.flatten(1), clearance * self.per_clearance], 1),
-            "neighbours": self._pad(torch.cat([places, velocities[:, 1:], size, kind], 2), mask),
+            "neighbours": self._pad(torch.cat([places, velocities[:, 1:], *self._passing(places, velocities), size, kind], 2), mask),
         }
         if self.forecast:
             features["forecast"] = self._pad(self._futures(observation, cos, back), mask)
         features = {name: value.clamp(-LIMIT, LIMIT) for name, value in features.items()}
         return features | {"mask": self._pad(mask[..., None], mask)[..., 0]}
+
+    def _passing(self, places: Tensor, velocities: Tensor) -> list[Tensor]:
+        """Where and when each neighbour passes closest, at constant velocities, and its nearness."""
+        x, y, *_ = offset = places.unbind(2)
+        dx, dy, *_ = closing = (2 * (velocities[:, 1:] - velocities[:, :1])).unbind(2)  # a horizon
+        when = ((x * dx + y * dy) / (-1e-6 - dx * dx - dy * dy)).clamp(0, 1)
+        contact = 2 * self.settings.contact.robot_radius / self.length
+        miss = [((start + when * move) / (4 * contact)).clamp(-1, 1) for start, move in zip(offset, closing, strict=True)]
+        nearness = contact / (x * x + y * y).sqrt().clamp(min=contact)
+        return [value[..., None] for value in (*miss, when, nearness)]
 
     def _futures(self, observation: Observation, cos: Tensor, sin: Tensor) -> Tensor:
         """(B, N, K × (points × D + 1)): each future's points, then its probability."""

@@ -8,12 +8,16 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from trajsim.data.recording import Array
-from trajsim.envs.core import RENDER_MODES, Arrays, EnvCore, Options
+from trajsim.envs.core import Arrays, EnvCore, row_of
+from trajsim.envs.options import RENDER_MODES, Options
 from trajsim.errors import InputError, check_choice, check_count
 
 
 class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
-    """Environment i, under seed s, meets the episodes of a single environment under seed s + i."""
+    """Environment i, under seed s, meets the episodes of a single environment under seed s + i.
+
+    With `tensors`, it takes and gives torch tensors on its device instead of NumPy arrays.
+    """
 
     metadata = {"render_modes": RENDER_MODES, "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
 
@@ -22,12 +26,13 @@ class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
         num_envs: int = 1,
         max_episode_steps: int | None = None,
         autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
+        tensors: bool = False,
         **options: Any,
     ) -> None:
         check_choice("autoreset_mode", getattr(autoreset_mode, "value", autoreset_mode), ("NextStep", "SameStep"))
         if max_episode_steps is not None:
             check_count("max_episode_steps", max_episode_steps)
-        self.core = core = EnvCore(num_envs, Options.of(options))
+        self.core = core = EnvCore(num_envs, Options.of(options), tensors)
         self.num_envs, self.world, self.render_mode = num_envs, core.world, core.render_mode
         self.autoreset_mode, self.max_episode_steps = AutoresetMode(autoreset_mode), max_episode_steps
         self.metadata = self.metadata | {
@@ -35,17 +40,15 @@ class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
             "render_fps": core.world.frame_rate,
         }
         self.single_observation_space = core.features.observation_space()
-        self.single_action_space = core.features.action_space()
+        self.single_action_space = core.actions.space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
-        self._ended = np.zeros(num_envs, dtype=bool)
+        self._ended = core.nobody()
 
     def reset(
         self, *, seed: int | Sequence[int] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Arrays, dict[str, Any]]:
         """`options={"episode": [...]}` picks each environment's episode, by id or index."""
-        if seed is None and self.core.moment is None:
-            seed = int(self.np_random.integers(2**63))
         if isinstance(seed, int | np.integer):
             super().reset(seed=int(seed))
             seed = range(int(seed), int(seed) + self.num_envs)
@@ -56,23 +59,23 @@ class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
             if values is not None and np.shape(values) != (self.num_envs,):
                 raise InputError(f"{name} needs one value for each of {self.num_envs} environments")
         features, info = self.core.reset(seed, episodes)
-        self._ended = np.zeros(self.num_envs, dtype=bool)
+        self._ended = self.core.nobody()
         if self.render_mode == "human":
             self.render()
-        return features, _with_masks(info, ~self._ended)
+        return features, _with_masks(info, np.ones(self.num_envs, dtype=bool))
 
     def step(self, actions: Array) -> tuple[Arrays, Array, Array, Array, dict[str, Any]]:
         restarted = self._ended
         features, reward, terminated, truncated, values = self.core.step(actions, restarted)
         if self.max_episode_steps is not None:
-            truncated |= self.core.steps_taken() >= self.max_episode_steps
+            truncated = truncated | (self.core.steps_taken() >= self.max_episode_steps)
         ended, info = terminated | truncated, _with_masks(values, ~restarted)
         if self.autoreset_mode is AutoresetMode.NEXT_STEP:
             self._ended = ended
         elif ended.any():
             final = np.full(self.num_envs, None, dtype=object)
-            for row in np.flatnonzero(ended):
-                final[row] = {name: value[row] for name, value in features.items()}
+            for row in np.flatnonzero(ended.tolist()):
+                final[row] = row_of(features, row)
             last = {"final_obs": final, "final_info": _with_masks(values, ended)}
             info = _with_masks(values, ~ended) | _with_masks(last, ended)
             features = self.core.restart(ended)
@@ -91,4 +94,5 @@ class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
 
 
 def _with_masks(info: dict[str, Any], present: Array) -> dict[str, Any]:
-    return info | {f"_{key}": present.copy() for key in info}
+    """Each key gets its own copy of the mask, whether that is an array or a tensor."""
+    return info | {f"_{key}": present | present for key in info}

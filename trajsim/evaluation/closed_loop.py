@@ -20,7 +20,7 @@ from trajsim.evaluation.rollout import Stopwatch, roll_out
 from trajsim.evaluation.run import TABLES, Run, check_vacant
 from trajsim.evaluation.summary import summarise
 from trajsim.evaluation.tables import tabulate
-from trajsim.predictor import PredictorLike, load_predictor
+from trajsim.predictor import PredictorLike, load_predictor, name_of
 from trajsim.progress import progress_bar
 from trajsim.scenario import DEMO, Scenario
 from trajsim.tensors import pick_device
@@ -77,8 +77,7 @@ def evaluate(
         history=True,
         free_motion=driver.looks_ahead,
     )
-    name = None if forecaster is None else getattr(forecaster, "name", registry.label(predictor))
-    driver.start(Setup(world.settings, name, where, compile_agent))
+    driver.start(Setup(world.settings, name_of(predictor, forecaster), where, compile_agent))
 
     # Episodes of like length share a batch, so that few sit idle while the last one ends.
     order, batch = np.argsort(world.suite.duration[:count], kind="stable"), min(batch, count)

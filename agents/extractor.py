@@ -1,0 +1,41 @@
+"""A Stable-Baselines3 feature extractor for trajsim's observations."""
+
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from torch import Tensor, nn
+
+HEADS = 4
+
+
+class NeighbourAttention(BaseFeaturesExtractor):
+    """The robot attends to its neighbours and their forecasts. Order and empty slots do not matter.
+
+    There is one query, the robot's, so the cost grows with the neighbours and not with their pairs.
+    """
+
+    def __init__(self, observation_space: spaces.Dict, width: int = 48) -> None:
+        super().__init__(observation_space, features_dim=(2 + HEADS) * width)
+        size = {name: space.shape[-1] for name, space in observation_space.items() if space.shape}
+        self.keys = [name for name in ("neighbours", "forecast") if name in size]
+        self.robot = nn.Sequential(nn.Linear(size["robot"] + size["route"], 2 * width), nn.ReLU())
+        self.ask = nn.Linear(2 * width, HEADS * width)
+        self.neighbour = nn.Sequential(
+            *(nn.Linear(sum(size[name] for name in self.keys), width), nn.ReLU(inplace=True)),
+            *(nn.Linear(width, width), nn.ReLU(inplace=True)),
+        )
+
+    def forward(self, observations: dict[str, Tensor]) -> Tensor:
+        present = observations["mask"] > 0
+        used = slice(None)
+        if present.is_cpu:  # slots that are empty throughout the batch cost time for nothing
+            used = slice(int((present.any(0) * torch.arange(present.shape[1])).max()) + 1)
+        present = present[:, used]
+        rows = torch.cat([observations[name][:, used] for name in self.keys], 2)
+        tokens = self.neighbour(torch.where(present[..., None], rows, 0))  # (B, N, W)
+        robot = self.robot(torch.cat([observations["robot"], observations["route"]], 1))
+        scores = tokens @ self.ask(robot).unflatten(1, (HEADS, -1)).mT * tokens.shape[2] ** -0.5
+        # One more, fixed score lets the robot attend to nobody.
+        heeded = scores.clamp(max=30).exp() * present[..., None]
+        heard = heeded.mT @ tokens / (1 + heeded.sum(1))[..., None]
+        return torch.cat([robot, heard.flatten(1)], 1)

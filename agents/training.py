@@ -1,0 +1,168 @@
+"""`trajsim train agent`: PPO in rounds, each followed by validation on the hard `val` suite."""
+
+import time
+import tomllib
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any
+
+import pandas as pd
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from stable_baselines3 import PPO
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import configure
+
+import trajsim
+from trajsim.checked import Checked, parse
+from trajsim.engine.noise import key_of
+from trajsim.envs.sb3 import make_sb3
+from trajsim.files import write_atomically
+from trajsim.predictor import PredictorLike
+from trajsim.progress import progress_bar
+from trajsim.scenario import DEMO, Scenario, load_scenario
+from trajsim.tensor_files import check_training_folder, restore_training, store_training
+
+from . import ppo
+from .mirror import Mirror
+
+Share = Annotated[float, Field(gt=0, le=1)]
+
+
+@dataclass(frozen=True)
+class Recipe(Checked):
+    steps: PositiveInt = 6_000_000
+    rounds: PositiveInt = 12  # validations
+    envs: PositiveInt = 512
+    rollout: PositiveInt = 32  # steps of each environment between updates
+    batch: Annotated[int, Field(ge=2)] = 1024
+    epochs: PositiveInt = 2
+    learning_rate: PositiveFloat = 1.5e-3  # falls linearly to a twentieth
+    gamma: Share = 0.985
+    gae_lambda: Share = 0.9
+    entropy: NonNegativeFloat = 0.0
+    width: ppo.Width = 48
+    suite: str = "mix"
+    validation_episodes: PositiveInt = 500
+    reward: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    seconds: float = 0.0
+    best_step: int = 0
+    best_success: float = -1.0
+    curve: list[dict[str, float]] = field(default_factory=list)  # a row a round
+
+
+class Outcomes(BaseCallback):
+    """Counts how training episodes end, for the curves."""
+
+    def __init__(self, show: Callable[[int], None]) -> None:
+        super().__init__()
+        self.show = show
+        self.counts: Counter[str] = Counter()
+
+    def _on_step(self) -> bool:
+        for row in self.locals["dones"].nonzero()[0]:
+            info = self.locals["infos"][row]
+            self.counts.update(episodes=1, success=info["is_success"], collision=info["collision"])
+        self.show(self.num_timesteps)
+        return True
+
+    def _on_rollout_start(self) -> None:
+        self.counts.clear()
+
+    def _on_rollout_end(self) -> None:
+        for name, rate in self.rates().items():
+            self.logger.record(f"rollout/{name}_rate", rate)
+
+    def rates(self) -> dict[str, float]:
+        return {name: self.counts[name] / max(self.counts["episodes"], 1) for name in ("success", "collision")}
+
+
+def train(
+    scenario: str | Scenario,
+    out: str | Path,
+    *,
+    data: str | Path = DEMO,
+    predictor: PredictorLike = "joint",
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    resume: bool = False,
+    progress: bool = True,
+) -> dict[str, Any]:
+    """Train into the folder `out`, keeping the policy that validates best. Returns its record."""
+    out, scenario = Path(out), load_scenario(scenario)
+    recipes = tomllib.loads(Path(__file__).with_name("recipes.toml").read_text(encoding="utf-8"))
+    recipe = parse(Recipe, recipes.get(scenario.settings.name, {}) | dict(settings or {}), "training settings")
+    check_training_folder(out, resume)
+    shared: dict[str, Any] = {"data": data, "predictor": predictor, "device": device}
+    with progress_bar(f"preparing {data}", None, progress):
+        env = make_sb3(scenario, recipe.envs, suite=recipe.suite, reward=recipe.reward, **shared)
+    world, state = env.world, Progress()
+    model = PPO(
+        "MultiInputPolicy",
+        Mirror(env) if world.settings.symmetry.mirror else env,
+        # Each round is a `learn` of its own, so the schedule goes by the whole run's steps.
+        learning_rate=lambda _: recipe.learning_rate * max(1 - state.step / recipe.steps, 0.05),
+        n_steps=recipe.rollout,
+        batch_size=recipe.batch,
+        n_epochs=recipe.epochs,
+        gamma=recipe.gamma,
+        gae_lambda=recipe.gae_lambda,
+        ent_coef=recipe.entropy,
+        policy_kwargs=ppo.network(recipe.width) | {"optimizer_kwargs": {"eps": 1e-5, "fused": True}},
+        seed=key_of(seed) // 2,
+        device=env.core.device,
+    )
+    seen = ppo.Seen.of(world.settings, env.core.predictor_name)
+    run = {"seen": asdict(seen), "data": Path(world.dataset.name).name, "seed": seed}
+    run |= {"fingerprint": world.dataset.fingerprint, "recipe": asdict(recipe)}
+    if resume:
+        state = Progress(**restore_training(out, run, model.policy, model.policy.optimizer))
+        model.num_timesteps = state.step
+        model.set_random_seed(key_of((seed, state.step)) // 2)  # or it would meet the same episodes
+    store_training(out, run, asdict(state), model.policy, model.policy.optimizer)
+    model.set_logger(configure(str(out), ["tensorboard"] if find_spec("tensorboard") else []))
+
+    with progress_bar("training ppo", recipe.steps, progress) as show:
+
+        def advance(step: int) -> None:
+            state.step = step
+            show(step)
+
+        outcomes = Outcomes(advance)
+        while state.step < recipe.steps:
+            began = time.perf_counter()
+            until = min(recipe.steps * (len(state.curve) + 1) // recipe.rounds, recipe.steps)
+            model.learn(max(until - state.step, 1), outcomes, reset_num_timesteps=False)
+            state.seconds += time.perf_counter() - began
+            count = recipe.validation_episodes
+            summary = trajsim.evaluate(
+                scenario, agent=model, split="val", episodes=count, batch=count, compile=False, **shared
+            ).summary
+            validation = {name: summary[f"{name}_rate"] for name in ("success", "collision")}
+            _record(model, state, outcomes.rates(), validation, out)
+            if validation["success"] >= state.best_success:
+                state.best_success, state.best_step = validation["success"], state.step
+                trained_on = run | {"step": state.step, "val_success": state.best_success}
+                ppo.save(model.policy, ppo.Header(seen, recipe.width, trained_on), out / ppo.FILE_NAME)
+            store_training(out, run, asdict(state), model.policy, model.policy.optimizer)
+            show(state.step, f"val success {validation['success']:.1%}, best {state.best_success:.1%}")
+    model.logger.close()
+    return {**run, **asdict(state), "out": str(out)}
+
+
+def _record(model: PPO, state: Progress, training: dict[str, float], validation: dict[str, float], out: Path) -> None:
+    row: dict[str, float] = {"step": state.step, "seconds": round(state.seconds, 1)}
+    for name in validation:
+        row |= {f"train_{name}": round(training[name], 4), f"val_{name}": validation[name]}
+        model.logger.record(f"val/{name}_rate", validation[name])
+    model.logger.dump(state.step)
+    state.curve.append(row)
+    write_atomically(out / "curve.csv", pd.DataFrame(state.curve).to_csv(index=False).encode())

@@ -1,0 +1,3 @@
+from trajsim.cli.main import main
+
+main()

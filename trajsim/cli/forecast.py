@@ -1,0 +1,75 @@
+"""`trajsim forecast` and `trajsim table`"""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import trajsim
+from trajsim.cli import options
+from trajsim.cli.output import Result, interval, number, percent, print_table, report, source
+
+WAYS = {"scene_min": "Scene best", "agent_min": "Agent best", "most_likely": "Most likely"}
+
+
+def forecast(
+    benchmark: options.Benchmark,
+    predictor: options.Predictor = "joint",
+    data: options.BenchmarkData = None,
+    split: options.Split = "test",
+    samples: options.Samples = None,
+    seed: options.Seed = 0,
+    device: options.Device = None,
+    json: options.Json = False,
+) -> None:
+    """Score a predictor open loop, on a benchmark's windows."""
+    arguments = {name: value for name, value in locals().items() if name != "json"}
+    report(partial(trajsim.forecast, **arguments, progress=True), json, _show)
+
+
+def table(
+    out: options.TrainingFolder,
+    tables: Annotated[list[str] | None, Argument(help="ablation, baselines, classes; or all.")] = None,
+    minutes: Annotated[float, Option(help="Processor time to train each row for.")] = 15.0,
+    seeds: Annotated[int, Option(help="For the main rows, on trajnet-sdd.")] = 3,
+    device: options.Device = None,
+) -> None:
+    """Train and score the papers' tables. Run it again to go on where it stopped."""
+    from trajsim.predictors import study, study_text
+
+    names = tables or list(study.TABLES)
+    for _ in study.complete(names, out, minutes, seeds, device):
+        study_text.write(names, out, seeds)
+    print(study_text.write(names, out, seeds))
+
+
+def _show(result: Result) -> None:
+    print(f"{result['benchmark']}: predictor {result['predictor']}, K = {result['samples']}")
+    print(source(result))
+    print(f"{result['windows']:,} windows, {result['tracks']:,} tracks; ADE / FDE in {result['unit']}")
+    rows = [_errors(result["predictor"], result)]
+    if ends := result.get("intervals"):
+        rows += [(f"  {e.upper()}, 95%", *(interval(ends[f"{way}_{e}"]) for way in WAYS)) for e in ("ade", "fde")]
+    rows += [_errors(f"  {name}", fold) for name, fold in result.get("folds", {}).items()]
+    if (crowded := result.get("crowded")) and 0 < crowded["windows"] < result["windows"]:
+        rows.append(_errors(f"  4+ agents ({crowded['windows']} windows)", crowded))
+    classes = result.get("by_class", {})
+    for name, part in classes.items() if len(classes) > 1 else ():
+        rows.append(_errors(f"  {name} ({part['tracks']})", part))
+        if "pixels" in part:
+            rows.append(_errors("    in pixels", part["pixels"]))
+    print_table(("", *WAYS.values()), [*rows, _errors("sampled constant velocity", result["baseline"])])
+    if horizon := result.get("by_horizon"):
+        steps = [len(horizon["error"]) * quarter // 4 - 1 for quarter in range(1, 5)]
+        marks = (f"{number(horizon['error'][i])} at {horizon['seconds'][i]:g} s" for i in steps)
+        print(f"Scene best, by horizon: {', '.join(marks)}")
+    print(f"Miss rate {percent(result['miss_rate'])}; negative log-likelihood {number(result['nll'])}")
+    print(
+        f"Agents that touch another: {percent(result['collision_rate'])} in forecasts, "
+        f"{percent(result['true_collision_rate'])} in truth"
+    )
+
+
+def _errors(title: str, result: Result) -> tuple[str, ...]:
+    return title, *(f"{number(result[f'{way}_ade'])} / {number(result[f'{way}_fde'])}" for way in WAYS)

@@ -1,0 +1,32 @@
+"""The commands, and how their errors reach the user."""
+
+import sys
+
+import typer
+
+from trajsim import __version__
+from trajsim.cli import data, evaluate, forecast, train
+from trajsim.errors import InputError
+
+app = typer.Typer(
+    help=f"trajsim {__version__}: planners, policies and forecasters among real traffic.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(evaluate.evaluate)
+app.command()(forecast.forecast)
+app.command()(forecast.table)
+app.add_typer(train.app, name="train")
+app.add_typer(data.app, name="data")
+
+
+def main() -> None:
+    if "" not in sys.path:
+        sys.path.append("")  # so that `module:Name` finds modules in the current folder
+    try:
+        app(prog_name="trajsim")
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,75 @@
+"""`trajsim train`"""
+
+from typing import Annotated
+
+from typer import Argument, Typer
+
+from trajsim.cli import options
+from trajsim.cli.output import Result, number, percent, report
+
+app = Typer(help="Train a predictor or a policy.", no_args_is_help=True)
+
+
+@app.command()
+def predictor(
+    model: Annotated[str, Argument(help="joint, social-patternn, or any other that learns.")],
+    benchmark: options.Benchmark,
+    out: options.TrainingFolder,
+    data: options.BenchmarkData = None,
+    changes: options.Changes = None,
+    seed: options.Seed = 0,
+    device: options.Device = None,
+    resume: options.Resume = False,
+    json: options.Json = False,
+) -> None:
+    """Train on the train split, and keep the weights that do best on val."""
+    from trajsim.data.benchmarks import folds_of
+    from trajsim.predictors.training import train
+    from trajsim.tensor_files import RESUME_FILE
+
+    def work() -> Result:
+        settings, folds = options.parse_changes(changes), folds_of(benchmark)
+        runs = {}
+        for name in folds or [benchmark]:
+            folder = out / name if folds else out
+            goes_on = resume and (not folds or (folder / RESUME_FILE).exists())
+            runs[name] = train(
+                model, name, folder, data=data, settings=settings, seed=seed, device=device, resume=goes_on
+            )
+        return {"folds": runs} if folds else runs[benchmark]
+
+    def show(result: Result) -> None:
+        for run in result["folds"].values() if "folds" in result else [result]:
+            error, step = number(run["best_error"]), run["best_step"]
+            print(f"{run['benchmark']} on {run['data']}: best val error {error} m, at step {step}")
+        print(f"Use it with --predictor {out}")
+
+    report(work, json, show)
+
+
+@app.command()
+def agent(
+    scenario: options.Scenario,
+    out: options.TrainingFolder,
+    data: options.Data = "demo",
+    predictor: options.Predictor = "joint",
+    changes: options.Changes = None,
+    seed: options.Seed = 0,
+    device: options.Device = None,
+    resume: options.Resume = False,
+    json: options.Json = False,
+) -> None:
+    """Train a PPO policy on the train split, and keep the one that does best on val."""
+    from trajsim.agents.training import train
+
+    def work() -> Result:
+        settings = options.parse_changes(changes)
+        return train(
+            scenario, out, data=data, predictor=predictor, settings=settings, seed=seed, device=device, resume=resume
+        )
+
+    def show(run: Result) -> None:
+        print(f"{scenario} on {data}: best val success {percent(run['best_success'])}, at step {run['best_step']:,}")
+        print(f"Use it with --agent {out} --predictor {predictor}")
+
+    report(work, json, show)

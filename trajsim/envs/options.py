@@ -1,0 +1,66 @@
+"""The keyword arguments that every environment takes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from trajsim.engine.observation import Observation
+from trajsim.engine.state import Transition
+from trajsim.errors import check_choice
+from trajsim.predictor import PredictorLike
+from trajsim.scenario import DEMO, Scenario
+from trajsim.settings import RewardWeights
+from trajsim.world import World
+
+RENDER_MODES = ["human", "rgb_array"]
+TERMS = [each.name for each in fields(RewardWeights)]
+RewardTerm = Callable[[Observation, Transition], Tensor]  # after the step, to (B,)
+
+
+@dataclass(frozen=True)
+class Options:
+    scenario: str | Scenario
+    data: str | Path = DEMO
+    split: str = "train"
+    suite: str | None = None  # `mix` on the training split, else `hard`
+    predictor: PredictorLike = "joint"
+    traffic: str = "replay"
+    neighbours: int | None = None
+    samples: int | None = None
+    forecast_every: int | None = None
+    # By name: a new weight for a term, or a function that replaces it or adds another.
+    reward: Mapping[str, float | RewardTerm] = field(default_factory=dict)
+    action: str = "continuous"
+    device: str | torch.device | None = None
+    compile: bool | None = None
+    render_mode: str | None = None
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        for name in given:
+            check_choice("option", name, [each.name for each in fields(cls)])
+        options = cls(**given)
+        check_choice("action", options.action, ("continuous", "discrete"))
+        if options.render_mode is not None:
+            check_choice("render_mode", options.render_mode, RENDER_MODES)
+        return options
+
+    def own_terms(self) -> dict[str, RewardTerm]:
+        return {name: term for name, term in self.reward.items() if callable(term)}
+
+    def world(self) -> World:
+        replaced = dict.fromkeys(set(self.own_terms()) & set(TERMS), 0.0)
+        weights = {name: weight for name, weight in self.reward.items() if not callable(weight)}
+        return World.load(
+            *(self.scenario, self.data, self.split),
+            self.suite or ("mix" if self.split == "train" else "hard"),
+            traffic=self.traffic,
+            neighbours=self.neighbours,
+            samples=self.samples,
+            forecast_every=self.forecast_every,
+            reward=weights | replaced,
+        )

@@ -1,0 +1,76 @@
+"""A native Stable-Baselines3 VecEnv: one engine call and one predictor call for all environments."""
+
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
+
+from trajsim.data.recording import Array
+from trajsim.envs.core import Arrays, EnvCore, details_of, row_of
+from trajsim.envs.options import RENDER_MODES, Options
+from trajsim.errors import InputError
+from trajsim.scenario import Scenario
+
+SHOWN = 4  # environments in a rendered frame
+ALWAYS = ("cost", "gap")  # info of every step; building all of it for each would slow training
+
+
+class TrafficVecEnv(VecEnv):
+    def __init__(self, num_envs: int, options: Options) -> None:
+        self.core = core = EnvCore(num_envs, options)
+        self.world, self.render_mode = core.world, core.render_mode
+        super().__init__(num_envs, core.features.observation_space(), core.actions.space)
+        self.metadata = {"render_modes": RENDER_MODES, "render_fps": core.world.frame_rate}
+
+    def reset(self) -> Arrays:
+        seeds = None if None in self._seeds else self._seeds
+        episodes = [options.get("episode") for options in self._options]
+        features, info = self.core.reset(seeds, None if None in episodes else episodes)
+        self.reset_infos = [details_of(info, row) for row in range(self.num_envs)]
+        self._reset_seeds()
+        self._reset_options()
+        return features
+
+    def step_async(self, actions: Array) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        features, reward, terminated, truncated, info = self.core.step(self._actions)
+        columns = zip(*(info[key].tolist() for key in ALWAYS), strict=True)
+        infos: list[dict[str, Any]] = [dict(zip(ALWAYS, values, strict=True)) for values in columns]
+        ended = terminated | truncated
+        for row in np.flatnonzero(ended).tolist():
+            infos[row] = details_of(info, row) | {
+                "terminal_observation": row_of(features, row),
+                "TimeLimit.truncated": truncated.item(row),
+            }
+        return self.core.restart(ended) if ended.any() else features, reward, ended, infos
+
+    def get_images(self) -> list[Array | None]:
+        return [self.core.render(row) for row in range(min(SHOWN, self.num_envs))]
+
+    def render(self, mode: str | None = None) -> Array | None:
+        return self.core.render(0) if self.render_mode == "human" else super().render(mode)
+
+    def close(self) -> None:
+        self.core.close()
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        raise InputError("the environments share one engine; give options to make_sb3 instead")
+
+    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
+        raise InputError("the environments share one engine, so there is no single one to call")
+
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+
+def make_sb3(scenario: str | Scenario, num_envs: int = 256, *, seed: int | None = None, **options: Any) -> TrafficVecEnv:
+    """It takes the options of `gym.make`."""
+    env = TrafficVecEnv(num_envs, Options.of({"scenario": scenario, **options}))
+    if seed is not None:
+        env.seed(seed)
+    return env

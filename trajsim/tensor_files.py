@@ -1,0 +1,79 @@
+"""Weights on disk: safetensors with a JSON header. Nothing is ever unpickled."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from trajsim.errors import InputError
+from trajsim.files import write_atomically
+
+FORMAT = 1
+RESUME_FILE = "resume.safetensors"
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:
+    tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    write_atomically(path, save(tensors, {"trajsim": json.dumps({**header, "format": FORMAT})}))
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    try:
+        with safe_open(path, "pt") as file:
+            header = json.loads(file.metadata()["trajsim"])
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        version = header.pop("format")
+    except FileNotFoundError:
+        raise InputError(f"no checkpoint at {path}") from None
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{path} is not a trajsim checkpoint, or is damaged") from error
+    if version != FORMAT:
+        raise InputError(f"{path} has format {version}; this trajsim reads {FORMAT}, so upgrade it")
+    return tensors, header
+
+
+def load_weights(module: nn.Module, tensors: dict[str, Tensor], path: Path) -> None:
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise InputError(f"{path}: some weights are not finite")
+    try:
+        module.load_state_dict(tensors)
+    except RuntimeError as error:
+        raise InputError(f"{path}: the weights do not fit the model that it names") from error
+
+
+def check_training_folder(out: Path, resume: bool) -> None:
+    if resume and not (out / RESUME_FILE).exists():
+        raise InputError(f"{out} holds no training to resume")
+    if not resume and out.exists() and any(out.iterdir()):
+        raise InputError(f"{out} is not empty; add --resume to go on there, or choose another")
+
+
+def store_training(
+    out: Path, run: dict[str, Any], progress: dict[str, Any], module: nn.Module, optimiser: torch.optim.Optimizer
+) -> None:
+    tensors = {f"model/{name}": tensor for name, tensor in module.state_dict().items()}
+    for index, moments in optimiser.state_dict()["state"].items():
+        tensors |= {f"{index}/{name}": tensor for name, tensor in moments.items()}
+    write_tensors(out / RESUME_FILE, tensors, {"run": run, "progress": progress})
+
+
+def restore_training(
+    out: Path, run: dict[str, Any], module: nn.Module, optimiser: torch.optim.Optimizer
+) -> dict[str, Any]:
+    """Put back what `store_training` kept, and return its progress. `run` must be the same."""
+    tensors, header = read_tensors(out / RESUME_FILE)
+    for key, value in json.loads(json.dumps(run)).items():
+        if (stored := header.get("run", {}).get(key)) != value:
+            raise InputError(f"{out} was trained with {key} {stored}, not {value}")
+    groups: dict[str, dict[str, Tensor]] = {}
+    for key, tensor in tensors.items():
+        owner, _, name = key.partition("/")
+        groups.setdefault(owner, {})[name] = tensor
+    load_weights(module, groups.pop("model"), out / RESUME_FILE)
+    moments = {int(index): group for index, group in groups.items()}
+    optimiser.load_state_dict({**optimiser.state_dict(), "state": moments})
+    return header["progress"]

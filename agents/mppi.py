@@ -21,10 +21,11 @@ from trajsim.tensors import map_tensors, norm
 # A plan is (3 phases, 4): seconds, then speed, course and climb, each from -1 to 1.
 SECONDS, SPEED, COURSE, CLIMB = range(4)
 REFINED = 0.4  # share of samples that are small changes to the last best plan
+SHOWN = 8  # rejected paths kept for playback
 MAX_COURSE = 1.4  # radians
 # Costs, in units of one horizon of travel time.
-INTRUSION, LATENESS, OUT_OF_BOUNDS, DETOUR, TIMEOUT = 12.0, 10.0, 10.0, 1.0, 0.5
-DISCOUNT = 1.0  # risks at the horizon count exp(-DISCOUNT) times as much as those now
+INTRUSION, LATENESS, OUT_OF_BOUNDS, DETOUR, TIMEOUT = 25.0, 10.0, 15.0, 1.0, 0.5
+DISCOUNT = 2.0  # risks at the horizon count exp(-DISCOUNT) times as much as those now
 
 
 class Rollout(NamedTuple):
@@ -66,7 +67,8 @@ class Mppi(Agent):
         plans = self._sample(observation)
         cost, paths = self._roll_out(observation, plans)
         rows, best = torch.arange(len(cost), device=cost.device), cost.argmin(1)
-        chosen, self.plan = plans[rows, :, :, best], paths[rows, best]
+        chosen, rejected = plans[rows, :, :, best], paths[:, :: -(-self.samples // SHOWN)]
+        self.plans = torch.cat([paths[rows, best, None], rejected], 1)
         self.best = _shifted(chosen, self.settings.dt)
         return self._action(chosen, observation.target, observation.robot, self.seconds[0])
 

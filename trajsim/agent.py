@@ -31,7 +31,8 @@ class Agent(ABC):
     """Steers B robots at once. The episodes of a batch begin together; ended ones stand frozen."""
 
     looks_ahead = False  # if true it replays the recording, and every output says so
-    plan: Tensor | None = None  # (B, T, D) the path that it last intended; logged for failures
+    # (B, M, T, D) metres: the path that it last chose, then any that it rejected. Only for playback.
+    plans: Tensor | None = None
 
     def start(self, setup: Setup) -> None:  # noqa: B027
         """Called once, before the first episode."""

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,14 @@ from trajsim import registry
 from trajsim.checked import parse
 from trajsim.data import cache
 from trajsim.data.dataset import Contents, Dataset, cached_dataset, locate
+from trajsim.data.layout import Photo
 from trajsim.data.recording import Array, Recording
 from trajsim.errors import InputError
 from trajsim.predictor import Task
 from trajsim.settings import Settings
+
+if TYPE_CHECKING:
+    from trajsim.viewer.look import Look
 
 DEMO = "demo"
 
@@ -65,6 +69,16 @@ class Scenario(ABC):
     def admits(self, recording: Recording, steps: Array, legs: Sequence[Leg]) -> Array:
         """Whether each leg may be inserted into the recording at the matching step."""
         return np.ones(len(steps), dtype=bool)
+
+    def look(self) -> "Look":
+        """How it is drawn. Import it here, so that pygame loads only for those who draw."""
+        from trajsim.viewer.look import Look
+
+        return Look()
+
+    def photo(self, data: str | Path, recording: str) -> Photo | None:
+        """A picture of the place from above, if the dataset is at hand and has one."""
+        return None
 
     def task(self) -> Task:
         """What a predictor does in this scenario's loop."""

@@ -117,3 +117,8 @@ class Settings(Checked):
     def stride(self) -> int:
         """Engine steps in one predictor step."""
         return self.steps(self.forecast.dt)
+
+    @property
+    def frame_rate(self) -> int:
+        """Steps to show in a second: real time, unless that would be too slow to watch."""
+        return round(1 / self.dt) if self.dt <= 0.5 else 4

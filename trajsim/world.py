@@ -96,11 +96,6 @@ class World:
     def task(self) -> Task:
         return self.scenario.task()._replace(samples=self.settings.samples)
 
-    @property
-    def frame_rate(self) -> int:
-        """Steps to show in a second: real time, unless that would be too slow to watch."""
-        return round(1 / self.settings.dt) if self.settings.dt <= 0.5 else 8
-
     def loop(
         self,
         predictor: Predictor | None,

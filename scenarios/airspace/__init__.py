@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from trajsim.scenario import Leg, Scenario
 from . import demo
 from .landings import find_landings
 from .layout import CROSSING_ALTITUDE, THRESHOLDS, airport
+
+if TYPE_CHECKING:
+    from trajsim.viewer.look import Look
 
 LEG_TIMES = (120.0, 150.0, 180.0)  # seconds before the threshold
 WAYPOINT_EVERY = 30.0  # seconds
@@ -31,6 +35,11 @@ class Airspace(Scenario):
 
     def generate(self, rng: np.random.Generator) -> Contents:
         return Contents(demo.generate(rng, self.settings.dt), [airport()])
+
+    def look(self) -> "Look":
+        from .drawing import AirspaceLook
+
+        return AirspaceLook()
 
     def legs(self, dataset: Dataset, recording: Recording) -> Iterator[Leg]:
         """The last two to three minutes of each landing."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from trajsim.data.recording import Recording
 from trajsim.scenario import Leg, Scenario
 
 from . import demo, layout
+
+if TYPE_CHECKING:
+    from trajsim.viewer.look import Look
 
 LEG_TIME = 4.0  # seconds
 LEG_EVERY = 1.0  # seconds
@@ -27,6 +31,11 @@ class Court(Scenario):
 
     def generate(self, rng: np.random.Generator) -> Contents:
         return Contents(demo.generate(rng, self.settings.dt), [layout.court()])
+
+    def look(self) -> "Look":
+        from .drawing import CourtLook
+
+        return CourtLook()
 
     def legs(self, dataset: Dataset, recording: Recording) -> Iterator[Leg]:
         """Any four seconds in which a player gets six metres from where he was."""

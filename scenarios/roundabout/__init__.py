@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
 
 from trajsim.data.dataset import Contents, Dataset
+from trajsim.data.layout import Photo
 from trajsim.data.readers.sdd import CLASSES
 from trajsim.data.recording import Array, Recording
 from trajsim.scenario import Leg, Scenario
 
 from . import demo, videos
+
+if TYPE_CHECKING:
+    from trajsim.viewer.look import Look
 
 BIKER = CLASSES.index("biker")
 MIN_LENGTH = 15.0  # metres
@@ -29,6 +34,14 @@ class Roundabout(Scenario):
 
     def generate(self, rng: np.random.Generator) -> Contents:
         return demo.generate(rng, self.settings)
+
+    def look(self) -> "Look":
+        from .drawing import RoundaboutLook
+
+        return RoundaboutLook()
+
+    def photo(self, data: str | Path, recording: str) -> Photo | None:
+        return videos.photo(data, recording)
 
     def legs(self, dataset: Dataset, recording: Recording) -> Iterator[Leg]:
         """For each biker that passes the island, up to 15 s around its nearest point."""

@@ -1,12 +1,17 @@
 """The five deathCircle videos of the Stanford Drone Dataset, cleaned for simulation."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from trajsim.data import cleaning
-from trajsim.data.dataset import Contents
+from trajsim.data.dataset import Contents, locate
+from trajsim.data.layout import Photo
 from trajsim.data.readers import sdd
 from trajsim.data.recording import Recording
+from trajsim.errors import InputError
 
 from . import layout
 
@@ -26,8 +31,7 @@ def read(folder: Path, dt: float) -> Contents:
     recordings: list[Recording] = []
     layouts, tally = [], cleaning.Tally()
     for video, path in _track_files(folder).items():
-        camera = sdd.Camera(sdd.read_scale(folder / SCALES, SITE, video), ISLAND_PIXELS[video])
-        name = f"{SITE}_{video}"
+        camera, name = _camera(folder, video), f"{SITE}_{video}"
         if path.name == "annotations.txt":
             recording, lost = sdd.read_original(path, name, camera)
             recording = recording.every(sdd.FRAMES_A_LABELLED_STEP)
@@ -47,6 +51,21 @@ def repair(recording: Recording, tally: cleaning.Tally) -> Recording:
     recording = cleaning.join_pieces(recording, tally, overlap=6, apart=2, within=1.5)
     recording = cleaning.split_at_jumps(recording, tally, speed=12.0)
     return cleaning.drop_duplicates(recording, tally, within=0.4)
+
+
+def photo(data: str | Path, recording: str) -> Photo | None:
+    with suppress(InputError):  # a saved run plays without its dataset
+        folder = locate(data, "sdd")
+        for video in ISLAND_PIXELS:
+            path = folder / "raw" / SITE / f"video{video}" / "reference.jpg"
+            if recording == f"{SITE}_{video}" and path.is_file():
+                camera = _camera(folder, video)
+                return Photo(path, tuple(camera.to_metres(np.zeros(2))), camera.pixel)
+    return None
+
+
+def _camera(folder: Path, video: int) -> sdd.Camera:
+    return sdd.Camera(sdd.read_scale(folder / SCALES, SITE, video), ISLAND_PIXELS[video])
 
 
 def _track_files(folder: Path) -> dict[int, Path]:

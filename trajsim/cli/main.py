@@ -5,7 +5,7 @@ import sys
 import typer
 
 from trajsim import __version__
-from trajsim.cli import data, evaluate, forecast, train
+from trajsim.cli import data, evaluate, forecast, play, train
 from trajsim.errors import InputError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(evaluate.evaluate)
+app.command()(play.play)
 app.command()(forecast.forecast)
 app.command()(forecast.table)
 app.add_typer(train.app, name="train")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,12 @@ class Layout:
     def from_text(cls, text: dict[str, str]) -> "Layout":
         shapes = {name: shapely.from_wkb(wkb) for name, wkb in text.items()}
         return cls(shapes.pop("free"), shapes)
+
+
+class Photo(NamedTuple):
+    path: Path
+    top_left: tuple[float, float]  # metres
+    pixel: float  # metres
 
 
 class Grids(NamedTuple):

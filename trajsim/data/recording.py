@@ -13,6 +13,7 @@ Array = NDArray[Any]
 SPLITS = ("train", "val", "test")
 COLUMNS = ("step", "agent", "kind", "position", "context", "first")
 MAX_STEPS = 10_000_000
+_POSITION, _WIND = ("x", "y", "z"), ("wind_x", "wind_y")
 _INT32 = np.iinfo(np.int32)
 
 
@@ -165,6 +166,19 @@ class Recording:
         begin, count = self.step.min(), np.ptp(self.step) + 1
         part = np.searchsorted([count * train // 100, count * (train + val) // 100], self.step - begin, "right")
         return [replace(self.select(part == i), split=split) for i, split in enumerate(SPLITS)]
+
+    def to_columns(self) -> dict[str, Array]:
+        """As one-dimensional columns, for a table."""
+        columns = {"step": self.step, "agent": self.agent, "kind": self.kind, "first": self.first}
+        columns |= zip(_POSITION, self.position.T, strict=False)
+        return columns | dict(zip(_WIND, self.context.T, strict=False))
+
+    @classmethod
+    def from_columns(cls, name: str, dt: float, table: Any) -> Self:
+        """From a DataFrame of what `to_columns` gave."""
+        step, agent, kind, first = (table[key].to_numpy() for key in ("step", "agent", "kind", "first"))
+        position, wind = (table.filter(keys).to_numpy(np.float32) for keys in (_POSITION, _WIND))
+        return cls(name, dt, step, agent, kind, position, wind, first)
 
     def details(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("split", "group", "layout", "pixel")}

@@ -53,7 +53,9 @@ class Forecaster:
         ]
         position = torch.cat([part.position[:, :, :-1] for part in parts]).float().contiguous()
         weight = torch.cat([part.weight for part in parts]).float()
-        return Memory(position, weight, slot.masked_fill(~history.valid[:, :-1], -1), state.step)
+        patterns = [part.patterns[:, 0, :-1, 0] for part in parts if part.patterns is not None]
+        slot = slot.masked_fill(~history.valid[:, :-1], -1)
+        return Memory(position, weight, slot, state.step, torch.cat(patterns) if patterns else None)
 
     def _true_future(self, state: State, slot: Tensor) -> Tensor:
         """(B, N + 1, F, D). The robot's future is not recorded, so it stands still."""

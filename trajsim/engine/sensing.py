@@ -22,6 +22,7 @@ class Memory(NamedTuple):
     weight: Tensor  # (B, K)
     slot: Tensor  # (B, N); -1 where there was nobody
     step: Tensor  # (B,) when it was made
+    patterns: Tensor | None  # (B, N, P, D) metres: a pattern model's next steps, for drawing
 
 
 def nearest(engine: Engine, state: State) -> Tensor:

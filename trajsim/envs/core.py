@@ -57,7 +57,8 @@ class EnvCore:
 
         # On the CPU a predictor takes most of the time, and stays as it is.
         pays = count >= COMPILING_PAYS_FROM and (predictor is None or device.type != "cpu")
-        self.loop = world.loop(predictor, view, device, compile=should_compile(options.compile, pays, device))
+        compile = should_compile(options.compile, pays, device)
+        self.loop = world.loop(predictor, view, device, compile=compile, history=bool(self.render_mode))
         self.moment: Moment | None = None
         self.viewer: LiveView | None = None
 

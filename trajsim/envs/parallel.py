@@ -38,7 +38,7 @@ class TrafficParallelEnv(ParallelEnv[str, Arrays, Any]):
         if options.compile or (core.predictor and core.predictor.looks_ahead):
             raise InputError("a shared scene is not compiled, and has no oracle: robots' futures are open")
         self.world, self.render_mode, self.base = core.world, core.render_mode, core.loop.engine
-        self.metadata = {**self.metadata, "render_fps": core.world.frame_rate}
+        self.metadata = {**self.metadata, "render_fps": core.world.settings.frame_rate}
         self.possible_agents, self.agents = [f"robot_{row}" for row in range(robots)], []
         self.observation_spaces = {name: core.features.observation_space() for name in self.possible_agents}
         self.action_spaces = {name: deepcopy(core.actions.space) for name in self.possible_agents}

@@ -20,7 +20,7 @@ class TrafficVecEnv(VecEnv):
         self.core = core = EnvCore(num_envs, options)
         self.world, self.render_mode = core.world, core.render_mode
         super().__init__(num_envs, core.features.observation_space(), core.actions.space)
-        self.metadata = {"render_modes": RENDER_MODES, "render_fps": core.world.frame_rate}
+        self.metadata = {"render_modes": RENDER_MODES, "render_fps": core.world.settings.frame_rate}
 
     def reset(self) -> Arrays:
         seeds = None if None in self._seeds else self._seeds

@@ -17,7 +17,7 @@ class TrafficEnv(gymnasium.Env[Arrays, Any]):
     def __init__(self, **options: Any) -> None:
         self.core = core = EnvCore(1, Options.of(options))
         self.world, self.render_mode = core.world, core.render_mode
-        self.metadata = {**self.metadata, "render_fps": core.world.frame_rate}
+        self.metadata = {**self.metadata, "render_fps": core.world.settings.frame_rate}
         self.observation_space = core.features.observation_space()
         self.action_space = core.actions.space
 

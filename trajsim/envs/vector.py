@@ -37,7 +37,7 @@ class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
         self.autoreset_mode, self.max_episode_steps = AutoresetMode(autoreset_mode), max_episode_steps
         self.metadata = self.metadata | {
             "autoreset_mode": self.autoreset_mode,
-            "render_fps": core.world.frame_rate,
+            "render_fps": core.world.settings.frame_rate,
         }
         self.single_observation_space = core.features.observation_space()
         self.single_action_space = core.actions.space

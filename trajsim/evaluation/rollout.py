@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from trajsim.agent import Agent
+from trajsim.engine import noise
 from trajsim.engine.dynamics import Robot
 from trajsim.engine.loop import Loop, Moment
 from trajsim.engine.observation import Observation
@@ -24,6 +25,7 @@ class Sighting(NamedTuple):
     valid: Tensor  # (B, N)
     position: Tensor  # (B, K, N, F, D) metres
     weight: Tensor  # (B, K)
+    patterns: Tensor | None  # (B, N, P, D) metres
     error: Tensor  # (B, 4) sums over agents: the likeliest future's ADE and FDE, then the best's
     scored: Tensor  # (B,) agents in those sums
 
@@ -35,7 +37,7 @@ class Trace(NamedTuple):
     robot: Robot  # (B, T + 1, ...)
     action: Tensor  # (B, T, D)
     transition: Transition  # (B, T, ...)
-    plan: Tensor | None  # (B, T, horizon, D)
+    plans: Tensor | None  # (B, T, M, horizon, D)
     sightings: dict[int, Sighting]  # by step
 
 
@@ -56,42 +58,58 @@ class Stopwatch:
         return time.perf_counter()
 
 
-def roll_out(
-    loop: Loop[Observation], agent: Agent, episode: Tensor, wanted: int, seed: int, stopwatch: Stopwatch
-) -> Trace:
-    """Only the first `wanted` episodes count; any others pad the batch to its compiled size."""
-    engine, forecaster, size = loop.engine, loop.forecaster, len(episode)
-    zeros = torch.zeros_like(episode)
-    (state, memory), observation = loop.reset(episode, zeros + seed, zeros)
-    running, steps = torch.arange(size, device=engine.device) < wanted, zeros
-    robots, moves, plans, sightings = [state.robot], [], [], {}
-    agent.reset(observation)
-    while running.any():
-        if forecaster and len(moves) % forecaster.every == 0:
-            sightings[len(moves)] = to_device(_sight(loop, Moment(state, memory), observation), "cpu")
-        # The agent gets copies, so that nothing that it does to them can move the robot.
-        shown = map_tensors(torch.clone, observation._replace(running=running))
-        with stopwatch.lap("planner", size):
-            action = agent.act(shown)
-        action = _checked(action, observation, running)
+class Rollout:
+    """A batch of episodes under way. Those past the first `wanted` only pad it to its compiled size."""
+
+    def __init__(
+        self, loop: Loop[Observation], agent: Agent, episode: Tensor, wanted: int, seed: int, stopwatch: Stopwatch
+    ) -> None:
+        self.loop, self.agent, self.wanted, self.stopwatch = loop, agent, wanted, stopwatch
+        self.steps = torch.zeros_like(episode)
+        self.running = torch.arange(len(episode), device=episode.device) < wanted
+        self.moment, self.observation = loop.reset(episode, self.steps + noise.key_of(seed), self.steps)
+        self.robots = [self.moment.state.robot]
+        self.moves: list[tuple[Tensor, Transition]] = []
+        self.plans: list[Tensor] = []
+        self.sightings: dict[int, Sighting] = {}
+        agent.reset(self._shown())
+
+    def finish(self) -> Trace:
+        while self.running.any():
+            self.step()
+        return self.trace()
+
+    def step(self) -> None:
+        loop, forecaster, (state, memory) = self.loop, self.loop.forecaster, self.moment
+        if forecaster and len(self.moves) % forecaster.every == 0:
+            self.sightings[len(self.moves)] = to_device(_sight(loop, self.moment, self.observation), "cpu")
+        shown = self._shown()
+        with self.stopwatch.lap("planner", len(self.steps)):
+            action = self.agent.act(shown)
+        action = _checked(action, self.observation, self.running)
         moved, transition = loop.move(state, action, None)
-        state, steps = where_rows(running, moved, state), steps + running
-        running = running & (transition.outcome == RUNNING)
-        if forecaster and (len(moves) + 1) % forecaster.every == 0:
-            with stopwatch.lap("predictor", size * forecaster.every):
-                memory = forecaster.refresh(state, memory, running)
-        observation = loop.look(state, memory)
-        robots.append(state.robot)
-        moves.append((action, transition))
-        if agent.plan is not None:
-            plans.append(agent.plan.detach().clone())
+        state, self.steps = where_rows(self.running, moved, state), self.steps + self.running
+        self.running = self.running & (transition.outcome == RUNNING)
+        self.robots.append(state.robot)
+        self.moves.append((action, transition))
+        if self.agent.plans is not None:
+            self.plans.append(self.agent.plans.detach().clone())
+        if forecaster and len(self.moves) % forecaster.every == 0:
+            with self.stopwatch.lap("predictor", len(self.steps) * forecaster.every):
+                memory = forecaster.refresh(state, memory, self.running)
+        self.moment, self.observation = Moment(state, memory), loop.look(state, memory)
 
-    def in_time(*frames: Tensor) -> Tensor:
-        return torch.stack(frames, 1)[:wanted].cpu()
+    def trace(self) -> Trace:
+        def in_time(*frames: Tensor) -> Tensor:
+            return torch.stack(frames, 1)[: self.wanted].cpu()
 
-    plan = in_time(*plans) if len(plans) == len(moves) else None
-    robot, (action, transition) = map_tensors(in_time, *robots), map_tensors(in_time, *moves)
-    return Trace(steps[:wanted].cpu(), robot, action, transition, plan, sightings)
+        plans = in_time(*self.plans) if len(self.plans) == len(self.moves) else None
+        robot, moves = map_tensors(in_time, *self.robots), map_tensors(in_time, *self.moves)
+        return Trace(self.steps[: self.wanted].cpu(), robot, *moves, plans, self.sightings)
+
+    def _shown(self) -> Observation:
+        """Copies, so that nothing that an agent does to them can move the robot."""
+        return map_tensors(torch.clone, self.observation._replace(running=self.running))
 
 
 def _checked(action: object, observation: Observation, running: Tensor) -> Tensor:
@@ -122,4 +140,4 @@ def _sight(loop: Loop[Observation], moment: Moment, observation: Observation) ->
     error = torch.where(scored[:, None, :, None], error, 0).sum(2)  # (B, K, 2)
     likeliest = error.take_along_dim(memory.weight.argmax(1)[:, None, None], 1)[:, 0]
     both = torch.cat([likeliest, error.amin(1)], 1)
-    return Sighting(others.id, others.valid, memory.position, memory.weight, both, scored.sum(1))
+    return Sighting(others.id, others.valid, memory.position, memory.weight, memory.patterns, both, scored.sum(1))

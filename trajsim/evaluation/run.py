@@ -10,10 +10,12 @@ import pandas as pd
 import pyarrow
 
 from trajsim.errors import InputError
+from trajsim.files import replacing
 
 FORMAT = 1
 HEADER = "run.json"
-TABLES = ("episodes", "steps", "forecasts", "plans")
+SECTIONS = ("summary", "settings", "versions", "layouts")
+TABLES = ("episodes", "steps", "forecasts", "plans", "traffic")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,10 +23,12 @@ class Run:
     summary: dict[str, Any]  # what was run, on which data, and the metrics with their intervals
     settings: dict[str, Any]  # the scenario's full description
     versions: dict[str, str]
+    layouts: list[dict[str, str]]  # shapes by name, as hexadecimal WKB
     episodes: pd.DataFrame  # a row an episode
     steps: pd.DataFrame  # a row for each step of each episode
     forecasts: pd.DataFrame  # of failed episodes: a row a forecast
     plans: pd.DataFrame  # of failed episodes: a row a step
+    traffic: pd.DataFrame  # the other agents, so that playback needs no dataset
 
     def __repr__(self) -> str:
         keys = ("scenario", "data", "agent", "predictor", "episodes", "success_rate")
@@ -33,15 +37,13 @@ class Run:
     def save(self, folder: str | Path) -> None:
         """The folder appears whole or not at all, and one that holds anything is never touched."""
         folder = check_vacant(folder)
-        header = {"format": FORMAT, "summary": self.summary, "settings": self.settings}
-        text = json.dumps(header | {"versions": self.versions}, indent=2, allow_nan=False)
-        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
-            partial = Path(scratch, "run")
+        header = {"format": FORMAT, **{name: getattr(self, name) for name in SECTIONS}}
+        text = json.dumps(header, indent=2, allow_nan=False)
+        with replacing(folder) as partial:
             partial.mkdir()
             (partial / HEADER).write_text(text + "\n", encoding="utf-8")
             for name in TABLES:
                 getattr(self, name).to_parquet(partial / f"{name}.parquet", compression="zstd")
-            partial.replace(folder)
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
@@ -49,7 +51,7 @@ class Run:
             header = json.loads(Path(folder, HEADER).read_text(encoding="utf-8"))
             if header["format"] == FORMAT:
                 tables = {name: pd.read_parquet(Path(folder, f"{name}.parquet")) for name in TABLES}
-                return cls(header["summary"], header["settings"], header["versions"], **tables)
+                return cls(**{name: header[name] for name in SECTIONS}, **tables)
         except (OSError, ValueError, KeyError, TypeError, pyarrow.ArrowException) as error:
             raise InputError(f"{folder} is not a trajsim run, or is damaged: {error}") from error
         raise InputError(f"{folder} has format {header['format']}; this trajsim reads {FORMAT}, so upgrade it")

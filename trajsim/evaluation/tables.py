@@ -18,8 +18,8 @@ FORECAST_ERRORS = ("forecast_ade", "forecast_fde", "forecast_min_ade", "forecast
 Columns = dict[str, Any]
 
 
-def tabulate(world: World, index: Array, trace: Trace) -> dict[str, pd.DataFrame]:
-    """The rows of `episodes` and `steps` and, for failures, of `forecasts` and `plans`."""
+def tabulate(world: World, index: Array, trace: Trace, keep_all: bool = False) -> dict[str, pd.DataFrame]:
+    """The rows of `episodes` and `steps` and, for failures or all, of `forecasts` and `plans`."""
     episodes, steps, forecasts, plans = [], [], [], []
     for row, episode in enumerate(index.tolist()):
         one = map_tensors(Tensor.numpy, take_rows(trace, row))
@@ -28,16 +28,30 @@ def tabulate(world: World, index: Array, trace: Trace) -> dict[str, pd.DataFrame
         sightings = {step: seen for step, seen in one.sightings.items() if step < count}
         episodes.append(_describe(world, episode) | _measure(world, episode, one, count) | _errors(sightings))
         steps.append(_steps(name, one, count))
-        if one.transition.outcome[count - 1] != SUCCESS:
+        if keep_all or one.transition.outcome[count - 1] != SUCCESS:
             forecasts += [_forecast(name, step, seen) for step, seen in sightings.items()]
-            if one.plan is not None:
-                plans += [{"episode": name, "step": t, **_axes("", one.plan[t])} for t in range(count)]
+            if one.plans is not None:
+                shared = {"episode": name, "paths": one.plans.shape[1]}
+                plans += [{**shared, "step": t, **_flat("", one.plans[t])} for t in range(count)]
     return {
         "episodes": pd.DataFrame(episodes),
         "steps": pd.DataFrame({key: np.concatenate([part[key] for part in steps]) for key in steps[0]}),
         "forecasts": pd.DataFrame(forecasts),
         "plans": pd.DataFrame(plans),
     }
+
+
+def traffic_table(world: World, episodes: pd.DataFrame) -> pd.DataFrame:
+    """The recorded rows that these episodes met, each once, with enough either side to draw."""
+    horizon, stride = world.settings.forecast, world.settings.stride
+    by_name, parts = {recording.name: recording for recording in world.recordings}, []
+    for name, rows in episodes.groupby("recording", sort=False):
+        recording, start = by_name[name], rows["start_step"].to_numpy()
+        begins = np.sort(start - horizon.observed * stride)
+        ends = np.sort(start + rows["steps"].to_numpy() + horizon.future * stride)
+        met = recording.select(np.searchsorted(begins, recording.step, "right") > np.searchsorted(ends, recording.step))
+        parts.append(pd.DataFrame({"recording": name, **met.to_columns()}))
+    return pd.concat(parts, ignore_index=True)
 
 
 def _describe(world: World, episode: int) -> Columns:
@@ -50,6 +64,7 @@ def _describe(world: World, episode: int) -> Columns:
         "mode": "replace" if suite.replaces[episode] else "insert",
         "stretch": int(suite.stretch[episode]),
         "recording": world.recordings[suite.recording[episode]].name,
+        "layout": world.recordings[suite.recording[episode]].layout,
         "start_step": int(suite.start[episode]),
         "hidden_agent": np.nan if hidden == NOBODY else hidden,
         "time_limit": float(time_limit(world.settings, suite.duration[episode]) * dt),
@@ -113,9 +128,13 @@ def _steps(name: str, trace: Any, count: int) -> Columns:
 
 def _forecast(name: str, step: int, seen: Any) -> Columns:
     """`x`, `y` and `z` are (futures, agents, steps), flattened."""
-    position = seen.position[:, seen.valid]
-    flat = _axes("", position.reshape(-1, position.shape[-1]))
-    return {"episode": name, "step": step, "agents": seen.id[seen.valid], "weights": seen.weight, **flat}
+    row = {"episode": name, "step": step, "agents": seen.id[seen.valid], "weights": seen.weight}
+    patterns = {} if seen.patterns is None else _flat("pattern_", seen.patterns[seen.valid])
+    return row | _flat("", seen.position[:, seen.valid]) | patterns
+
+
+def _flat(prefix: str, vectors: Array) -> Columns:
+    return _axes(prefix, vectors.reshape(-1, vectors.shape[-1]))
 
 
 def _first(arrays: Any, count: int) -> Any:

@@ -1,0 +1,73 @@
+"""The thesis' style of figure: history, truth, and the best and other samples of a forecast."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from trajsim.errors import InputError
+from trajsim.files import replacing
+from trajsim.viewer.clip import Clip, at_time
+
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7")  # an agent each
+STYLES: dict[str, dict[str, Any]] = {
+    "history": {"linewidth": 3, "alpha": 0.45},
+    "truth": {"linestyle": "--", "linewidth": 1.5},
+    "best sample": {"linewidth": 1.8},
+    "other samples": {"linestyle": ":", "linewidth": 0.9, "alpha": 0.7},
+}
+MARKS = {"start": "8", "forecast begins": "X", "true end": "*"}
+
+
+def save_figure(clip: Clip, time: float, path: Path) -> None:
+    """Of the five agents nearest the robot, or with no robot the five that move most."""
+    made, settings = clip.foresight(int(time)), clip.settings
+    if made is None or not len(made.agents):
+        raise InputError("there is no forecast at that moment; a saved run keeps only its failures'")
+    crowd, horizon, stride = clip.crowd(made.step), settings.forecast, settings.stride
+    rows = np.array([np.flatnonzero(crowd.id == id)[0] for id in made.agents])
+    rank = -np.linalg.norm(crowd.velocity[rows], axis=1)
+    if clip.drives:
+        rank = np.linalg.norm(crowd.position[rows] - at_time(clip.drives[0].position, made.step), axis=1)
+    solid = np.array(list(settings.classes.values()))[crowd.kind[rows]] > 0
+    shown = np.flatnonzero(solid)[rank[solid].argsort()[: len(COLOURS)]]
+
+    flying = settings.robot.dimensions == 3
+    figure = Figure(figsize=(9, 7), layout="constrained")
+    axes: Any = figure.add_subplot(projection="3d" if flying else None)
+    for index, colour in zip(shown, COLOURS, strict=False):
+        slot = crowd.slot[rows[index]]
+        history = clip.path(slot, made.step, (horizon.observed - 1) * stride, 0)
+        truth = clip.path(slot, made.step, 0, horizon.future * stride)[::stride]
+        samples = [np.vstack([truth[0], future]) for future in made.position[:, index]]
+        best = np.argmin([np.linalg.norm(s[: len(truth)] - truth, axis=1).sum() for s in samples])
+        lines = [("history", history), ("truth", truth), ("best sample", samples.pop(best))]
+        for style, points in [*(("other samples", sample) for sample in samples), *lines]:
+            axes.plot(*points.T, color=colour, **STYLES[style])
+        for marker, point in zip(MARKS.values(), (history[0], truth[0], truth[-1]), strict=True):
+            axes.plot(*point[:, None], marker, color=colour, markersize=9, markeredgecolor="white")
+    _draw_layout(axes, clip, flying)
+    axes.set(xlabel="x (m)", ylabel="y (m)", **({"zlabel": "altitude (m)"} if flying else {}))
+    axes.set_title(f"{clip.title}\n{clip.source}, at {made.step * settings.dt:g} s", fontsize=10, parse_math=False)
+    handles = [Line2D([], [], color="0.3", label=name, **style) for name, style in STYLES.items()]
+    handles += [Line2D([], [], color="0.3", label=name, marker=m, linestyle="") for name, m in MARKS.items()]
+    figure.legend(handles=handles, loc="outside lower center", ncols=len(handles), frameon=False, fontsize=9)
+    with replacing(path) as partial:
+        figure.savefig(partial, dpi=150)
+
+
+def _draw_layout(axes: Any, clip: Clip, flying: bool) -> None:
+    if flying:
+        x, y = clip.layout.features["runway"].exterior.xy
+        axes.plot(x, y, np.full(len(x), clip.settings.map.floor), color="0.3")
+        axes.set_aspect("equalxy")
+        return
+    outlines = [clip.layout.free.boundary, clip.layout.features.get("marking")]
+    axes.autoscale_view()
+    axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
+    for line in shapely.get_parts(shapely.get_parts(outlines)):
+        axes.plot(*line.xy, color="0.8", linewidth=0.8, zorder=0)
+    axes.set_aspect("equal")

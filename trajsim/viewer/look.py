@@ -1,0 +1,85 @@
+"""How a scenario is drawn. Colours are Okabe and Ito's, and classes differ in shape as well."""
+
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from trajsim.data.recording import Array
+from trajsim.viewer.canvas import Bounds, Camera, Canvas, Colour
+from trajsim.viewer.clip import Clip
+
+ORANGE, SKY, GREEN, YELLOW = (230, 159, 0), (86, 180, 233), (0, 178, 130), (240, 228, 66)
+BLUE, VERMILION, PINK = (60, 130, 220), (235, 104, 20), (214, 131, 177)
+WHITE, GREY, INK = (245, 245, 245), (160, 166, 174), (16, 18, 22)
+ROBOTS = (WHITE, YELLOW)  # for the first and the second run
+
+Outline = Sequence[tuple[float, float]]
+
+
+def mirrored(*left_side: tuple[float, float]) -> Outline:
+    return [*left_side, *((x, -y) for x, y in reversed(left_side) if y)]
+
+
+DART = mirrored((1.9, 0), (-1.2, 1.1), (-0.6, 0))
+DIAMOND = mirrored((1.4, 0), (0, 1.1), (-1.4, 0))
+SQUARE = mirrored((0.9, 0.9), (-0.9, 0.9))
+
+
+class Symbol(NamedTuple):
+    colour: Colour
+    outline: Outline | None = None  # x ahead, in units of `size`; None is a disc
+    size: float | None = None  # metres; by default the class's radius
+    least: float = 4.0  # pixels
+
+    def draw(self, canvas: Canvas, position: Array, heading: float, radius: float) -> None:
+        size = max((radius if self.size is None else self.size), self.least / canvas.zoom)
+        if self.outline is None:
+            canvas.circle(position, size + 1 / canvas.zoom, INK)
+            canvas.circle(position, size, self.colour)
+        else:
+            cos, sin = np.cos(heading) * size, np.sin(heading) * size
+            canvas.polygon(np.dot(self.outline, [[cos, sin], [-sin, cos]]) + position[:2], self.colour, INK)
+
+
+class Look:
+    """Plain by default: free space on a dark ground, and a disc for each agent."""
+
+    background: ClassVar[Colour] = (24, 27, 32)
+    ground: ClassVar[Colour] = (58, 62, 68)  # what faint lines fade into
+    features: ClassVar[dict[str, Colour]] = {}  # by the layout's names; others are not drawn
+    symbols: ClassVar[dict[str, Symbol]] = {}  # by class
+    robot: ClassVar[Symbol] = Symbol(WHITE, least=6)
+    line_width: ClassVar[float] = 0.0  # metres, of the layout's lines
+    trail: ClassVar[float] = 2.5  # seconds
+
+    def symbol(self, clip: Clip, kind: int) -> Symbol:
+        name = list(clip.settings.classes)[kind]
+        return self.symbols.get(name) or Symbol((SKY, ORANGE, PINK, GREEN, BLUE)[kind % 5])
+
+    def scenery(self, canvas: Canvas, clip: Clip) -> None:
+        """What does not move. It is drawn again only when the camera moves."""
+        if not self.features:
+            canvas.shape(clip.layout.free, self.ground)
+        for name, geometry in clip.layout.features.items():
+            if name in self.features:
+                canvas.shape(geometry, self.features[name], max(1, round(self.line_width * canvas.zoom)))
+
+    def view(self, clip: Clip) -> Bounds:
+        """What to show at first."""
+        return padded(np.reshape(clip.layout.free.bounds, (2, 2)), 0.03)
+
+    def camera(self, clip: Clip, size: tuple[int, int]) -> Camera:
+        return Camera.fitting(self.view(clip), size)
+
+
+def padded(points: Array, share: float) -> Bounds:
+    low, high = points[:, :2].min(0), points[:, :2].max(0)
+    margin = share * (high - low).max()
+    (left, bottom), (right, top) = low - margin, high + margin
+    return left, bottom, right, top
+
+
+def driven(clip: Clip) -> list[Array]:
+    """Points that the clip's robots must be seen at."""
+    return [points[:, :2] for drive in clip.drives for points in (drive.route, drive.recorded)]

@@ -1,0 +1,99 @@
+"""A clip and a moment in, a picture out."""
+
+from collections.abc import Collection
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import pygame
+from pygame import Rect, Surface
+
+from trajsim.data.layout import Photo
+from trajsim.data.recording import Array
+from trajsim.viewer import panels
+from trajsim.viewer.canvas import Camera, Canvas
+from trajsim.viewer.clip import Clip
+from trajsim.viewer.look import Look
+from trajsim.viewer.scene import DEFAULT_OVERLAYS, Scene
+
+SMALLEST = (320, 240)  # pixels
+PHOTO_BRIGHTNESS = (125, 125, 130)  # of 255, so that agents and overlays stand out
+
+
+class Renderer:
+    def __init__(self, look: Look) -> None:
+        self.look = look
+        self._scenery: tuple[object, Surface] | None = None
+
+    def stage(self, size: tuple[int, int], timeline: bool) -> Rect:
+        """The part of a picture that shows the world."""
+        bars = panels.TITLE_HEIGHT + panels.TIMELINE_HEIGHT * timeline
+        return Rect(0, panels.TITLE_HEIGHT, size[0], size[1] - bars)
+
+    def draw(
+        self,
+        surface: Surface,
+        clip: Clip,
+        time: float,
+        *,
+        camera: Camera | None = None,
+        overlays: Collection[str] = DEFAULT_OVERLAYS,
+        selected: int | None = None,
+        status: str | None = None,
+    ) -> None:
+        """With a `status`, there is a timeline too."""
+        stage = surface.subsurface(self.stage(surface.get_size(), status is not None))
+        canvas = Canvas(stage, camera or self.look.camera(clip, stage.get_size()))
+        self._draw_scenery(canvas, clip)
+        scene = Scene(canvas, self.look, clip, time, overlays, selected)
+        scene.draw()
+        panels.scale_bar(stage, canvas.zoom)
+        if "metrics" in overlays:
+            panels.metrics(stage, scene)
+            panels.legend(stage, self.look, clip)
+            if clip.settings.robot.dimensions == 3:
+                panels.wind(stage, clip.wind[clip.lead + scene.step])
+                panels.altitude_profile(stage, scene)
+        panels.inspector(stage, scene)
+        panels.title(surface, clip)
+        if status is not None:
+            panels.timeline(surface, clip, time, status)
+
+    def _draw_scenery(self, canvas: Canvas, clip: Clip) -> None:
+        key = (canvas.camera, canvas.surface.get_size(), id(clip.layout), clip.photo)
+        if self._scenery and self._scenery[0] == key:
+            canvas.surface.blit(self._scenery[1], (0, 0))
+            return
+        canvas.surface.fill(self.look.background)
+        if clip.photo:
+            _draw_photo(canvas, clip.photo)
+        self.look.scenery(canvas, clip)
+        self._scenery = key, canvas.surface.copy()
+
+
+def to_array(surface: Surface) -> Array:
+    """(height, width, 3) bytes."""
+    pixels = bytearray(pygame.image.tobytes(surface, "RGB"))
+    return np.frombuffer(pixels, np.uint8).reshape(surface.get_height(), surface.get_width(), 3)
+
+
+def _draw_photo(canvas: Canvas, photo: Photo) -> None:
+    # Scaling from the nearest halved copy keeps this quick while the camera follows the robot.
+    halvings = int(np.clip(np.log2(1 / (photo.pixel * canvas.zoom)), 0, 5))
+    image, scale = _load(photo.path, halvings), photo.pixel * 2**halvings * canvas.zoom
+    corner = canvas.to_pixels(photo.top_left)
+    visible = Rect(*(-corner / scale), *(np.array(canvas.surface.get_size()) / scale + 2)).clip(image.get_rect())
+    if visible.width and visible.height:
+        scaled = pygame.transform.smoothscale_by(image.subsurface(visible), float(scale))
+        canvas.surface.blit(scaled, (corner + np.array(visible.topleft) * scale).tolist())
+
+
+@lru_cache(maxsize=12)
+def _load(path: Path, halvings: int) -> Surface:
+    if halvings:
+        return pygame.transform.smoothscale_by(_load(path, halvings - 1), 0.5)
+    loaded = pygame.image.load(path)
+    image = Surface(loaded.get_size(), depth=32)
+    image.blit(loaded, (0, 0))
+    image.fill(PHOTO_BRIGHTNESS, special_flags=pygame.BLEND_RGB_MULT)
+    return image

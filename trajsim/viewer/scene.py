@@ -1,0 +1,138 @@
+"""Everything that moves, drawn in the world: agents, robots and the overlays."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from trajsim.data.recording import Array
+from trajsim.viewer.canvas import Canvas, Colour, blend
+from trajsim.viewer.clip import Clip, Drive, Foresight, at_time
+from trajsim.viewer.look import DIAMOND, GREEN, GREY, ROBOTS, VERMILION, WHITE, Look, Symbol
+
+OVERLAYS = {
+    "trails": "trails",
+    "forecasts": "forecasts, brighter if likelier",
+    "truth": "what really happened (dashed)",
+    "patterns": "patterns and sub-goals",
+    "plans": "chosen and rejected paths",
+    "ghost": "the route's recorded owner",
+    "route": "goal and route",
+    "contact": "contact and fault",
+    "metrics": "live metrics",
+}
+DEFAULT_OVERLAYS = frozenset(OVERLAYS) - {"truth"}
+FOOT, KNOT = 0.3048, 0.5144
+
+
+class Scene:
+    """One frame."""
+
+    def __init__(
+        self, canvas: Canvas, look: Look, clip: Clip, time: float, overlays: Collection[str], selected: int | None
+    ) -> None:
+        self.canvas, self.look, self.clip, self.settings = canvas, look, clip, clip.settings
+        self.time, self.step, self.overlays, self.selected = time, int(time), overlays, selected
+        self.crowd = clip.crowd(time)
+        self.symbols = [look.symbol(clip, kind) for kind in range(len(self.settings.classes))]
+        self.radii = list(self.settings.classes.values())
+        self.horizon = self.settings.steps(self.settings.planning.horizon)
+
+    def draw(self) -> None:
+        drives, overlays = self.clip.drives, self.overlays
+        if drives and "route" in overlays:
+            self._route(drives[0])
+        if "trails" in overlays:
+            self._trails()
+        if {"forecasts", "truth", "patterns"} & set(overlays) and (made := self.clip.foresight(self.step)):
+            self._foresight(made)
+        if drives and "ghost" in overlays:
+            self._ghost(drives[0])
+        for drive, colour in zip(drives, ROBOTS, strict=False):
+            self._paths(drive, colour)
+        for id, kind, position, velocity, heading in zip(*self.crowd[1:], strict=True):
+            self._agent(self.symbols[kind], self.radii[kind], position, velocity, heading)
+            if id == self.selected:
+                self.canvas.circle(position, 1.6 * self.radii[kind], WHITE, 1, least=12)
+        for drive, colour in zip(drives, ROBOTS, strict=False):
+            self._robot(drive, colour)
+
+    def _faint(self, colour: Colour, strength: float) -> Colour:
+        return blend(colour, self.look.ground, strength)
+
+    def _trails(self) -> None:
+        steps = self.settings.steps(self.look.trail)
+        for slot, kind, now in zip(self.crowd.slot, self.crowd.kind, self.crowd.position, strict=True):
+            path = self.clip.path(slot, self.step, steps, 0)
+            self.canvas.line(np.vstack([path, now]), self._faint(self.symbols[kind].colour, 0.3), 2)
+
+    def _foresight(self, made: Foresight) -> None:
+        """Out to the planning horizon. With an agent selected, only its own, and all the way."""
+        settings, crowd = self.settings, self.crowd
+        times = made.step + np.arange(1, made.position.shape[2] + 1) * settings.stride
+        reach = self.horizon if self.selected is None else settings.forecast.future * settings.stride
+        shown = (times > self.time) & (times <= made.step + reach + 1)
+        order, row_of = np.argsort(made.weight), {id: row for row, id in enumerate(crowd.id.tolist())}
+        for index, id in enumerate(made.agents.tolist()):
+            row = row_of.get(id)
+            if row is None or not (self.radii[crowd.kind[row]] if self.selected is None else id == self.selected):
+                continue
+            now, colour = crowd.position[row], self.symbols[crowd.kind[row]].colour
+            for future in order if "forecasts" in self.overlays else ():
+                strength = 0.12 + 0.55 * (made.weight[future] / made.weight[order[-1]]) ** 2
+                self.canvas.line(np.vstack([now, made.position[future, index, shown]]), self._faint(colour, strength))
+            if "truth" in self.overlays:
+                path = self.clip.path(crowd.slot[row], self.step, 0, made.step + reach - self.step)
+                self.canvas.dashes(np.vstack([now, path[1:]]), self._faint(WHITE, 0.9), dash=4)
+            if "patterns" in self.overlays and made.patterns is not None:
+                for point in made.patterns[index, :-1]:
+                    self.canvas.circle(point, 0, colour, least=2)
+                Symbol(colour, DIAMOND).draw(self.canvas, made.patterns[index, -1], 0, 0)
+
+    def _route(self, drive: Drive) -> None:
+        rules, colour = self.settings.route, self._faint(GREEN, 0.7)
+        self.canvas.dashes(np.vstack([drive.recorded[0], drive.route]), colour)
+        for gate in drive.route[:-1] if rules.waypoint_height else ():
+            self.canvas.circle(gate, rules.waypoint_radius, self._faint(GREEN, 0.35), 1)
+        self.canvas.circle(drive.route[-1], rules.goal_radius, GREEN, 2, least=7)
+        self.canvas.circle(drive.route[-1], 0, GREEN, least=2)
+
+    def _ghost(self, drive: Drive) -> None:
+        now, colour = at_time(drive.recorded, self.time), self._faint(GREY, 0.8)
+        self.canvas.line(np.vstack([drive.recorded[: self.step + 1], now]), self._faint(GREY, 0.4))
+        self.canvas.circle(now, 0 if self.settings.contact.height else self.settings.contact.robot_radius, colour, 1, 5)
+        self.canvas.label("recorded", now, colour, 10, midtop=(0, 9))
+
+    def _paths(self, drive: Drive, colour: Colour) -> None:
+        now = at_time(drive.position, self.time)
+        if "trails" in self.overlays:
+            self.canvas.line(np.vstack([drive.position[: self.step + 1], now]), self._faint(colour, 0.45), 2)
+        if "plans" in self.overlays and drive.plans and self.step in drive.plans:
+            chosen, *rejected = drive.plans[self.step]
+            for path in rejected:
+                self.canvas.line(self._until_goal(drive, now, path), self._faint(colour, 0.17))
+            self.canvas.line(self._until_goal(drive, now, chosen), colour, 2)
+
+    def _until_goal(self, drive: Drive, now: Array, path: Array) -> Array:
+        there = np.linalg.norm((path - drive.route[-1])[:, :2], axis=1) < 1.2 * self.settings.route.goal_radius
+        return np.vstack([now, path[: there.argmax() + 1] if there.any() else path])
+
+    def _robot(self, drive: Drive, colour: Colour) -> None:
+        position, radius = at_time(drive.position, self.time), self.settings.contact.robot_radius
+        heading = float(at_time(np.unwrap(drive.heading), self.time))
+        self._agent(self.look.robot._replace(colour=colour), radius, position, at_time(drive.velocity, self.time), heading)
+        if "contact" in self.overlays and drive.outcome == "collision" and self.time >= len(drive.position) - 1:
+            size = max(3 * radius * self.canvas.zoom, 16)
+            self.canvas.circle(position, 0, VERMILION, 3, size)
+            for other in self.crowd.position[self.crowd.id == drive.struck] if self.time < len(drive.position) else ():
+                self.canvas.line([position, other], VERMILION, 2)
+            blame = "robot at fault" if drive.at_fault else "not the robot's fault"
+            self.canvas.label(blame, position, VERMILION, 13, midbottom=(0, -size - 3))
+
+    def _agent(self, symbol: Symbol, radius: float, position: Array, velocity: Array, heading: float) -> None:
+        if len(position) == 3:  # separation is lost when two rings overlap at the same level
+            self.canvas.circle(position, radius, self._faint(symbol.colour, 0.55), 1)
+            trend = " +" if velocity[2] > 1 else " -" if velocity[2] < -1 else ""
+            tag = f"{position[2] / FOOT:.0f} ft{trend}\n{np.hypot(*velocity[:2]) / KNOT:.0f} kt"
+            beside = max(radius * self.canvas.zoom, 12) + 3
+            self.canvas.label(tag, position, symbol.colour, 11, midleft=(beside, 0))
+        symbol.draw(self.canvas, position, heading, radius)

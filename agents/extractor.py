@@ -18,10 +18,11 @@ class NeighbourAttention(BaseFeaturesExtractor):
         super().__init__(observation_space, features_dim=(2 + HEADS) * width)
         size = {name: space.shape[-1] for name, space in observation_space.items() if space.shape}
         self.keys = [name for name in ("neighbours", "forecast") if name in size]
+        each = sum(size[name] for name in self.keys) // size["mask"]
         self.robot = nn.Sequential(nn.Linear(size["robot"] + size["route"], 2 * width), nn.ReLU())
         self.ask = nn.Linear(2 * width, HEADS * width)
         self.neighbour = nn.Sequential(
-            *(nn.Linear(sum(size[name] for name in self.keys), width), nn.ReLU(inplace=True)),
+            *(nn.Linear(each, width), nn.ReLU(inplace=True)),
             *(nn.Linear(width, width), nn.ReLU(inplace=True)),
         )
 
@@ -30,8 +31,8 @@ class NeighbourAttention(BaseFeaturesExtractor):
         used = slice(None)
         if present.is_cpu:  # slots that are empty throughout the batch cost time for nothing
             used = slice(int((present.any(0) * torch.arange(present.shape[1])).max()) + 1)
-        present = present[:, used]
-        rows = torch.cat([observations[name][:, used] for name in self.keys], 2)
+        parts = [observations[name].reshape(*present.shape, -1)[:, used] for name in self.keys]
+        present, rows = present[:, used], torch.cat(parts, 2)
         tokens = self.neighbour(torch.where(present[..., None], rows, 0))  # (B, N, W)
         robot = self.robot(torch.cat([observations["robot"], observations["route"]], 1))
         scores = tokens @ self.ask(robot).unflatten(1, (HEADS, -1)).mT * tokens.shape[2] ** -0.5

@@ -1,8 +1,8 @@
 """A sampling planner: try many manoeuvres against every forecast future, and take the cheapest.
 
 A plan is not a list of controls. It is three phases of the route follower: two of a given length,
-each with a speed and an offset in course and climb, then the follower alone at a third speed. So few
-numbers are searched well by 128 samples, and every plan ends on the way to the goal.
+each with a speed and an offset in course and climb, then the follower alone at a third speed. So
+few numbers are searched well by 128 samples, and every plan ends on the way to the goal.
 """
 
 from typing import NamedTuple
@@ -24,7 +24,8 @@ REFINED = 0.4  # share of samples that are small changes to the last best plan
 SHOWN = 8  # rejected paths kept for playback
 MAX_COURSE = 1.4  # radians
 # Costs, in units of one horizon of travel time.
-INTRUSION, LATENESS, OUT_OF_BOUNDS, DETOUR, TIMEOUT = 25.0, 10.0, 15.0, 1.0, 0.5
+INTRUSION, OUT_OF_BOUNDS, TIMEOUT = 25.0, 15.0, 0.5
+LATENESS, SWERVING, CLIMBING = 10.0, 1.0, 0.2  # for a whole horizon of each
 DISCOUNT = 2.0  # risks at the horizon count exp(-DISCOUNT) times as much as those now
 
 
@@ -56,7 +57,9 @@ class Mppi(Agent):
         margins = settings.planning.margins
         self.margin = self.chosen_margin or margins.get(setup.predictor or "", margins["default"])
         self.horizon = settings.planning.horizon
-        self.seconds = torch.arange(settings.steps(self.horizon) + 1, device=setup.device) * settings.dt
+        self.seconds = (
+            torch.arange(settings.steps(self.horizon) + 1, device=setup.device) * settings.dt
+        )
         self.advance = compiled(self._advance, setup.device) if setup.compile else self._advance
 
     def reset(self, observation: Observation) -> None:
@@ -73,7 +76,7 @@ class Mppi(Agent):
         return self._action(chosen, observation.target, observation.robot, self.seconds[0])
 
     def _sample(self, observation: Observation) -> Tensor:
-        """(B, 3, 4, M): the last best plan, small changes to it, the plain follower, and new ones."""
+        """(B, 3, 4, M): the last best plan, small changes to it, new ones, and the follower."""
         key = noise.mix(observation.key, noise.PLANNER)
         draw = 2 * noise.uniform(key, 3, 4, self.samples) - 1
         size = torch.linspace(0, 1, self.samples, device=key.device)
@@ -121,8 +124,9 @@ class Mppi(Agent):
         # What lies past the horizon will not go perfectly, so keep some time in hand for it.
         late = arrival + 0.15 * (arrival - rollout.seconds) - observation.time_left[:, None]
         cost = (arrival + LATENESS * late.clamp(min=0)) / self.horizon + TIMEOUT * (late > 0)
-        detour = (plans[:, :2, COURSE:].abs().sum(2) * plans[:, :2, SECONDS]).sum(1) / self.horizon
-        cost = cost + OUT_OF_BOUNDS * rollout.outside + DETOUR * detour
+        size = SWERVING * plans[:, :2, COURSE].abs() + CLIMBING * plans[:, :2, CLIMB].abs()
+        detour = (size * plans[:, :2, SECONDS]).sum(1) / self.horizon
+        cost = cost + OUT_OF_BOUNDS * rollout.outside + detour
         return cost + INTRUSION * (weight[..., None] * rollout.risk).sum(1), torch.stack(path, 2)
 
     def _obstacles(self, observation: Observation) -> tuple[list[Tensor], Tensor, Tensor]:
@@ -143,7 +147,9 @@ class Mppi(Agent):
     ) -> Rollout:
         settings, before, going = self.settings, rollout.robot, rollout.going
         target = known.route.at(rollout.waypoint)
-        robot = settings.robot.step(before, self._action(plans, target, before, ahead.seconds), settings.dt)
+        robot = settings.robot.step(
+            before, self._action(plans, target, before, ahead.seconds), settings.dt
+        )
         seconds = ahead.seconds + settings.dt
         margin = self.margin[0] + self.margin[1] * seconds
         discount = (seconds * (-DISCOUNT / self.horizon)).exp() * going
@@ -155,7 +161,9 @@ class Mppi(Agent):
 
         start, end = offset(ahead.start, before.position), offset(ahead.end, robot.position)
         gap = swept_gap(start, end, radius[:, None, :, None], settings.contact.height).amin(2)
-        intrusion = ((margin - gap) / (margin + settings.contact.robot_radius)).clamp(min=0).square()
+        intrusion = (
+            ((margin - gap) / (margin + settings.contact.robot_radius)).clamp(min=0).square()
+        )
         leeway = settings.contact.height / 15 if settings.contact.height else settings.map.cell
         breach = (1 - known.clearance(robot.position) / leeway).clamp(min=0)
         there = route.arrived(settings.route, known.route.goal[:, None], target, before, robot)
@@ -168,11 +176,16 @@ class Mppi(Agent):
             risk=torch.maximum(rollout.risk, intrusion * discount[:, None]),
         )
 
-    def _action(self, plans: Tensor, target: route.Waypoint, robot: Robot, seconds: Tensor) -> Tensor:
+    def _action(
+        self, plans: Tensor, target: route.Waypoint, robot: Robot, seconds: Tensor
+    ) -> Tensor:
         """What plans (B, 3, 4) or (B, 3, 4, M) do at this many seconds into them."""
         dynamics = self.settings.robot
         first, second, last = plans.unbind(1)
-        in_first, in_either = seconds < first[:, SECONDS], seconds < first[:, SECONDS] + second[:, SECONDS]
+        in_first, in_either = (
+            seconds < first[:, SECONDS],
+            seconds < first[:, SECONDS] + second[:, SECONDS],
+        )
         phase = torch.where(in_first[:, None], first, second)
         share = (torch.where(in_either, phase[:, SPEED], last[:, SPEED]) + 1) / 2
         speed = dynamics.min_speed + share * (dynamics.max_speed - dynamics.min_speed)

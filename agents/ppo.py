@@ -35,7 +35,11 @@ class Seen(Checked):
 
     @classmethod
     def of(cls, settings: Settings, predictor: str | None) -> Self:
-        forecasts = (settings.samples, settings.forecast_every or settings.stride) if predictor else (None, None)
+        forecasts = (
+            (settings.samples, settings.forecast_every or settings.stride)
+            if predictor
+            else (None, None)
+        )
         return cls(settings.name, settings.neighbours, predictor, *forecasts)
 
 
@@ -79,11 +83,15 @@ class Ppo(Model):
         setup = setup if header.seen.predictor else setup._replace(predictor=None)
         for name, given in asdict(Seen.of(setup.settings, setup.predictor)).items():
             if (trained := getattr(header.seen, name)) != given:
-                raise InputError(f"the policy in {path} was trained with {name} {trained}, not {given}")
+                raise InputError(
+                    f"the policy in {path} was trained with {name} {trained}, not {given}"
+                )
         features = Features(setup.settings, setup.predictor is not None, setup.device)
         spaces = features.observation_space(), Actions(setup.settings, discrete=False).space
         with torch.random.fork_rng(devices=[]):
-            self.model = MultiInputActorCriticPolicy(*spaces, lambda _: 0.0, ortho_init=False, **network(header.width))
+            self.model = MultiInputActorCriticPolicy(
+                *spaces, lambda _: 0.0, ortho_init=False, **network(header.width)
+            )
         load_weights(self.model, tensors, path)
         self.model.to(setup.device)
         super().start(setup)

@@ -81,7 +81,10 @@ class Outcomes(BaseCallback):
             self.logger.record(f"rollout/{name}_rate", rate)
 
     def rates(self) -> dict[str, float]:
-        return {name: self.counts[name] / max(self.counts["episodes"], 1) for name in ("success", "collision")}
+        return {
+            name: self.counts[name] / max(self.counts["episodes"], 1)
+            for name in ("success", "collision")
+        }
 
 
 def train(
@@ -99,7 +102,9 @@ def train(
     """Train into the folder `out`, keeping the policy that validates best. Returns its record."""
     out, scenario = Path(out), load_scenario(scenario)
     recipes = tomllib.loads(Path(__file__).with_name("recipes.toml").read_text(encoding="utf-8"))
-    recipe = parse(Recipe, recipes.get(scenario.settings.name, {}) | dict(settings or {}), "training settings")
+    recipe = parse(
+        Recipe, recipes.get(scenario.settings.name, {}) | dict(settings or {}), "training settings"
+    )
     check_training_folder(out, resume)
     shared: dict[str, Any] = {"data": data, "predictor": predictor, "device": device}
     with progress_bar(f"preparing {data}", None, progress):
@@ -116,7 +121,8 @@ def train(
         gamma=recipe.gamma,
         gae_lambda=recipe.gae_lambda,
         ent_coef=recipe.entropy,
-        policy_kwargs=ppo.network(recipe.width) | {"optimizer_kwargs": {"eps": 1e-5, "fused": True}},
+        policy_kwargs=ppo.network(recipe.width)
+        | {"optimizer_kwargs": {"eps": 1e-5, "fused": True}},
         seed=key_of(seed) // 2,
         device=env.core.device,
     )
@@ -144,21 +150,34 @@ def train(
             state.seconds += time.perf_counter() - began
             count = recipe.validation_episodes
             summary = trajsim.evaluate(
-                scenario, agent=model, split="val", episodes=count, batch=count, compile=False, **shared
+                scenario,
+                agent=model,
+                split="val",
+                episodes=count,
+                batch=count,
+                compile=False,
+                **shared,
             ).summary
             validation = {name: summary[f"{name}_rate"] for name in ("success", "collision")}
             _record(model, state, outcomes.rates(), validation, out)
             if validation["success"] >= state.best_success:
                 state.best_success, state.best_step = validation["success"], state.step
                 trained_on = run | {"step": state.step, "val_success": state.best_success}
-                ppo.save(model.policy, ppo.Header(seen, recipe.width, trained_on), out / ppo.FILE_NAME)
+                ppo.save(
+                    model.policy, ppo.Header(seen, recipe.width, trained_on), out / ppo.FILE_NAME
+                )
             store_training(out, run, asdict(state), model.policy, model.policy.optimizer)
-            show(state.step, f"val success {validation['success']:.1%}, best {state.best_success:.1%}")
+            show(
+                state.step,
+                f"val success {validation['success']:.1%}, best {state.best_success:.1%}",
+            )
     model.logger.close()
     return {**run, **asdict(state), "out": str(out)}
 
 
-def _record(model: PPO, state: Progress, training: dict[str, float], validation: dict[str, float], out: Path) -> None:
+def _record(
+    model: PPO, state: Progress, training: dict[str, float], validation: dict[str, float], out: Path
+) -> None:
     row: dict[str, float] = {"step": state.step, "seconds": round(state.seconds, 1)}
     for name in validation:
         row |= {f"train_{name}": round(training[name], 4), f"val_{name}": validation[name]}

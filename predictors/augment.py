@@ -40,4 +40,6 @@ def shorten(batch: Batch) -> Batch:
     seen = batch.history.seen
     scenes, agents, steps = seen.shape
     begins = torch.randint(steps, (scenes, agents, 1)) * (torch.rand(scenes, agents, 1) < SHORTENED)
-    return batch._replace(history=batch.history._replace(seen=seen & (torch.arange(steps) >= begins)))
+    return batch._replace(
+        history=batch.history._replace(seen=seen & (torch.arange(steps) >= begins))
+    )

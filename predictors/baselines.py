@@ -30,7 +30,9 @@ class SampledConstantVelocity(Predictor):
         angle = history.normal(samples).transpose(1, 2) * math.radians(HEADING_NOISE)
         angle[:, 0] = 0
         move = rotate(history.displacements()[:, None, :, -1], angle.cos(), angle.sin())
-        return Forecast.sampled(extrapolate(_now(history)[:, None], move, _ahead(history, steps)), history)
+        return Forecast.sampled(
+            extrapolate(_now(history)[:, None], move, _ahead(history, steps)), history
+        )
 
 
 class Stationary(Predictor):

@@ -56,5 +56,3 @@ def load(path: Path) -> LearnedPredictor:
     load_weights(model, tensors, path)
     model.trained_on = header.trained_on
     return model.eval()
-
-

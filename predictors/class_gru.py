@@ -84,7 +84,9 @@ class NaiveGru(learned.LearnedPredictor):
         )
         if self.pools:  # each class's and cell's block of weights is of low rank
             self.compress = nn.Linear(WIDTH, POOL_RANK, bias=False)
-            self.blocks = nn.Parameter(torch.randn(len(task.classes) * GRID**2, POOL_RANK, POOLED) * 0.05)
+            self.blocks = nn.Parameter(
+                torch.randn(len(task.classes) * GRID**2, POOL_RANK, POOLED) * 0.05
+            )
 
     def predict(self, history: History, steps: int, samples: int) -> Forecast:
         def spread(tensor: Tensor) -> Tensor:
@@ -97,8 +99,14 @@ class NaiveGru(learned.LearnedPredictor):
 
         roster = Roster.of(spread(valid), spread(history.kind), classes)
         rows = roster.scene // samples, roster.slot
-        hidden, position, move = state[rows], past[:, :, -1][rows], self.moves(history)[:, :, -1][rows]
-        noise = history.normal(samples, steps, self.task.dimensions)[(*rows, roster.scene % samples)]
+        hidden, position, move = (
+            state[rows],
+            past[:, :, -1][rows],
+            self.moves(history)[:, :, -1][rows],
+        )
+        noise = history.normal(samples, steps, self.task.dimensions)[
+            (*rows, roster.scene % samples)
+        ]
         path, present = [], torch.ones_like(roster.kind, dtype=torch.bool)
         for draw in noise.unbind(1):
             hidden, output = self._step(roster, position, move, present, hidden)
@@ -121,12 +129,18 @@ class NaiveGru(learned.LearnedPredictor):
         miss = miss - functional.pad((slant * miss[..., 0])[..., None], (1, miss.shape[-1] - 2))
         return masked_mean(gaussian_surprise(miss, 0 * mean, log_std), known[:, 1:] & known[:, :-1])
 
-    def _read(self, roster: Roster, track: Tensor, known: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
+    def _read(
+        self, roster: Roster, track: Tensor, known: Tensor
+    ) -> tuple[Tensor, tuple[Tensor, ...]]:
         """Follow (B, N, T, D) tracks: the last hidden state, and each step's distribution."""
         track, known = track[roster.scene, roster.slot], known[roster.scene, roster.slot]
-        moves = functional.pad(track.diff(dim=1) * (known[:, 1:] & known[:, :-1])[..., None], (0, 0, 1, 0))
+        moves = functional.pad(
+            track.diff(dim=1) * (known[:, 1:] & known[:, :-1])[..., None], (0, 0, 1, 0)
+        )
         hidden, outputs = track.new_zeros(len(track), 2 * WIDTH), []
-        for position, move, present in zip(track.unbind(1), moves.unbind(1), known.unbind(1), strict=True):
+        for position, move, present in zip(
+            track.unbind(1), moves.unbind(1), known.unbind(1), strict=True
+        ):
             after, output = self._step(roster, position, move, present, hidden)
             hidden = torch.where(present[:, None], after, hidden.to(after.dtype))
             outputs.append(output)
@@ -136,8 +150,12 @@ class NaiveGru(learned.LearnedPredictor):
         self, roster: Roster, position: Tensor, move: Tensor, present: Tensor, hidden: Tensor
     ) -> tuple[Tensor, Tensor]:
         seen = torch.cat([position * (self.scales.step / self.scales.extent), move], 1)
-        pooled = self._pool(roster, position, present, hidden[:, WIDTH:]) if self.pools else seen[:, :0]
-        groups = zip(self.nets, *(each.split(roster.counts) for each in (seen, pooled, hidden)), strict=True)
+        pooled = (
+            self._pool(roster, position, present, hidden[:, WIDTH:]) if self.pools else seen[:, :0]
+        )
+        groups = zip(
+            self.nets, *(each.split(roster.counts) for each in (seen, pooled, hidden)), strict=True
+        )
         results = [net(*inputs) for net, *inputs in groups if len(inputs[0]) or not len(seen)]
         hidden, output = (torch.cat(parts) for parts in zip(*results, strict=True))
         return hidden, output

@@ -1,4 +1,4 @@
-"""DAG-Net (Monti et al., 2020): an A-VRNN conditioned on the grid cell that each agent heads for."""
+"""DAG-Net (Monti et al., 2020): an A-VRNN conditioned on the cell that each agent heads for."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -48,9 +48,14 @@ class DagNet(AVrnn):
 
     def condition(self, carry: Carry, opening: Tensor | None) -> tuple[Tensor, Tensor]:
         """The goal is always the predicted one: the true one is in the future."""
-        place, present = carry.position * (self.scales.step / self.scales.extent), carry.present[..., None]
+        place, present = (
+            carry.position * (self.scales.step / self.scales.extent),
+            carry.present[..., None],
+        )
         crowd = (place * present).sum(1, keepdim=True) / present.sum(1, keepdim=True).clamp(min=1)
-        features = self.goal_head(torch.cat([place, crowd - place, carry.hidden[-1], carry.context], -1))
+        features = self.goal_head(
+            torch.cat([place, crowd - place, carry.hidden[-1], carry.context], -1)
+        )
         features = features + self.goal_graph(features, carry.present)
         goal = self.embed_goal(self.goal_cell(features).argmax(-1))
         return torch.cat([carry.wind, goal], -1), features
@@ -62,9 +67,13 @@ class DagNet(AVrnn):
             is_goal = (time % BLOCK == 0).expand_as(known[..., 1:])
         else:
             is_goal = norm(track.diff(dim=2)) < STOPPED
-        when = torch.where(is_goal, time, length - 1).flip(-1).cummin(-1).values.flip(-1)[..., :steps]
+        when = (
+            torch.where(is_goal, time, length - 1).flip(-1).cummin(-1).values.flip(-1)[..., :steps]
+        )
         goal = track[..., :2].take_along_dim(when[..., None], 2) / self.cell + self.cells_across / 2
         column, row = goal.long().clamp(min=0).minimum(self.cells_across - 1).unbind(-1)
         cell = row * self.options.grid[0] + column
-        surprise = functional.cross_entropy(self.goal_cell(foreseen).flatten(0, 2), cell.flatten(), reduction="none")
+        surprise = functional.cross_entropy(
+            self.goal_cell(foreseen).flatten(0, 2), cell.flatten(), reduction="none"
+        )
         return 0.1 * masked_mean(surprise, (known.gather(2, when) & known[..., :steps]).flatten())

@@ -1,8 +1,8 @@
 """`joint`: K futures of the whole scene with their probabilities, in one pass.
 
 Each agent is a token, and attention across agents encodes the scene. K learned mode vectors give
-each agent an intent for each future; it hears the others' intents in that future, so that they agree,
-and ends as the control points of a Bézier curve. Who listens to whom is worked out once for all K.
+each agent an intent for each future; it hears the others' intents in that future, so that they
+agree, and ends as the control points of a Bézier curve. Who listens to whom is found only once.
 """
 
 import math
@@ -19,7 +19,7 @@ from trajsim.predictor import Forecast, History, Task
 from trajsim.tensors import norm, rotate
 
 from . import learned
-from .layers import AttentionBlock, bezier_basis, mlp, squash
+from .layers import AttentionBlock, bezier_basis, full_precision, mlp, squash
 
 HEADS, EDGE_WIDTH, OCTAVES = 4, 16, 4
 LOSERS = 0.02  # weight of the futures that lose, so that none of them strays
@@ -59,7 +59,9 @@ class Joint(learned.LearnedPredictor):
         own = moves * (2 * dimensions + 1) + len(task.classes) + task.context
         placed = dimensions * (2 + 2 * OCTAVES) + 2 + task.context
         self.embed = mlp(own + placed * self.fixed_map, 2 * width, width)
-        self.relate = nn.Sequential(nn.Linear(2 * dimensions + 2, EDGE_WIDTH), nn.ReLU(inplace=True))
+        self.relate = nn.Sequential(
+            nn.Linear(2 * dimensions + 2, EDGE_WIDTH), nn.ReLU(inplace=True)
+        )
         self.bias = nn.Linear(EDGE_WIDTH, HEADS * options.depth + 1)
         self.encoder = nn.ModuleList(
             AttentionBlock(width, HEADS, options.dropout, EDGE_WIDTH) for _ in range(options.depth)
@@ -94,7 +96,9 @@ class Joint(learned.LearnedPredictor):
         scene, share = self._encode(batch.history), self.options.agent_share
         truth = (batch.future - scene.now[:, :, None]).mT.contiguous()[:, None]
         steps = len(step_weight)
-        weight = step_weight * (1 / steps + 0.3 * (torch.arange(steps, device=truth.device) == steps - 1))
+        weight = step_weight * (
+            1 / steps + 0.3 * (torch.arange(steps, device=truth.device) == steps - 1)
+        )
         weight = (batch.scored * weight / self.scales.travel)[:, None]  # ADE + 0.3 FDE
 
         def errors(travelled: Tensor) -> Tensor:
@@ -140,7 +144,7 @@ class Joint(learned.LearnedPredictor):
         intent = torch.addcmul(shift, scene.intent[:, :, None], 1 + gain).relu_()  # (B, N, K, W)
         heard = (scene.listens @ intent.flatten(2)).view_as(intent)
         decided = self.decide(torch.cat([intent, heard], -1))
-        with torch.autocast(decided.device.type, enabled=False):  # metres need all their digits
+        with full_precision(decided):
             tokens = decided + scene.tokens[:, :, None]
             shape = (-1, self.task.dimensions, self.basis.shape[1])
             curves = self.curve(tokens).unflatten(-1, shape).transpose(1, 2)
@@ -187,7 +191,9 @@ def _facing(past: Tensor) -> Tensor:
     """(B, N, 2) unit vectors along recent motion; along x for an agent that has not moved."""
     recent = 0.5 ** torch.arange(past.shape[2] - 1, -1, -1, device=past.device)
     motion = ((past[:, :, -1:, :2] - past[..., :2]) * recent[:, None]).sum(2)
-    return functional.normalize(motion + functional.pad(norm(motion)[..., None] == 0, (0, 1)), dim=-1)
+    return functional.normalize(
+        motion + functional.pad(norm(motion)[..., None] == 0, (0, 1)), dim=-1
+    )
 
 
 def _winner(error: Tensor) -> Tensor:

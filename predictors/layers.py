@@ -35,7 +35,9 @@ class AttentionBlock(nn.Module):
         projected = self.project(self.attention_norm(tokens)).unflatten(-1, (3, self.heads, -1))
         query, key, value = projected.permute(2, 0, 3, 1, 4)
         attention = (query @ key.mT * key.shape[-1] ** -0.5 + bias).softmax(-1)
-        heard = torch.cat([(attention @ value).transpose(1, 2), attention.transpose(1, 2) @ edges], -1)
+        heard = torch.cat(
+            [(attention @ value).transpose(1, 2), attention.transpose(1, 2) @ edges], -1
+        )
         tokens = tokens + self.dropout(self.merge(heard.flatten(2)))
         return tokens + self.dropout(self.feed(self.feed_norm(tokens)))
 
@@ -78,6 +80,11 @@ def divergence(first: tuple[Tensor, Tensor], second: tuple[Tensor, Tensor]) -> T
 
 def masked_mean(values: Tensor, weight: Tensor) -> Tensor:
     return (values * weight).sum() / weight.sum().clamp(min=1)
+
+
+def full_precision(like: Tensor) -> torch.autocast:
+    """Suspends mixed-precision training, for lengths that need all their digits."""
+    return torch.autocast("cuda" if like.is_cuda else "cpu", enabled=False)
 
 
 def bezier_basis(control_points: int, steps: int) -> Tensor:

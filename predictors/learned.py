@@ -46,7 +46,9 @@ class LearnedPredictor(Predictor, nn.Module):
         self.task, self.scales, self.options = task, scales, options
         self.trained_on: dict[str, object] = {}
         self.constant("gain", torch.tensor([1.0, 1.0, VERTICAL_GAIN][: task.dimensions]))
-        self.constant("centre", torch.tensor([*task.symmetry.centre, scales.altitude][: task.dimensions]))
+        self.constant(
+            "centre", torch.tensor([*task.symmetry.centre, scales.altitude][: task.dimensions])
+        )
 
     def constant(self, name: str, value: Tensor) -> None:
         """An attribute that moves between devices with the weights, but is not saved."""
@@ -67,7 +69,9 @@ class LearnedPredictor(Predictor, nn.Module):
         """Past and future as one: (B, N, H + F, D) in typical steps, and where they are known."""
         history = batch.history
         known = torch.cat([history.seen, batch.known], 2) & history.valid[..., None]
-        return self.to_steps(torch.cat([history.filled(), batch.future], 2)) * known[..., None], known
+        return self.to_steps(torch.cat([history.filled(), batch.future], 2)) * known[
+            ..., None
+        ], known
 
     def wind(self, history: History) -> Tensor:
         """(B, N, C) of about unit size."""

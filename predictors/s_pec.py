@@ -13,7 +13,7 @@ from trajsim.predictor import Forecast, History, Task
 from trajsim.tensors import bearing, norm, rotate
 
 from . import learned
-from .layers import gaussian, gaussian_surprise, masked_mean, mlp
+from .layers import full_precision, gaussian, gaussian_surprise, masked_mean, mlp
 
 COMPONENTS = 2
 
@@ -25,17 +25,18 @@ class PatternEncoder(nn.Module):
         super().__init__()
         start = torch.randn(patterns, task.dimensions) * reach
         self.segments = nn.Parameter(torch.stack([start, start + torch.randn_like(start)]))
-        self.bias, self.log_scale = nn.Parameter(torch.ones(patterns)), nn.Parameter(torch.zeros(patterns))
+        self.bias, self.log_scale = (
+            nn.Parameter(torch.ones(patterns)),
+            nn.Parameter(torch.zeros(patterns)),
+        )
         self.convolve = nn.Linear(2 * patterns, channels)
         self.width = channels * (task.horizon.observed // 4)
 
     def forward(self, track: Tensor) -> Tensor:
         """(..., H, D) to (..., width)."""
-        with torch.autocast(track.device.type, enabled=False):
-            total = sum(
-                _distances(points, ends)
-                for points, ends in zip((track[..., :-1, :], track[..., 1:, :]), self.segments, strict=True)
-            )
+        with full_precision(track):
+            starts, ends = self.segments
+            total = _distances(track[..., :-1, :], starts) + _distances(track[..., 1:, :], ends)
         response = _pool(self.bias - self.log_scale.exp() * torch.log(total)).tanh()
         pairs = torch.cat([response[..., :-1, :], response[..., 1:, :]], -1)
         return _pool(self.convolve(pairs)).tanh().flatten(-2)
@@ -61,16 +62,22 @@ class SPec(learned.LearnedPredictor):
     def predict(self, history: History, steps: int, samples: int) -> Forecast:
         track = self.to_steps(history.filled()).repeat_interleave(samples, 0)
         present = history.valid.repeat_interleave(samples, 0)
-        noise = history.normal(samples, steps, self.task.dimensions + 1).transpose(1, 2).flatten(0, 1)
+        noise = (
+            history.normal(samples, steps, self.task.dimensions + 1).transpose(1, 2).flatten(0, 1)
+        )
         path = []
         for draw in noise.unbind(2):
             logits, mean, log_std, heading = self._next(track, present)
             second = torch.special.ndtr(draw[..., :1]) < logits.softmax(-1)[..., 1:]
-            mean, log_std = (torch.where(second, each[:, :, 1], each[:, :, 0]) for each in (mean, log_std))
+            mean, log_std = (
+                torch.where(second, each[:, :, 1], each[:, :, 0]) for each in (mean, log_std)
+            )
             move = rotate(mean + log_std.exp() * draw[..., 1:], heading.cos(), heading.sin())
             path.append(track[:, :, -1] + move)
             track = torch.cat([track[:, :, 1:], path[-1][:, :, None]], 2)
-        return Forecast.sampled(self.to_metres(torch.stack(path, 2)).unflatten(0, (-1, samples)), history)
+        return Forecast.sampled(
+            self.to_metres(torch.stack(path, 2)).unflatten(0, (-1, samples)), history
+        )
 
     def loss(self, batch: Batch, step_weight: Tensor, progress: float) -> Tensor:
         """The likelihood of one step, at a random time in each window."""
@@ -92,9 +99,13 @@ class SPec(learned.LearnedPredictor):
         cos, sin = heading.cos()[..., None], -heading.sin()[..., None]
         ignored = ~present[:, None] | torch.eye(agents, dtype=torch.bool, device=track.device)
         distance = norm(now[:, None] - now[:, :, None]).masked_fill(ignored, torch.inf)
-        distance, nearest = distance.topk(min(self.options.neighbours, max(agents - 1, 1)), largest=False)
+        distance, nearest = distance.topk(
+            min(self.options.neighbours, max(agents - 1, 1)), largest=False
+        )
         others = track[torch.arange(scenes, device=track.device)[:, None, None], nearest]
-        around = self.context(rotate(others - now[:, :, None, None], cos[..., None], sin[..., None]))
+        around = self.context(
+            rotate(others - now[:, :, None, None], cos[..., None], sin[..., None])
+        )
         around = around.masked_fill(distance.isinf()[..., None], -1).amax(2)
         own = self.target(rotate(track - now[:, :, None], cos, sin))
         output = self.head(torch.cat([own, around], -1)).float().unflatten(-1, (COMPONENTS, -1))
@@ -105,7 +116,9 @@ class SPec(learned.LearnedPredictor):
 
 def _distances(points: Tensor, ends: Tensor) -> Tensor:
     """(..., D) and (P, D) to (..., P), by a matrix product."""
-    squared = functional.linear(points, -2 * ends, ends.square().sum(-1)) + points.square().sum(-1, True)
+    squared = functional.linear(points, -2 * ends, ends.square().sum(-1)) + points.square().sum(
+        -1, True
+    )
     return squared.clamp(min=1e-2).sqrt()
 
 

@@ -1,6 +1,6 @@
 """Social-PatteRNN (Navarro, 2022) and its ablations: a VRNN whose context is short motion patterns.
 
-PatternNet foresees each agent's next P displacements. Where a pattern ends is that agent's sub-goal,
+PatternNet foresees each agent's next P displacements. A pattern's end is that agent's sub-goal,
 and InteractionNet sums up where everyone's sub-goals lie from where an agent stands.
 """
 
@@ -61,9 +61,13 @@ class SocialPatteRNN(Vrnn):
         self.length = long if options.pattern == "long" else max(long // 2, 1)
         if self.uses_patterns:
             self.pattern_net = mlp(context + width, width, self.length * dimensions)
-            self.embed_pattern = nn.Sequential(mlp(self.length * dimensions, width, width // 2), nn.ReLU())
+            self.embed_pattern = nn.Sequential(
+                mlp(self.length * dimensions, width, width // 2), nn.ReLU()
+            )
         if self.interaction:
-            self.interaction_net = InteractionNet(dimensions, width // 2, self.interaction == "attention")
+            self.interaction_net = InteractionNet(
+                dimensions, width // 2, self.interaction == "attention"
+            )
 
     def condition(self, carry: Carry, opening: Tensor | None) -> tuple[Tensor, Tensor]:
         parts, pattern = [carry.wind], carry.wind
@@ -72,7 +76,9 @@ class SocialPatteRNN(Vrnn):
             pattern = self._foresee(carry) if opening is None else opening[:, :, : self.length]
             parts.append(self.embed_pattern(pattern.flatten(2)))
         if self.interaction:
-            parts.append(self.interaction_net(carry.position, carry.position + pattern.sum(2), carry.present))
+            parts.append(
+                self.interaction_net(carry.position, carry.position + pattern.sum(2), carry.present)
+            )
         return torch.cat([part.to(parts[-1].dtype) for part in parts], -1), pattern
 
     def foresight_loss(self, foreseen: Tensor, track: Tensor, known: Tensor) -> Tensor:
@@ -89,8 +95,12 @@ class SocialPatteRNN(Vrnn):
 
     def _foresee(self, carry: Carry) -> Tensor:
         """(S, N, P, D) the next displacements."""
-        change = self.pattern_net(torch.cat([carry.context, carry.hidden[-1].to(carry.context.dtype)], -1))
-        return (self.inertia * carry.move)[:, :, None] + 0.3 * change.unflatten(-1, (self.length, -1))
+        change = self.pattern_net(
+            torch.cat([carry.context, carry.hidden[-1].to(carry.context.dtype)], -1)
+        )
+        return (self.inertia * carry.move)[:, :, None] + 0.3 * change.unflatten(
+            -1, (self.length, -1)
+        )
 
 
 class SocialPatteRNNMlp(SocialPatteRNN):

@@ -43,9 +43,18 @@ def _by_benchmark(table: Table, records: Records) -> str:
         return f"{mean(ade):.{digits}f} / {mean(fde):.{digits}f}{spread}"
 
     units = {cell.benchmark: f", {record['score']['unit']}" for cell, record in records.items()}
-    header = [title for name in table.benchmarks for title in (f"`{name}`{units.get(name, '')}", "thesis")]
+    header = [
+        title for name in table.benchmarks for title in (f"`{name}`{units.get(name, '')}", "thesis")
+    ]
     rows = [
-        [row.title, *(text for i, name in enumerate(table.benchmarks) for text in (ours(row, name), _paper(row, i)))]
+        [
+            row.title,
+            *(
+                text
+                for i, name in enumerate(table.benchmarks)
+                for text in (ours(row, name), _paper(row, i))
+            ),
+        ]
         for row in table.rows
     ]
     return _markdown(["Scene ADE / FDE", *header], rows)
@@ -59,7 +68,13 @@ def _by_class(table: Table, records: Records) -> str:
             texts = (c and f"{c[way + '_ade']:.2f} / {c[way + '_fde']:.2f}" for c in classes)
             rows.append([cell.row.title if way == "scene_min" else "", title, *texts])
         pixels = (c and c["pixels"] for c in classes)
-        rows.append(["", "most likely, px", *(p and f"{p['most_likely_ade']:.0f} / {p['most_likely_fde']:.0f}" for p in pixels)])
+        rows.append(
+            [
+                "",
+                "most likely, px",
+                *(p and f"{p['most_likely_ade']:.0f} / {p['most_likely_fde']:.0f}" for p in pixels),
+            ]
+        )
         if cell.row.paper:
             rows.append(["", "paper, px", *cell.row.paper])
     return _markdown(["ADE / FDE", "", *(name.capitalize() for name in PAPER_CLASSES)], rows)
@@ -74,7 +89,9 @@ def _lines(table: str, cell: Cell, record: dict[str, Any]) -> list[dict[str, Any
     for name, part in {"all": score, "4+ agents": score["crowded"], **score["by_class"]}.items():
         low, high = part.get("intervals", {}).get("scene_min_ade") or (None, None)
         values = {key: part.get(key) for key in ("tracks", *LENGTHS, *OTHERS)}
-        lines.append({**shared, "part": name, **values, "scene_min_ade_low": low, "scene_min_ade_high": high})
+        lines.append(
+            {**shared, "part": name, **values, "scene_min_ade_low": low, "scene_min_ade_high": high}
+        )
     return lines
 
 

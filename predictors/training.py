@@ -47,7 +47,9 @@ class Schedule(Checked):
         return state.seconds / (60 * self.minutes) if self.minutes else state.step / self.steps
 
     def learning_rate_at(self, share: float) -> float:
-        return self.learning_rate * min(1.0, 0.02 + share / 0.03) * (1 + math.cos(math.pi * share)) / 2
+        return (
+            self.learning_rate * min(1.0, 0.02 + share / 0.03) * (1 + math.cos(math.pi * share)) / 2
+        )
 
 
 @dataclass
@@ -79,7 +81,7 @@ def train(
     out, where, kind = Path(out), pick_device(device), checkpoint.find_model(model_name)
     benchmark = load_benchmark(benchmark_name)
     schedule = _schedule(recipe(model_name, benchmark_name) | dict(settings or {}))
-    options = parse(kind.Options, schedule.options, model_name)
+    options: object = parse(kind.Options, schedule.options, model_name)
     check_training_folder(out, resume)
     dataset = benchmark.load(data or benchmark.dataset)
     training, validation = (benchmark.windows(dataset, split) for split in ("train", "val"))
@@ -101,10 +103,17 @@ def train(
             state.validations += 1
             while schedule.share(state) < state.validations / schedule.validations:
                 began = time.process_time()
-                _learn(model, optimiser, next(batches), step_weight, schedule, schedule.share(state))
-                state.step, state.seconds = state.step + 1, state.seconds + time.process_time() - began
+                _learn(
+                    model, optimiser, next(batches), step_weight, schedule, schedule.share(state)
+                )
+                state.step, state.seconds = (
+                    state.step + 1,
+                    state.seconds + time.process_time() - began,
+                )
                 show(int(100 * schedule.share(state)))
-            error = _validate(model, validation, step_weight, benchmark, schedule.validation_windows)
+            error = _validate(
+                model, validation, step_weight, benchmark, schedule.validation_windows
+            )
             if not math.isfinite(error):
                 raise InputError(f"training diverged by step {state.step}; lower the learning_rate")
             state.since_best += 1
@@ -209,5 +218,3 @@ def _validate(
         total += sum(float(best_of_samples(error, by_scene).sum()) for by_scene in ways) / len(ways)
         agents += float(weight.sum())
     return total / agents
-
-

@@ -1,4 +1,4 @@
-"""TrajAirNet (Patrikar et al., 2022): a TCN and graph attention condition a CVAE of accelerations."""
+"""TrajAirNet (Patrikar et al., 2022): a TCN and graph attention condition a CVAE."""
 
 import torch
 from torch import Tensor, nn
@@ -23,13 +23,19 @@ class Tcn(nn.Module):
     def __init__(self, dimensions: int) -> None:
         super().__init__()
         sizes = list(zip((dimensions, *CHANNELS), CHANNELS, strict=False))
-        self.convolutions = nn.ModuleList(nn.Linear(KERNEL * inputs, outputs) for inputs, outputs in sizes)
-        self.shortcuts = nn.ModuleList(nn.Identity() if i == o else nn.Linear(i, o) for i, o in sizes)
+        self.convolutions = nn.ModuleList(
+            nn.Linear(KERNEL * inputs, outputs) for inputs, outputs in sizes
+        )
+        self.shortcuts = nn.ModuleList(
+            nn.Identity() if i == o else nn.Linear(i, o) for i, o in sizes
+        )
 
     def forward(self, track: Tensor) -> Tensor:
         """(B, N, T, D) to (B, N, T × 12). A matrix product over taps is faster here than Conv1d."""
         steps = track.shape[2]
-        for level, (convolve, shortcut) in enumerate(zip(self.convolutions, self.shortcuts, strict=True)):
+        for level, (convolve, shortcut) in enumerate(
+            zip(self.convolutions, self.shortcuts, strict=True)
+        ):
             padded = functional.pad(track, (0, 0, (KERNEL - 1) * 2**level, 0))
             taps = [padded[:, :, tap * 2**level :][:, :, :steps] for tap in range(KERNEL)]
             track = convolve(torch.cat(taps, -1)).relu() + shortcut(track)
@@ -60,7 +66,9 @@ class TrajAirNet(learned.LearnedPredictor):
         future = self.whole_tracks(batch)[0][:, :, self.task.horizon.observed :]
         encoded = self.future(future * (self.scales.step / self.scales.extent))
         mean, log_std = gaussian(self.posterior(torch.cat([condition, encoded], -1)))
-        path = self._decode(history, condition, (mean + log_std.exp() * torch.randn_like(mean))[:, None])
+        path = self._decode(
+            history, condition, (mean + log_std.exp() * torch.randn_like(mean))[:, None]
+        )
         squared = ((path[:, 0] - future) / self.gain).square().sum(-1)
         kl = divergence((mean, log_std), (0 * mean, 0 * log_std))
         rmse = (masked_mean(squared, batch.scored * step_weight) + 1e-6).sqrt()
@@ -73,7 +81,9 @@ class TrajAirNet(learned.LearnedPredictor):
 
     def _decode(self, history: History, condition: Tensor, latent: Tensor) -> Tensor:
         """(B, K, N, F, D) in typical steps: p' = 2 p - p_previous + a, as two running sums."""
-        output = self.decoder(torch.cat([condition[:, None].expand(*latent.shape[:3], -1), latent], -1))
+        output = self.decoder(
+            torch.cat([condition[:, None].expand(*latent.shape[:3], -1), latent], -1)
+        )
         acceleration = output.float().unflatten(-1, (-1, self.task.dimensions)) * ACCELERATION
         moves = self.moves(history)[:, None, :, -1:] + acceleration.cumsum(3)
         return self.to_steps(history.filled())[:, None, :, -1:] + moves.cumsum(3)

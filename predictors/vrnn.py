@@ -1,7 +1,7 @@
 """The variational recurrent backbone of Social-PatteRNN, A-VRNN and DAG-Net.
 
-At each step a latent is drawn given the hidden state and a context, decoded into a displacement, and
-fed to a GRU. Models differ in their context, and in how agents share their hidden states.
+At each step a latent is drawn given the hidden state and a context, decoded into a displacement,
+and fed to a GRU. Models differ in their context, and in how agents share their hidden states.
 """
 
 from dataclasses import dataclass
@@ -74,7 +74,7 @@ class Vrnn(learned.LearnedPredictor):
         return hidden
 
     def foresight_loss(self, foreseen: Tensor, track: Tensor, known: Tensor) -> Tensor:
-        """How wrong `condition` was at each step (S, N, T, ...), given the true track from there on."""
+        """How wrong `condition` was at each step (S, N, T, ...), given the true tracks."""
         return track.new_zeros(())
 
     def patterns(self, foreseen: Tensor, start: Tensor) -> Tensor | None:
@@ -101,7 +101,9 @@ class Vrnn(learned.LearnedPredictor):
         loss = ELBO_WEIGHT * elbo
         if count := self.options.rollouts:
             scenes, agents, steps = batch.scored.shape
-            noise = torch.randn(scenes, count, agents, steps, self.options.latent, device=track.device)
+            noise = torch.randn(
+                scenes, count, agents, steps, self.options.latent, device=track.device
+            )
             weight = batch.scored * step_weight
             if count > 1:  # only the best future gets a gradient, so find it without any
                 with torch.no_grad():
@@ -113,33 +115,45 @@ class Vrnn(learned.LearnedPredictor):
             foreseen = torch.cat([foreseen, imagined], 2)
         return loss + self.foresight_loss(foreseen, track, known)
 
-    def _observe(self, history: History, sample: bool) -> tuple[Carry, Tensor, tuple[Tensor, Tensor]]:
-        """Read the history: the carry, what was foreseen, and the ELBO's two terms (B, N, H - 1)."""
+    def _observe(
+        self, history: History, sample: bool
+    ) -> tuple[Carry, Tensor, tuple[Tensor, Tensor]]:
+        """Read the history: the carry, what was foreseen, and the ELBO's terms (B, N, H - 1)."""
         past, moves = self.to_steps(history.filled()), self.moves(history)
         seen, embedded = history.seen & history.valid[..., None], self.embed_move(moves)
         hidden = (moves.new_zeros(*moves.shape[:2], self.options.width),) * self.options.layers
         context = moves.new_zeros(*moves.shape[:2], self.context_width)
-        carry = Carry(past[:, :, 0], 0 * moves[:, :, 0], seen[..., 0], self.wind(history), hidden, context)
+        carry = Carry(
+            past[:, :, 0], 0 * moves[:, :, 0], seen[..., 0], self.wind(history), hidden, context
+        )
         foreseen, records = [], []
         for step, move in enumerate(moves.unbind(2)):
             context, sight = self.condition(carry, moves if step == 0 else None)
             given = torch.cat([context, carry.hidden[-1].to(context.dtype)], -1)
             mean, log_std = gaussian(self.posterior(torch.cat([embedded[:, :, step], given], -1)))
-            latent = self.embed_latent(mean + log_std.exp() * torch.randn_like(mean) if sample else mean)
+            latent = self.embed_latent(
+                mean + log_std.exp() * torch.randn_like(mean) if sample else mean
+            )
             foreseen.append(sight)
             records.append((given, latent, carry.move, mean, log_std))
             after = self._advance(carry, context, latent, move, embedded[:, :, step])
             moved = (seen[..., step] & seen[..., step + 1])[..., None]
-            hidden = tuple(torch.where(moved, *pair) for pair in zip(after.hidden, carry.hidden, strict=True))
-            carry = after._replace(position=past[:, :, step + 1], present=seen[..., step + 1], hidden=hidden)
+            hidden = tuple(
+                torch.where(moved, *pair) for pair in zip(after.hidden, carry.hidden, strict=True)
+            )
+            carry = after._replace(
+                position=past[:, :, step + 1], present=seen[..., step + 1], hidden=hidden
+            )
         # Neither prior nor decoder feeds back here, so they take all the steps at once.
-        given, latent, before, mean, log_std = (torch.stack(each, 2) for each in zip(*records, strict=True))
+        given, latent, before, mean, log_std = (
+            torch.stack(each, 2) for each in zip(*records, strict=True)
+        )
         surprise = gaussian_surprise(moves, *self._decode(latent, given, before))
         kl = divergence((mean, log_std), gaussian(self.prior(given)))
         return carry, torch.stack(foreseen, 2), (surprise, kl)
 
     def _imagine(self, carry: Carry, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """Noise (B, K, N, F, Z) to paths from the present (B K, N, 1 + F, D), and what was foreseen."""
+        """Noise (B, K, N, F, Z) to paths from now (B K, N, 1 + F, D), and what was foreseen."""
         carry = map_tensors(lambda tensor: tensor.repeat_interleave(noise.shape[1], 0), carry)
         path, foreseen = [carry.position], []
         for draw in noise.flatten(0, 1).unbind(2):
@@ -157,10 +171,14 @@ class Vrnn(learned.LearnedPredictor):
         correction, log_std = gaussian(self.decoder(torch.cat([latent, given], -1)))
         return self.inertia * before + 0.3 * correction, log_std
 
-    def _advance(self, carry: Carry, context: Tensor, latent: Tensor, move: Tensor, embedded: Tensor) -> Carry:
+    def _advance(
+        self, carry: Carry, context: Tensor, latent: Tensor, move: Tensor, embedded: Tensor
+    ) -> Carry:
         signal, hidden = torch.cat([embedded, latent, context.to(latent.dtype)], -1), []
         for cell, state in zip(self.cells, carry.hidden, strict=True):
-            signal = cell(signal.flatten(0, 1), state.flatten(0, 1).to(signal.dtype)).view(state.shape)
+            signal = cell(signal.flatten(0, 1), state.flatten(0, 1).to(signal.dtype)).view(
+                state.shape
+            )
             hidden.append(signal)
         hidden[-1] = self.share(signal, carry.present)
         return Carry(carry.position + move, move, carry.present, carry.wind, tuple(hidden), context)

@@ -31,7 +31,7 @@ class Agent(ABC):
     """Steers B robots at once. The episodes of a batch begin together; ended ones stand frozen."""
 
     looks_ahead = False  # if true it replays the recording, and every output says so
-    # (B, M, T, D) metres: the path that it last chose, then any that it rejected. Only for playback.
+    # (B, M, T, D) metres: the path that it last chose, then any that it rejected. For playback.
     plans: Tensor | None = None
 
     def start(self, setup: Setup) -> None:  # noqa: B027
@@ -60,7 +60,9 @@ class Policy(Agent):
         for row in observation.running.nonzero()[:, 0].tolist():
             action = self.function({name: value[row] for name, value in features.items()})
             if np.shape(action) != actions.shape[1:]:
-                raise InputError(f"an action is {actions.shape[1]} numbers; the agent gave {action!r}")
+                raise InputError(
+                    f"an action is {actions.shape[1]} numbers; the agent gave {action!r}"
+                )
             actions[row] = action
         return torch.from_numpy(actions)
 
@@ -76,19 +78,23 @@ class Model(Policy):
         self.actions = Actions(setup.settings, isinstance(self.model.action_space, spaces.Discrete))
         offered, expected = self.features.observation_space(), self.model.observation_space
         if not isinstance(expected, spaces.Dict) or self.actions.space != self.model.action_space:
-            raise InputError(f"this model was not trained on trajsim's {setup.settings.name} spaces")
+            raise InputError(
+                f"this model was not trained on trajsim's {setup.settings.name} spaces"
+            )
         for name, space in expected.items():
             if name not in offered.spaces or offered[name] != space:
                 given = offered[name].shape if name in offered.spaces else "none"
                 raise InputError(
-                    f"this model was trained with `{name}` of shape {space.shape}, and this run gives "
+                    f"this model was trained with `{name}` of shape {space.shape}, but is given "
                     f"{given}; use the scenario, predictor, neighbours and samples of its training"
                 )
 
     def act(self, observation: Observation) -> Tensor:
         features = self.features(observation)
         arrays = {name: features[name].cpu().numpy() for name in self.model.observation_space}
-        return self.actions.to_controls(self.model.predict(arrays, deterministic=True)[0], len(observation.step))
+        return self.actions.to_controls(
+            self.model.predict(arrays, deterministic=True)[0], len(observation.step)
+        )
 
 
 AgentLike = Any  # a name, a path, an Agent or its class, a Stable-Baselines3 model, or a function
@@ -104,5 +110,7 @@ def load_agent(agent: AgentLike) -> Agent:
     if hasattr(found, "predict") and hasattr(found, "observation_space"):
         return Model(found)
     if not callable(found):
-        raise InputError(f"agent {registry.label(agent)} is not a trajsim.Agent, a model or a function")
+        raise InputError(
+            f"agent {registry.label(agent)} is not a trajsim.Agent, a model or a function"
+        )
     return Policy(found)

@@ -115,7 +115,9 @@ def load_predictor(predictor: PredictorLike, task: Task, device: torch.device) -
         return None
     found: object = predictor
     if isinstance(predictor, str | Path):
-        found = registry.find("predictor", str(predictor), registry.PREDICTORS, registry.PREDICTOR_LOADER)
+        found = registry.find(
+            "predictor", str(predictor), registry.PREDICTORS, registry.PREDICTOR_LOADER
+        )
     if isinstance(found, type) and issubclass(found, Predictor):
         found = found.for_task(task)
     if not isinstance(found, Predictor):
@@ -135,7 +137,7 @@ def checked_forecast(predictor: Predictor, history: History, steps: int, samples
     if forecast.position.shape != expected or count > samples or forecast.dt != history.dt:
         raise InputError(
             f"{registry.label(predictor)} gave positions {tuple(forecast.position.shape)} at "
-            f"{forecast.dt} s; expected {expected} at {history.dt} s, with at most {samples} futures"
+            f"{forecast.dt} s; expected {expected} at {history.dt} s, with K up to {samples}"
         )
     return forecast
 

@@ -8,10 +8,16 @@ from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
 
 @contextmanager
-def progress_bar(what: str, total: int | None, enabled: bool = True) -> Iterator[Callable[..., None]]:
+def progress_bar(
+    what: str, total: int | None, enabled: bool = True
+) -> Iterator[Callable[..., None]]:
     """Yields `show(done, note=None)`. In a log file, where bars do not move, notes are lines."""
     console = Console(stderr=True, quiet=not enabled, markup=False, highlight=False)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[note]}"))
+    columns = (
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        TextColumn("{task.fields[note]}"),
+    )
     moving = enabled and console.is_terminal
     with Progress(*columns, console=console, transient=True, disable=not moving) as bar:
         task = bar.add_task(what, total=total, note="")

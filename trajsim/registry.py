@@ -49,7 +49,9 @@ def find(what: str, name: str, built_in: Mapping[str, str], loader: str | None =
     if loader and name not in built_in and Path(name).exists() and not name.endswith(".py"):
         return load(loader)(Path(name))
     if ":" not in name and name not in built_in:
-        choices = ", ".join([*built_in, *(["a checkpoint's path"] if loader else []), "module:Name", "file.py:Name"])
+        choices = ", ".join(
+            [*built_in, *(["a checkpoint's path"] if loader else []), "module:Name", "file.py:Name"]
+        )
         raise InputError(f"unknown {what} {name!r}; choose from {choices}")
     return load(built_in.get(name, name))
 

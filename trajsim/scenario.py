@@ -91,7 +91,9 @@ class Scenario(ABC):
         identity, code = (settings.name, settings.dt), cache.code_stamp(self.folder)
         if data == DEMO:
             rng = np.random.default_rng(0)
-            return cached_dataset(DEMO, identity, code, lambda: self.generate(rng), settings.map.cell)
+            return cached_dataset(
+                DEMO, identity, code, lambda: self.generate(rng), settings.map.cell
+            )
         folder = locate(data, settings.dataset)
         files = self.files(folder)
         if not files:

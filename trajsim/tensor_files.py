@@ -53,7 +53,11 @@ def check_training_folder(out: Path, resume: bool) -> None:
 
 
 def store_training(
-    out: Path, run: dict[str, Any], progress: dict[str, Any], module: nn.Module, optimiser: torch.optim.Optimizer
+    out: Path,
+    run: dict[str, Any],
+    progress: dict[str, Any],
+    module: nn.Module,
+    optimiser: torch.optim.Optimizer,
 ) -> None:
     tensors = {f"model/{name}": tensor for name, tensor in module.state_dict().items()}
     for index, moments in optimiser.state_dict()["state"].items():

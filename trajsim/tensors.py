@@ -29,6 +29,10 @@ def to_device(tree: Tree, device: torch.device | str) -> Tree:
     return map_tensors(lambda tensor: tensor.to(device), tree)
 
 
+def to_numpy(tree: object) -> Any:
+    return map_tensors(lambda tensor: tensor.numpy(force=True), tree)
+
+
 def take_rows(tree: Tree, rows: Tensor | slice | int) -> Tree:
     return map_tensors(lambda tensor: tensor[rows], tree)
 

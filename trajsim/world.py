@@ -60,7 +60,9 @@ class World:
         check_choice("suite", suite, SUITES)
         check_choice("traffic", traffic, TRAFFIC)
         scenario = load_scenario(scenario)
-        weights = parse(RewardWeights, {**asdict(scenario.settings.reward), **(reward or {})}, "reward")
+        weights = parse(
+            RewardWeights, {**asdict(scenario.settings.reward), **(reward or {})}, "reward"
+        )
         settings = replace(scenario.settings, reward=weights)
         for name, value, most in (
             ("neighbours", neighbours, 256),
@@ -71,7 +73,9 @@ class World:
                 check_count(name, value, most=most)
                 settings = replace(settings, **{name: int(value)})  # type: ignore[arg-type]
         dataset = scenario.load(data)
-        return cls(scenario, settings, dataset, split, suite, _suite(scenario, dataset, split, suite))
+        return cls(
+            scenario, settings, dataset, split, suite, _suite(scenario, dataset, split, suite)
+        )
 
     def __deepcopy__(self, memo: object) -> Self:
         return self

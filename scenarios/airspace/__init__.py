@@ -77,4 +77,4 @@ def clean(scene: Recording, tally: cleaning.Tally) -> Recording:
     if not len(rows):
         return scene
     error = np.median(scene.position[rows, 2]) - CROSSING_ALTITUDE
-    return replace(scene, position=scene.position - np.float32([0, 0, error]))
+    return replace(scene, position=scene.position - np.array([0, 0, error], np.float32))

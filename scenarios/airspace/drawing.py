@@ -9,7 +9,17 @@ from trajsim.viewer.look import GREY, ORANGE, WHITE, Look, Symbol, driven, mirro
 
 from .layout import DOWNWIND_OFFSET, FINAL_LENGTH, RUNWAY_LENGTH, UPWIND_LENGTH
 
-AIRCRAFT = mirrored((1, 0), (0.75, 0.16), (0.42, 0.16), (0.3, 1.1), (0, 1.1), (-0.08, 0.14), (-0.7, 0.1), (-0.82, 0.45), (-1, 0.45))
+AIRCRAFT = mirrored(
+    (1, 0),
+    (0.75, 0.16),
+    (0.42, 0.16),
+    (0.3, 1.1),
+    (0, 1.1),
+    (-0.08, 0.14),
+    (-0.7, 0.1),
+    (-0.82, 0.45),
+    (-1, 0.45),
+)
 MIDDLE = np.array([RUNWAY_LENGTH / 2, 0])
 LEGS = {  # where each leg of runway 08's pattern is named; runway 26's are the same, half turned
     "downwind": (RUNWAY_LENGTH / 2, DOWNWIND_OFFSET + 130),
@@ -21,8 +31,8 @@ LEGS = {  # where each leg of runway 08's pattern is named; runway 26's are the 
 
 class AirspaceLook(Look):
     background = ground = (18, 28, 40)
-    features = {"approach": (23, 36, 50)}  # noqa: RUF012
-    symbols = {"aircraft": Symbol(ORANGE, AIRCRAFT, size=60, least=10)}  # noqa: RUF012
+    features = {"approach": (23, 36, 50)}
+    symbols = {"aircraft": Symbol(ORANGE, AIRCRAFT, size=60, least=10)}
     robot = Symbol(WHITE, AIRCRAFT, size=60, least=11)
     trail = 40.0
 
@@ -31,13 +41,17 @@ class AirspaceLook(Look):
         rings, faint = blend(GREY, self.ground, 0.16), blend(GREY, self.ground, 0.45)
         for kilometres in (2, 4, 6):
             canvas.circle(MIDDLE, 1000 * kilometres, rings, 1)
-            canvas.label(f"{kilometres} km", MIDDLE + (0, 1000 * kilometres), faint, 10, midbottom=(0, 0))  # noqa: RUF005
+            canvas.label(
+                f"{kilometres} km", MIDDLE + (0, 1000 * kilometres), faint, 10, midbottom=(0, 0)
+            )
         for pattern in shapely.get_parts(clip.layout.features["pattern"]):
             canvas.dashes(pattern.coords, blend(GREY, self.ground, 0.3))
         for name, place in LEGS.items() if canvas.zoom > 0.07 else ():
             canvas.label(name, place, faint, 10)
             canvas.label(name, 2 * MIDDLE - place, faint, 10)
-        canvas.shape(clip.layout.features["runway"].buffer(1.5 / canvas.zoom, join_style="mitre"), GREY)
+        canvas.shape(
+            clip.layout.features["runway"].buffer(1.5 / canvas.zoom, join_style="mitre"), GREY
+        )
         canvas.label("08", (0, 0), GREY, 12, midtop=(8, 7))
         canvas.label("26", (RUNWAY_LENGTH, 0), GREY, 12, midtop=(-8, 7))
 

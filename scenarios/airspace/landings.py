@@ -22,7 +22,9 @@ def find_landings(recording: Recording) -> tuple[Array, Array]:
     descending = (np.roll(track, back) == track) & (np.roll(z, back) - z > APPROACH_DESCENT)
     descending[:back] = False
     lined_up = np.abs(velocity[:, 1]) < np.abs(velocity[:, 0]) * math.tan(math.radians(30))
-    on_final = descending & lined_up & (abs(y) < OFF_CENTRE) & (z < CROSSING_ALTITUDE + ABOVE_CROSSING)
+    on_final = (
+        descending & lined_up & (abs(y) < OFF_CENTRE) & (z < CROSSING_ALTITUDE + ABOVE_CROSSING)
+    )
     rows, headings = [], []
     for heading, (threshold, _, _) in THRESHOLDS.items():
         past = (x - threshold) * math.cos(heading) >= 0

@@ -28,7 +28,14 @@ def generate(rng: np.random.Generator, dt: float) -> list[Recording]:
         split = {0: "test", 1: "test", 2: "val"}.get(game % 10, "train")
         plays.append(
             Recording.from_rows(
-                f"demo_{number}", dt, step, agent, position, KINDS[agent], split=split, group=str(game)
+                f"demo_{number}",
+                dt,
+                step,
+                agent,
+                position,
+                KINDS[agent],
+                split=split,
+                group=str(game),
             )
         )
     return plays

@@ -5,8 +5,8 @@ from trajsim.viewer.look import ORANGE, PINK, SKY, SQUARE, WHITE, Look, Symbol
 
 class CourtLook(Look):
     ground = (88, 64, 44)
-    features = {"floor": ground, "key": (70, 48, 38), "marking": (176, 158, 136)}  # noqa: RUF012
-    symbols = {  # noqa: RUF012
+    features = {"floor": ground, "key": (70, 48, 38), "marking": (176, 158, 136)}
+    symbols = {
         "offence": Symbol(PINK),
         "defence": Symbol(SKY, SQUARE),
         "ball": Symbol(ORANGE, size=0.14, least=3),

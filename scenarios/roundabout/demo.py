@@ -75,7 +75,12 @@ def _smooth(*corners: complex) -> Array:
 
 
 def _simulate(
-    paths: list[Array], arrival: Array, speed: Array, radius: Array, agility: Array, settings: Settings
+    paths: list[Array],
+    arrival: Array,
+    speed: Array,
+    radius: Array,
+    agility: Array,
+    settings: Settings,
 ) -> tuple[Array, ...]:
     """The step, agent and position of each row."""
     last = np.array([len(path) - 1 for path in paths])
@@ -88,7 +93,9 @@ def _simulate(
         rows.append((np.full(len(here), step), here, position[here]))
         to_target = table[here, target[here]] - position[here]
         wanted = _unit(to_target) * speed[here, None]
-        force = (wanted - velocity[here]) / 0.6 + _avoid(position[here], velocity[here], radius[here])
+        force = (wanted - velocity[here]) / 0.6 + _avoid(
+            position[here], velocity[here], radius[here]
+        )
         size = np.linalg.norm(force, axis=1).clip(min=agility[here])
         velocity[here] += force * (agility[here] / size)[:, None] * dt
         position[here] += velocity[here] * dt

@@ -4,7 +4,22 @@ import numpy as np
 
 from trajsim.viewer.canvas import Bounds, Canvas
 from trajsim.viewer.clip import Clip
-from trajsim.viewer.look import BLUE, DART, DIAMOND, GREEN, ORANGE, PINK, SKY, VERMILION, WHITE, Look, Symbol, driven, mirrored, padded
+from trajsim.viewer.look import (
+    BLUE,
+    DART,
+    DIAMOND,
+    GREEN,
+    ORANGE,
+    PINK,
+    SKY,
+    VERMILION,
+    WHITE,
+    Look,
+    Symbol,
+    driven,
+    mirrored,
+    padded,
+)
 
 BOUNDS, PAINT = (112, 118, 126), (150, 142, 92)
 
@@ -16,8 +31,13 @@ def _vehicle(half_length: float) -> list[tuple[float, float]]:
 class RoundaboutLook(Look):
     background = (30, 40, 34)
     ground = (58, 61, 68)
-    features = {"pavement": (80, 80, 80), "road": (50, 53, 60), "apron": (74, 68, 66), "island": (46, 76, 52)}  # noqa: RUF012
-    symbols = {  # noqa: RUF012
+    features = {
+        "pavement": (80, 80, 80),
+        "road": (50, 53, 60),
+        "apron": (74, 68, 66),
+        "island": (46, 76, 52),
+    }
+    symbols = {
         "pedestrian": Symbol(SKY, least=3.5),
         "biker": Symbol(ORANGE, DART),
         "skater": Symbol(PINK, DIAMOND),

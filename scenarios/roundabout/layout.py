@@ -41,7 +41,9 @@ def from_mask(path: Path, camera: Camera) -> Layout:
         return shapely.union_all(polygons)
 
     size = np.array(mask.shape[::-1])
-    crop = shapely.multipoints(camera.to_metres(np.array([CROP * size, (1 - CROP) * size]))).envelope
+    crop = shapely.multipoints(
+        camera.to_metres(np.array([CROP * size, (1 - CROP) * size]))
+    ).envelope
     return _assemble(region(PAVEMENT, ROAD), region(ROAD), crop)
 
 
@@ -56,5 +58,11 @@ def parametric() -> Layout:
 def _assemble(paved: Geometry, road: Geometry, crop: Geometry) -> Layout:
     ring, island = Point(0, 0).buffer(RING_RADIUS), Point(0, 0).buffer(ISLAND_RADIUS)
     free = ((paved | ring) - island) & crop
-    features = {"crop": crop, "pavement": free, "road": road & crop, "apron": ring, "island": island}
+    features = {
+        "crop": crop,
+        "pavement": free,
+        "road": road & crop,
+        "apron": ring,
+        "island": island,
+    }
     return Layout(free, features)

@@ -8,7 +8,7 @@ import numpy as np
 
 from trajsim.data import cleaning
 from trajsim.data.dataset import Contents, locate
-from trajsim.data.layout import Photo
+from trajsim.data.layout import Layout, Photo
 from trajsim.data.readers import sdd
 from trajsim.data.recording import Recording
 from trajsim.errors import InputError
@@ -29,7 +29,8 @@ def files(folder: Path) -> list[Path]:
 
 def read(folder: Path, dt: float) -> Contents:
     recordings: list[Recording] = []
-    layouts, tally = [], cleaning.Tally()
+    layouts: list[Layout] = []
+    tally = cleaning.Tally()
     for video, path in _track_files(folder).items():
         camera, name = _camera(folder, video), f"{SITE}_{video}"
         if path.name == "annotations.txt":

@@ -34,7 +34,9 @@ def list_datasets(json: options.Json = False) -> None:
 
 
 @app.command()
-def info(name: Annotated[str, Argument(help=f"{', '.join(USES)}.")], json: options.Json = False) -> None:
+def info(
+    name: Annotated[str, Argument(help=f"{', '.join(USES)}.")], json: options.Json = False
+) -> None:
     """A dataset's size by split, and what cleaning did to it."""
     from trajsim.data.benchmarks import load_benchmark
     from trajsim.data.recording import SPLITS
@@ -48,15 +50,27 @@ def info(name: Annotated[str, Argument(help=f"{', '.join(USES)}.")], json: optio
                 "recordings": len(recordings),
                 "tracks": sum(len(each.starts) for each in recordings),
                 "rows": sum(map(len, recordings)),
-                "minutes": round(sum(int(e.step.max() - e.step.min()) * e.dt for e in recordings) / 60, 1),
+                "minutes": round(
+                    sum(int(e.step.max() - e.step.min()) * e.dt for e in recordings) / 60, 1
+                ),
             }
-        return {"data": name, "fingerprint": dataset.fingerprint, "splits": splits, "cleaning": dataset.cleaning}
+        return {
+            "data": name,
+            "fingerprint": dataset.fingerprint,
+            "splits": splits,
+            "cleaning": dataset.cleaning,
+        }
 
     def show(result: Result) -> None:
         print(f"{name}, as {USES[name]} reads it; fingerprint {result['fingerprint']}")
-        rows = ((split, *(f"{n:,}" for n in sizes.values())) for split, sizes in result["splits"].items())
+        rows = (
+            (split, *(f"{n:,}" for n in sizes.values()))
+            for split, sizes in result["splits"].items()
+        )
         print_table(("Split", "Recordings", "Tracks", "Rows", "Minutes"), rows)
         if result["cleaning"]:
-            print_table(("Cleaning", "Count"), ((what, f"{n:,}") for what, n in result["cleaning"].items()))
+            print_table(
+                ("Cleaning", "Count"), ((what, f"{n:,}") for what, n in result["cleaning"].items())
+            )
 
     report(work, json, show)

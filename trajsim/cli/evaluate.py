@@ -46,7 +46,9 @@ def _show(summary: Result) -> None:
         f"({summary['replace_episodes']} replace an agent) from {summary['stretches']} stretches"
     )
     ends = summary["intervals"]
-    rows = [(title, percent(summary[key]), interval(ends[key], percent)) for key, title in RATES.items()]
+    rows = [
+        (title, percent(summary[key]), interval(ends[key], percent)) for key, title in RATES.items()
+    ]
     if summary["agent"] == "recorded":
         rows.insert(1, ("  where it replaces itself", percent(summary["replace_success_rate"]), ""))
     rows += [

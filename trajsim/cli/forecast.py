@@ -1,7 +1,6 @@
 """`trajsim forecast` and `trajsim table`"""
 
 from functools import partial
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -30,7 +29,9 @@ def forecast(
 
 def table(
     out: options.TrainingFolder,
-    tables: Annotated[list[str] | None, Argument(help="ablation, baselines, classes; or all.")] = None,
+    tables: Annotated[
+        list[str] | None, Argument(help="ablation, baselines, classes; or all.")
+    ] = None,
     minutes: Annotated[float, Option(help="Processor time to train each row for.")] = 15.0,
     seeds: Annotated[int, Option(help="For the main rows, on trajnet-sdd.")] = 3,
     device: options.Device = None,
@@ -47,10 +48,15 @@ def table(
 def _show(result: Result) -> None:
     print(f"{result['benchmark']}: predictor {result['predictor']}, K = {result['samples']}")
     print(source(result))
-    print(f"{result['windows']:,} windows, {result['tracks']:,} tracks; ADE / FDE in {result['unit']}")
+    print(
+        f"{result['windows']:,} windows, {result['tracks']:,} tracks; ADE / FDE in {result['unit']}"
+    )
     rows = [_errors(result["predictor"], result)]
     if ends := result.get("intervals"):
-        rows += [(f"  {e.upper()}, 95%", *(interval(ends[f"{way}_{e}"]) for way in WAYS)) for e in ("ade", "fde")]
+        rows += [
+            (f"  {e.upper()}, 95%", *(interval(ends[f"{way}_{e}"]) for way in WAYS))
+            for e in ("ade", "fde")
+        ]
     rows += [_errors(f"  {name}", fold) for name, fold in result.get("folds", {}).items()]
     if (crowded := result.get("crowded")) and 0 < crowded["windows"] < result["windows"]:
         rows.append(_errors(f"  4+ agents ({crowded['windows']} windows)", crowded))
@@ -59,12 +65,16 @@ def _show(result: Result) -> None:
         rows.append(_errors(f"  {name} ({part['tracks']})", part))
         if "pixels" in part:
             rows.append(_errors("    in pixels", part["pixels"]))
-    print_table(("", *WAYS.values()), [*rows, _errors("sampled constant velocity", result["baseline"])])
+    print_table(
+        ("", *WAYS.values()), [*rows, _errors("sampled constant velocity", result["baseline"])]
+    )
     if horizon := result.get("by_horizon"):
         steps = [len(horizon["error"]) * quarter // 4 - 1 for quarter in range(1, 5)]
         marks = (f"{number(horizon['error'][i])} at {horizon['seconds'][i]:g} s" for i in steps)
         print(f"Scene best, by horizon: {', '.join(marks)}")
-    print(f"Miss rate {percent(result['miss_rate'])}; negative log-likelihood {number(result['nll'])}")
+    print(
+        f"Miss rate {percent(result['miss_rate'])}; negative log-likelihood {number(result['nll'])}"
+    )
     print(
         f"Agents that touch another: {percent(result['collision_rate'])} in forecasts, "
         f"{percent(result['true_collision_rate'])} in truth"
@@ -72,4 +82,6 @@ def _show(result: Result) -> None:
 
 
 def _errors(title: str, result: Result) -> tuple[str, ...]:
-    return title, *(f"{number(result[f'{way}_ade'])} / {number(result[f'{way}_fde'])}" for way in WAYS)
+    return title, *(
+        f"{number(result[f'{way}_ade'])} / {number(result[f'{way}_fde'])}" for way in WAYS
+    )

@@ -31,7 +31,9 @@ Agent = Annotated[str, Option(help=f"{', '.join(AGENTS)}, {_OWN}.")]
 Predictor = Annotated[str, Option(help=f"none, {', '.join(PREDICTORS)}, a checkpoint, {_OWN}.")]
 Traffic = Annotated[str, Option(help="replay: the others do what they did.")]
 Episodes = Annotated[int | None, Option(help="Only the first so many of the suite.")]
-Samples = Annotated[int | None, Option(help="Futures in a forecast: 6 in a loop, 20 in a benchmark.")]
+Samples = Annotated[
+    int | None, Option(help="Futures in a forecast: 6 in a loop, 20 in a benchmark.")
+]
 Seed = Annotated[int, Option(help="For all sampling. Suites do not depend on it.")]
 Device = Annotated[str | None, Option(help="cpu or cuda; by default the best at hand.")]
 Compile = Annotated[bool | None, Option(help="By default, where it pays.", show_default=False)]
@@ -39,7 +41,8 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing 
 TrainingFolder = Annotated[Path, Option(help="The folder to train into.", show_default=False)]
 Resume = Annotated[bool, Option("--resume", help="Go on with the training in --out.")]
 Changes = Annotated[
-    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a setting; may be repeated.")
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Change a setting; may be repeated."),
 ]
 
 

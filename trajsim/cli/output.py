@@ -33,7 +33,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 def number(value: float | None) -> str:
     if value is None:
         return "-"
-    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.2f}" if abs(value) >= 2 else f"{value:.3f}"
+    return (
+        f"{value:.0f}"
+        if abs(value) >= 100
+        else f"{value:.2f}"
+        if abs(value) >= 2
+        else f"{value:.3f}"
+    )
 
 
 def percent(value: float | None) -> str:
@@ -47,5 +53,7 @@ def interval(ends: Sequence[float] | None, style: Callable[[float], str] = numbe
 def source(result: Result) -> str:
     """The data that a result came from, and a warning if it knew the future."""
     data = "generated demo traffic" if result["data"] == "demo" else result["data"]
-    warning = "\nThis run looks ahead: it was given the recorded future." if result["looks_ahead"] else ""
+    warning = (
+        "\nThis run looks ahead: it was given the recorded future." if result["looks_ahead"] else ""
+    )
     return f"Data: {data}, {result['split']} split{warning}"

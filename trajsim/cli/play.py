@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -17,9 +17,13 @@ Export = Path | None
 
 
 def play(
-    what: Annotated[list[str], Argument(help="A scenario, a saved run, or two runs to show together.")],
+    what: Annotated[
+        list[str], Argument(help="A scenario, a saved run, or two runs to show together.")
+    ],
     data: options.Data = "demo",
-    agent: Annotated[str, Option(help="As for evaluate; keyboard; or none for the bare recording.")] = "mppi",
+    agent: Annotated[
+        str, Option(help="As for evaluate; keyboard; or none for the bare recording.")
+    ] = "mppi",
     predictor: options.Predictor = "joint",
     split: options.Split = "test",
     suite: options.Suite = "hard",
@@ -28,11 +32,15 @@ def play(
     failures: Annotated[bool, Option("--failures", help="Only episodes that fail.")] = False,
     at: Annotated[float, Option(min=0, help="Begin this many seconds in.")] = 0.0,
     speed: Annotated[float, Option(min=1 / 16, max=16, help="Times the usual pace.")] = 1.0,
-    show: Annotated[str | None, Option(help="Overlays, with commas; by default all but truth.")] = None,
+    show: Annotated[
+        str | None, Option(help="Overlays, with commas; by default all but truth.")
+    ] = None,
     follow: Annotated[bool, Option("--follow", help="Keep the robot in the middle.")] = False,
     size: Annotated[str, Option(help="Of the window or the export, in pixels.")] = "1280x720",
     video: Annotated[Export, Option(help="Write an .mp4 or a .gif, and open no window.")] = None,
-    seconds: Annotated[float | None, Option(min=0.1, help="Of the scene to put in the video.")] = None,
+    seconds: Annotated[
+        float | None, Option(min=0.1, help="Of the scene to put in the video.")
+    ] = None,
     png: Annotated[Export, Option(help="Write a picture of the moment --at.")] = None,
     figure: Annotated[Export, Option(help="Plot the forecast --at: .png, .pdf or .svg.")] = None,
 ) -> None:
@@ -41,7 +49,11 @@ def play(
     from trajsim.viewer.player import Player
     from trajsim.viewer.scene import DEFAULT_OVERLAYS, OVERLAYS
 
-    for path, kinds in ((video, export.FRAME_RATES), (png, [".png"]), (figure, [".png", ".pdf", ".svg"])):
+    for path, kinds in (
+        (video, export.FRAME_RATES),
+        (png, [".png"]),
+        (figure, [".png", ".pdf", ".svg"]),
+    ):
         if path:
             check_choice(f"kind of file for {path.name}:", path.suffix.lower(), kinds)
     overlays = DEFAULT_OVERLAYS if show is None else set(filter(None, show.split(",")))
@@ -50,16 +62,28 @@ def play(
     exporting = bool(video or png or figure)
     if exporting and agent == "keyboard":
         raise InputError("--agent keyboard needs a window, so it cannot be exported")
-    surface = window.surface(_pixels(size), None if exporting else "add --video out.mp4, or --png out.png")
+    surface = window.surface(
+        _pixels(size), None if exporting else "add --video out.mp4, or --png out.png"
+    )
 
-    live = {"data": data, "agent": agent, "predictor": predictor, "split": split, "suite": suite, "seed": seed}
-    source = _scenario(what[0], **live) if what[0] in SCENARIOS and len(what) == 1 else _runs(what)
+    if what[0] in SCENARIOS and len(what) == 1:
+        source = _scenario(what[0], data, agent, predictor, split, suite, seed)
+    else:
+        source = _runs(what)
     index = source.index(episode or "0")
     if failures and episode is None:
         index = next((i for i in range(len(source.names)) if source.failed(i)), -1)
         if index < 0:
             raise InputError("no episode here fails")
-    player = Player(source, surface, index, speed=speed, overlays=overlays, follow=follow, only_failures=failures)
+    player = Player(
+        source,
+        surface,
+        index,
+        speed=speed,
+        overlays=overlays,
+        follow=follow,
+        only_failures=failures,
+    )
     player.seek(round(at / player.clip.settings.dt, 6))
     if png:
         export.save_picture(player, png)
@@ -83,7 +107,9 @@ def _pixels(size: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _scenario(name: str, data: str, agent: Any, predictor: str, split: str, suite: str, seed: int) -> "Source":
+def _scenario(
+    name: str, data: str, agent: str, predictor: str, split: str, suite: str, seed: int
+) -> "Source":
     import torch
 
     from trajsim.evaluation.closed_loop import Bench
@@ -97,7 +123,12 @@ def _scenario(name: str, data: str, agent: Any, predictor: str, split: str, suit
     scenario, cpu = load_scenario(name), torch.device("cpu")
     with progress_bar(f"preparing {data}", None):
         if agent == "none":
-            return Recordings(scenario, scenario.load(data), split, load_predictor(predictor, scenario.task(), cpu))
+            return Recordings(
+                scenario,
+                scenario.load(data),
+                split,
+                load_predictor(predictor, scenario.task(), cpu),
+            )
         world = World.load(scenario, data, split, suite)
     if agent == "keyboard":
         return ByHand(Bench(world, Keyboard(), predictor, seed, cpu))

@@ -34,7 +34,14 @@ def predictor(
             folder = out / name if folds else out
             goes_on = resume and (not folds or (folder / RESUME_FILE).exists())
             runs[name] = train(
-                model, name, folder, data=data, settings=settings, seed=seed, device=device, resume=goes_on
+                model,
+                name,
+                folder,
+                data=data,
+                settings=settings,
+                seed=seed,
+                device=device,
+                resume=goes_on,
             )
         return {"folds": runs} if folds else runs[benchmark]
 
@@ -65,11 +72,19 @@ def agent(
     def work() -> Result:
         settings = options.parse_changes(changes)
         return train(
-            scenario, out, data=data, predictor=predictor, settings=settings, seed=seed, device=device, resume=resume
+            scenario,
+            out,
+            data=data,
+            predictor=predictor,
+            settings=settings,
+            seed=seed,
+            device=device,
+            resume=resume,
         )
 
     def show(run: Result) -> None:
-        print(f"{scenario} on {data}: best val success {percent(run['best_success'])}, at step {run['best_step']:,}")
+        success, step = percent(run["best_success"]), run["best_step"]
+        print(f"{scenario} on {data}: best val success {success}, at step {step:,}")
         print(f"Use it with --agent {out} --predictor {predictor}")
 
     report(work, json, show)

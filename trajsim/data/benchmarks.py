@@ -89,7 +89,9 @@ def _trajair() -> Benchmark:
         return [trajair.read_trajair(path).every(5)]
 
     load = partial(_load_files, "trajair", "trajair", trajair.find_scenes, read)
-    return Benchmark(_like("airspace", "trajair"), "trajair", load, "km", miss=500.0, touching=(500.0, 100.0))
+    return Benchmark(
+        _like("airspace", "trajair"), "trajair", load, "km", miss=500.0, touching=(500.0, 100.0)
+    )
 
 
 def _nba_plays() -> Benchmark:

@@ -30,7 +30,7 @@ def fingerprint(*parts: Any) -> str:
     digest = hashlib.sha256()
     for part in parts:
         is_array = isinstance(part, np.ndarray)
-        digest.update(np.ascontiguousarray(part) if is_array else repr(part).encode())
+        digest.update(np.ascontiguousarray(part).data if is_array else repr(part).encode())
     return digest.hexdigest()[:16]
 
 

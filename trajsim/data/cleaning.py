@@ -50,7 +50,9 @@ def join_pieces(
     begin = recording.step[starts]
     end = begin + lengths - 1
     candidates = []
-    for a, b in _pairs_beginning_between(begin, np.maximum(end - overlap + 1, begin + 1), end + apart):
+    for a, b in _pairs_beginning_between(
+        begin, np.maximum(end - overlap + 1, begin + 1), end + apart
+    ):
         if end[b] > end[a]:
             shared = max(end[a] - begin[b] + 1, 1)
             tail = position[starts[a] + lengths[a] - shared :][:shared]

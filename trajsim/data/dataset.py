@@ -90,6 +90,7 @@ def cached_dataset(
         return arrays, details
 
     stamp = (stamp, cache.code_stamp(cache.CORE / "data"))
+    arrays: dict[str, Any]
     arrays, details = cache.cached("dataset", (settings, cell), stamp, build)
     ends = np.cumsum([rows for _, _, rows, _ in details["recordings"]]).tolist()
     recordings = [

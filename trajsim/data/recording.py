@@ -164,7 +164,9 @@ class Recording:
         if not len(self):
             return []
         begin, count = self.step.min(), np.ptp(self.step) + 1
-        part = np.searchsorted([count * train // 100, count * (train + val) // 100], self.step - begin, "right")
+        part = np.searchsorted(
+            [count * train // 100, count * (train + val) // 100], self.step - begin, "right"
+        )
         return [replace(self.select(part == i), split=split) for i, split in enumerate(SPLITS)]
 
     def to_columns(self) -> dict[str, Array]:
@@ -176,7 +178,9 @@ class Recording:
     @classmethod
     def from_columns(cls, name: str, dt: float, table: Any) -> Self:
         """From a DataFrame of what `to_columns` gave."""
-        step, agent, kind, first = (table[key].to_numpy() for key in ("step", "agent", "kind", "first"))
+        step, agent, kind, first = (
+            table[key].to_numpy() for key in ("step", "agent", "kind", "first")
+        )
         position, wind = (table.filter(keys).to_numpy(np.float32) for keys in (_POSITION, _WIND))
         return cls(name, dt, step, agent, kind, position, wind, first)
 

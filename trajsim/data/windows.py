@@ -72,7 +72,9 @@ class Windows(ABC):
         """The same windows in batches of about equal work, with little padding."""
         index = self.spread(most)
         index = index[self.size[index].argsort(stable=True)]
-        counts = (self.size[index].cumsum(0) // AGENTS_A_BATCH).unique_consecutive(return_counts=True)[1]
+        counts = (self.size[index].cumsum(0) // AGENTS_A_BATCH).unique_consecutive(
+            return_counts=True
+        )[1]
         return map(self.batch, index.split(counts.tolist()))
 
 
@@ -87,7 +89,9 @@ class WholeWindows(Windows):
         unscored: Sequence[int] = (),
     ):
         super().__init__(recordings, horizon, unscored)
-        self.whole = self.timeline.tags[:, AGE] >= (horizon.observed + horizon.future - 1) * self.stride
+        self.whole = (
+            self.timeline.tags[:, AGE] >= (horizon.observed + horizon.future - 1) * self.stride
+        )
         self.last = (self.whole.sum(1) >= least_agents).nonzero()[:, 0]
         self.frame = self.last - horizon.future * self.stride
         self.size = self.whole[self.last].sum(1)

@@ -20,7 +20,9 @@ def should_compile(asked: bool | None, pays: bool, device: torch.device) -> bool
     able = bool(shutil.which(os.environ.get("CXX", "g++")) or shutil.which("clang++"))
     able = able and (device.type == "cpu" or (device.type == "cuda" and bool(find_spec("triton"))))
     if asked and not able:
-        raise InputError("compiling needs a C++ compiler, and Triton on a GPU; or turn `compile` off")
+        raise InputError(
+            "compiling needs a C++ compiler, and Triton on a GPU; or turn `compile` off"
+        )
     return able and pays if asked is None else asked
 
 

@@ -127,7 +127,14 @@ class Engine:
             seed=state.seed,
             draws=state.draws,
         )
-        events = (outcome, at_fault, struck, gap, time_to_collision, intrusion.masked_fill(outside, 1))
+        events = (
+            outcome,
+            at_fault,
+            struck,
+            gap,
+            time_to_collision,
+            intrusion.masked_fill(outside, 1),
+        )
         return state, Transition(terms.sum(1), terms, *events)
 
     def idle(self, like: Transition) -> Transition:
@@ -136,7 +143,7 @@ class Engine:
         return map_tensors(torch.full_like, like, values)
 
     def traffic(self, state: State, robot: Robot) -> tuple[Tensor, Tensor]:
-        """The others' positions (B, D, S) and tags (B, 3, S) one step on, when `robot` has moved."""
+        """The others' positions (B, D, S) and tags (B, 3, S) a step on; `robot` has moved."""
         frame = self.frame(state.episode, state.step + 1)
         return self.timeline.position[frame], self._tags(state.episode, frame)
 
@@ -159,7 +166,9 @@ class Engine:
         onset = contact.time_to_contact(start, end, radius, rules.height).masked_fill(ghost, FAR)
 
         touched, share = gap < 0, onset.clamp(max=1)
-        velocity = torch.lerp(state.robot.velocity[..., None], robot.velocity[..., None], share[:, None])
+        velocity = torch.lerp(
+            state.robot.velocity[..., None], robot.velocity[..., None], share[:, None]
+        )
         blameless = contact.excused(start, end, share, velocity.unbind(1))
         blameless = blameless | (age < settings.steps(rules.newcomer_time))
         soonest = onset.amin(1)

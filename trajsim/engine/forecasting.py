@@ -60,7 +60,9 @@ class Forecaster:
     def _true_future(self, state: State, slot: Tensor) -> Tensor:
         """(B, N + 1, F, D). The robot's future is not recorded, so it stands still."""
         engine, settings = self.engine, self.engine.settings
-        offsets = torch.arange(-1, settings.forecast.future + 1, device=slot.device) * settings.stride
+        offsets = (
+            torch.arange(-1, settings.forecast.future + 1, device=slot.device) * settings.stride
+        )
         frame = engine.frame(state.episode, state.step)
         future = continue_after_end(*engine.timeline.follow(frame, slot, offsets))
         return torch.cat([future, state.robot.position[:, None, None].expand_as(future[:, :1])], 1)

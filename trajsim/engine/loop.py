@@ -38,7 +38,8 @@ class Loop(Generic[View]):
         self.engine, self.view = engine, view
         self.forecaster = None if predictor is None else Forecaster(engine, predictor)
         self.move, self.look = self._move, self._look
-        self.step, self.restart = self._step, self._restart
+        self.step: Callable[..., tuple[Moment, Transition, View]] = self._step
+        self.restart = self._restart
         if not compile:
             return
         if predictor is None:
@@ -56,7 +57,7 @@ class Loop(Generic[View]):
     def reset(self, episode: Tensor, seed: Tensor, draws: Tensor) -> tuple[Moment, View]:
         # Compiled code is specialised to its inputs' strides and aliasing, so give it plain ones.
         state = map_tensors(_plain, self.engine.reset(episode, seed, draws))
-        memory = self.forecaster and self.forecaster.refresh(state, None)
+        memory = self.forecaster.refresh(state, None) if self.forecaster else None
         return Moment(state, memory), self._look(state, memory)
 
     def _step(
@@ -64,16 +65,18 @@ class Loop(Generic[View]):
     ) -> tuple[Moment, Transition, View]:
         """Environments marked in `restart` (B,) begin a new episode instead, with no reward."""
         state, transition = self.move(moment.state, action, restart)
-        memory = self.forecaster and self.forecaster.refresh(state, moment.memory)
+        memory = self.forecaster.refresh(state, moment.memory) if self.forecaster else None
         return Moment(state, memory), transition, self.look(state, memory)
 
     def _restart(self, moment: Moment, restart: Tensor) -> tuple[Moment, View]:
         """Begin a new episode in the environments marked (B,), and leave the others as they are."""
         state = where_rows(restart, self.engine.restart(moment.state), moment.state)
-        memory = self.forecaster and self.forecaster.refresh(state, moment.memory, restart)
+        memory = self.forecaster.refresh(state, moment.memory, restart) if self.forecaster else None
         return Moment(state, memory), self.look(state, memory)
 
-    def _move(self, state: State, action: Tensor, restart: Tensor | None) -> tuple[State, Transition]:
+    def _move(
+        self, state: State, action: Tensor, restart: Tensor | None
+    ) -> tuple[State, Transition]:
         moved, transition = self.engine.step(state, action)
         if restart is None:
             return moved, transition

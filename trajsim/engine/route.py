@@ -80,17 +80,23 @@ def follow(rules: RouteRules, target: Waypoint, robot: Robot, speed: Tensor) -> 
 
 
 def passed(rules: RouteRules, target: Waypoint, position: Tensor) -> Tensor:
-    """Whether the next waypoint takes over. A gate must be flown through; others only drawn level."""
+    """Whether the next waypoint takes over. A gate must be flown through; others, neared."""
     offset = target.position - position
     if rules.waypoint_height is None:
-        ahead = offset[..., 0] * target.direction[..., 0] + offset[..., 1] * target.direction[..., 1]
+        ahead = (
+            offset[..., 0] * target.direction[..., 0] + offset[..., 1] * target.direction[..., 1]
+        )
         near = ahead < rules.waypoint_radius
     else:
-        near = (norm(offset) < rules.waypoint_radius) & (offset[..., 2].abs() < rules.waypoint_height)
+        near = (norm(offset) < rules.waypoint_radius) & (
+            offset[..., 2].abs() < rules.waypoint_height
+        )
     return near & (target.to_goal > 0)
 
 
-def arrived(rules: RouteRules, goal: Tensor, target: Waypoint, before: Robot, after: Robot) -> Tensor:
+def arrived(
+    rules: RouteRules, goal: Tensor, target: Waypoint, before: Robot, after: Robot
+) -> Tensor:
     """Whether this step touches the goal, with every gate passed and on the right heading."""
     start, end = (goal - before.position).unbind(-1), (goal - after.position).unbind(-1)
     there = swept_gap(start, end, rules.goal_radius, rules.goal_height) < 0

@@ -32,7 +32,9 @@ def nearest(engine: Engine, state: State) -> Tensor:
     squared = (x * x + y * y + 1e-6).masked_fill(state.tags[:, AGE] < 0, 1e30)
     # The slot takes the place of the distance's last bits, so that keys differ and carry it along.
     bits = (1 << (slots - 1).bit_length()) - 1
-    key = squared.view(torch.int32) & ~bits | torch.arange(slots, device=x.device, dtype=torch.int32)
+    key = squared.view(torch.int32) & ~bits | torch.arange(
+        slots, device=x.device, dtype=torch.int32
+    )
     least = _smallest(key.view(torch.float32), min(settings.neighbours, slots))
     return (least.view(torch.int32) & bits).long()
 
@@ -119,7 +121,7 @@ def _gather_trail(trail: Tensor, slot: Tensor) -> Tensor:
 def _recall(
     engine: Engine, state: State, memory: Memory, slot: Tensor, age: Tensor, others: Others
 ) -> Forecast:
-    """The remembered forecast in the order of today's neighbours; constant velocity for new ones."""
+    """The remembered forecast in the neighbours' present order; constant velocity for new ones."""
     settings, since = engine.settings, (state.step - memory.step)[:, None]
     scenes, samples, agents, steps, _ = memory.position.shape
     same = slot[:, :, None] == memory.slot[:, None]
@@ -129,7 +131,9 @@ def _recall(
     futures = torch.arange(samples, device=slot.device)[:, None]
     remembered = memory.position[rows, futures, source[:, None]]
     seconds = torch.arange(1, steps + 1, device=slot.device) * settings.forecast.dt
-    straight = extrapolate(others.position, others.velocity, (seconds - since * settings.dt)[:, None])
+    straight = extrapolate(
+        others.position, others.velocity, (seconds - since * settings.dt)[:, None]
+    )
     position = torch.where(known[:, None, :, None, None], remembered, straight[:, None])
     return Forecast(position, memory.weight, others.valid, settings.forecast.dt)
 

@@ -12,22 +12,31 @@ FIRST_ROBOT_ID = NOBODY + 1
 
 
 class SharedEngine(Engine):
-    """Its R episodes start at one frame, and row r runs episode r. The last R slots are the robots."""
+    """Row r runs episode r of R, which all start at one frame. The last R slots are the robots."""
 
     def reset(self, episode: Tensor, seed: Tensor, draws: Tensor) -> State:
         state, robots = super().reset(episode, seed, draws), len(episode)
         # They count as long present, so that running into one is the robot's fault from the start.
-        age = torch.full_like(episode, len(self.trail_offsets) + self.settings.steps(self.settings.contact.newcomer_time))
+        age = torch.full_like(
+            episode,
+            len(self.trail_offsets) + self.settings.steps(self.settings.contact.newcomer_time),
+        )
         tags = torch.stack([age, FIRST_ROBOT_ID + episode, self.episodes.kind]).int()
-        tags = torch.where(torch.eye(robots, dtype=torch.bool, device=self.device)[:, None], self.empty, tags)
+        tags = torch.where(
+            torch.eye(robots, dtype=torch.bool, device=self.device)[:, None], self.empty, tags
+        )
         trail = state.robot_trail.permute(1, 2, 0).expand(robots, -1, -1, -1)
-        return state._replace(trail=torch.cat([state.trail, trail], 3), tags=torch.cat([state.tags, tags], 2))
+        return state._replace(
+            trail=torch.cat([state.trail, trail], 3), tags=torch.cat([state.tags, tags], 2)
+        )
 
     def traffic(self, state: State, robot: Robot) -> tuple[Tensor, Tensor]:
         (position, tags), robots = super().traffic(state, robot), len(state.step)
         own = state.tags[:, :, -robots:].clone()
         own[:, AGE] += own[:, AGE] >= 0
-        return torch.cat([position, robot.position.T.expand(robots, -1, -1)], 2), torch.cat([tags, own], 2)
+        return torch.cat([position, robot.position.T.expand(robots, -1, -1)], 2), torch.cat(
+            [tags, own], 2
+        )
 
     def leave(self, state: State, ended: Tensor) -> State:
         """Take the robots marked (R,) out of the others' traffic."""

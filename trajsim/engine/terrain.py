@@ -11,7 +11,11 @@ from trajsim.settings import MapRules
 
 class Terrain:
     def __init__(
-        self, grids: Grids, rules: MapRules, device: torch.device, dtype: torch.dtype = torch.float32
+        self,
+        grids: Grids,
+        rules: MapRules,
+        device: torch.device,
+        dtype: torch.dtype = torch.float32,
     ) -> None:
         _, rows, columns = grids.distance.shape
         # Each node holds the bilinear coefficients of its cell, so a lookup is one gather.

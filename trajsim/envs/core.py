@@ -1,4 +1,4 @@
-"""What every environment shares: B episodes on the loop, with NumPy arrays or tensors at the edge."""
+"""What every environment shares: B episodes on the loop, with arrays or tensors at the edge."""
 
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -58,7 +58,9 @@ class EnvCore:
         # On the CPU a predictor takes most of the time, and stays as it is.
         pays = count >= COMPILING_PAYS_FROM and (predictor is None or device.type != "cpu")
         compile = should_compile(options.compile, pays, device)
-        self.loop = world.loop(predictor, view, device, compile=compile, history=bool(self.render_mode))
+        self.loop = world.loop(
+            predictor, view, device, compile=compile, history=bool(self.render_mode)
+        )
         self.moment: Moment | None = None
         self.viewer: LiveView | None = None
 
@@ -66,7 +68,9 @@ class EnvCore:
         return {**vars(self), "viewer": None}  # a window cannot be copied; it opens again
 
     @_without_gradients
-    def reset(self, seeds: Sequence[int] | None, episodes: Sequence[str | int] | None) -> tuple[Arrays, Arrays]:
+    def reset(
+        self, seeds: Sequence[int] | None, episodes: Sequence[str | int] | None
+    ) -> tuple[Arrays, Arrays]:
         """With no seeds, each environment goes on with its own sequence of episodes."""
         if seeds is None and self.moment is None:
             seeds = np.random.default_rng().integers(2**63, size=self.count).tolist()
@@ -78,23 +82,33 @@ class EnvCore:
         if episodes is None:
             episode = self.loop.engine.draw(seed, draws)
         else:
-            episode = torch.tensor([self.world.suite.index(e) for e in episodes], device=self.device)
+            episode = torch.tensor(
+                [self.world.suite.index(e) for e in episodes], device=self.device
+            )
         self.moment, (features, _) = self.loop.reset(episode, seed, draws + 1)
         return self._export(features), self.describe(episode.tolist())
 
     def describe(self, episodes: Sequence[int]) -> Arrays:
         return {
-            "episode_id": np.array([self.world.suite.ids[index] for index in episodes], dtype=object),
+            "episode_id": np.array(
+                [self.world.suite.ids[index] for index in episodes], dtype=object
+            ),
             "data": np.full(len(episodes), self.world.dataset.name, dtype=object),
-            "looks_ahead": np.full(len(episodes), bool(self.predictor and self.predictor.looks_ahead)),
+            "looks_ahead": np.full(
+                len(episodes), bool(self.predictor and self.predictor.looks_ahead)
+            ),
         }
 
     @_without_gradients
-    def step(self, actions: Any, restart: Array | None = None) -> tuple[Arrays, Array, Array, Array, Arrays]:
+    def step(
+        self, actions: Any, restart: Array | None = None
+    ) -> tuple[Arrays, Array, Array, Array, Arrays]:
         """Gymnasium's five results, for all environments. Those in `restart` begin anew instead."""
         controls = self.actions.to_controls(actions, self.count)
         marked = None if restart is None else torch.as_tensor(restart, device=self.device)
-        self.moment, transition, (features, observation) = self.loop.step(self.now, controls, marked)
+        self.moment, transition, (features, observation) = self.loop.step(
+            self.now, controls, marked
+        )
         own = {}
         for name, term in self.own_terms.items():
             assert observation
@@ -106,7 +120,9 @@ class EnvCore:
 
     @_without_gradients
     def restart(self, marked: Array) -> Arrays:
-        self.moment, (features, _) = self.loop.restart(self.now, torch.as_tensor(marked, device=self.device))
+        self.moment, (features, _) = self.loop.restart(
+            self.now, torch.as_tensor(marked, device=self.device)
+        )
         return self._export(features)
 
     @_without_gradients
@@ -142,8 +158,14 @@ class EnvCore:
         return {name: self._out(tensor) for name, tensor in tensors.items()}
 
     def _report(self, transition: Transition, own: Arrays) -> tuple[Array, Array, Array, Arrays]:
-        reward, terms, outcome, at_fault, _, gap, time_to_collision, cost = map(self._out, transition)
-        success, collision, outside = outcome == SUCCESS, outcome == COLLISION, outcome == OUT_OF_BOUNDS
+        reward, terms, outcome, at_fault, _, gap, time_to_collision, cost = map(
+            self._out, transition
+        )
+        success, collision, outside = (
+            outcome == SUCCESS,
+            outcome == COLLISION,
+            outcome == OUT_OF_BOUNDS,
+        )
         info = {
             "is_success": success,
             "collision": collision,
@@ -152,7 +174,10 @@ class EnvCore:
             "cost": cost,
             "gap": gap,
             "time_to_collision": time_to_collision,
-            **{f"reward_{name}": term for name, term in (*zip(TERMS, terms.T, strict=True), *own.items())},
+            **{
+                f"reward_{name}": term
+                for name, term in (*zip(TERMS, terms.T, strict=True), *own.items())
+            },
         }
         return sum(own.values(), reward), success | collision | outside, outcome == TIMEOUT, info
 

@@ -38,7 +38,9 @@ class Features:
         self.probes = torch.cat(probes).to(device)
         self.ahead = torch.tensor(WAYPOINTS_AHEAD, device=device)
         self.classes = torch.arange(len(settings.classes), device=device)
-        self.seconds = torch.arange(1, FORECAST_POINTS + 1, device=device) * (horizon / FORECAST_POINTS)
+        self.seconds = torch.arange(1, FORECAST_POINTS + 1, device=device) * (
+            horizon / FORECAST_POINTS
+        )
 
     def observation_space(self) -> spaces.Dict:
         settings, dimensions = self.settings, self.settings.robot.dimensions
@@ -46,12 +48,14 @@ class Features:
         shapes = {
             "robot": (3 * dimensions + 3 + wind,),
             "route": (len(self.ahead) * dimensions + len(self.probes),),
-            "neighbours": (settings.neighbours, 3 * dimensions + 3 + len(self.classes)),
+            "neighbours": (settings.neighbours * (3 * dimensions + 3 + len(self.classes)),),
         }
         if self.forecast:
             width = settings.samples * (FORECAST_POINTS * dimensions + 1)
-            shapes["forecast"] = (settings.neighbours, width)
-        boxes = {name: spaces.Box(-LIMIT, LIMIT, shape, np.float32) for name, shape in shapes.items()}
+            shapes["forecast"] = (settings.neighbours * width,)
+        boxes = {
+            name: spaces.Box(-LIMIT, LIMIT, shape, np.float32) for name, shape in shapes.items()
+        }
         return spaces.Dict({**boxes, "mask": spaces.Box(0, 1, (settings.neighbours,), np.float32)})
 
     def mirrored(self) -> dict[str, tuple[Array, Array]]:
@@ -61,14 +65,14 @@ class Features:
         signs = {
             "robot": vector * 3 + [1] * 3 + [1, -1] * (dimensions == 3),
             "route": vector * len(self.ahead) + [1] * len(self.probes),
-            "neighbours": vector * 3 + [1] * (3 + len(self.classes)),
-            "forecast": (vector * FORECAST_POINTS + [1]) * settings.samples,
+            "neighbours": (vector * 3 + [1] * (3 + len(self.classes))) * settings.neighbours,
+            "forecast": (vector * FORECAST_POINTS + [1]) * settings.samples * settings.neighbours,
             "mask": [1] * settings.neighbours,
         }
         index = {name: np.arange(len(sign)) for name, sign in signs.items()}
         rings = index["route"][-len(self.probes) :].reshape(-1, PROBE_DIRECTIONS)
         rings[:] = rings[:, -np.arange(PROBE_DIRECTIONS)]
-        return {name: (index[name], np.float32(sign)) for name, sign in signs.items()}  # type: ignore[arg-type,misc]
+        return {name: (index[name], np.array(sign, np.float32)) for name, sign in signs.items()}
 
     def __call__(self, observation: Observation) -> dict[str, Tensor]:
         settings, robot, others = self.settings, observation.robot, observation.others
@@ -90,8 +94,15 @@ class Features:
         wanted = [command.speed * turn.cos(), command.speed * turn.sin(), command.climb]
         wanted_velocity = torch.stack(wanted[: len(self.per_speed)], 1) * self.per_speed
         distance = remaining(target, robot.position) / settings.robot.max_speed
-        seconds = torch.stack([distance, observation.time_left, observation.time_left - distance], 1)
-        own = [velocities[:, 0], wanted_velocity, goal[:, 0], seconds / (2 * settings.planning.horizon)]
+        seconds = torch.stack(
+            [distance, observation.time_left, observation.time_left - distance], 1
+        )
+        own = [
+            velocities[:, 0],
+            wanted_velocity,
+            goal[:, 0],
+            seconds / (2 * settings.planning.horizon),
+        ]
         if observation.wind.shape[1]:
             own.append(rotate(observation.wind, cos[:, 0], back[:, 0]) / settings.robot.max_speed)
         mask = others.valid.float()
@@ -100,20 +111,28 @@ class Features:
         features = {
             "robot": torch.cat(own, 1),
             "route": torch.cat([way.flatten(1), clearance * self.per_clearance], 1),
-            "neighbours": self._pad(torch.cat([places, velocities[:, 1:], *self._passing(places, velocities), size, kind], 2), mask),
+            "neighbours": self._pad(
+                torch.cat(
+                    [places, velocities[:, 1:], *self._passing(places, velocities), size, kind], 2
+                ),
+                mask,
+            ),
         }
         if self.forecast:
             features["forecast"] = self._pad(self._futures(observation, cos, back), mask)
         features = {name: value.clamp(-LIMIT, LIMIT) for name, value in features.items()}
-        return features | {"mask": self._pad(mask[..., None], mask)[..., 0]}
+        return features | {"mask": self._pad(mask[..., None], mask)}
 
     def _passing(self, places: Tensor, velocities: Tensor) -> list[Tensor]:
-        """Where and when each neighbour passes closest, at constant velocities, and its nearness."""
+        """Where and when each neighbour will pass closest if all go straight; its nearness."""
         x, y, *_ = offset = places.unbind(2)
         dx, dy, *_ = closing = (2 * (velocities[:, 1:] - velocities[:, :1])).unbind(2)  # a horizon
         when = ((x * dx + y * dy) / (-1e-6 - dx * dx - dy * dy)).clamp(0, 1)
         contact = 2 * self.settings.contact.robot_radius / self.length
-        miss = [((start + when * move) / (4 * contact)).clamp(-1, 1) for start, move in zip(offset, closing, strict=True)]
+        miss = [
+            ((start + when * move) / (4 * contact)).clamp(-1, 1)
+            for start, move in zip(offset, closing, strict=True)
+        ]
         nearness = contact / (x * x + y * y).sqrt().clamp(min=contact)
         return [value[..., None] for value in (*miss, when, nearness)]
 
@@ -124,9 +143,15 @@ class Features:
         points = rotate(offset, cos[..., None, None], sin[..., None, None]) * self.per_metre
         weight = observation.forecast.weight[..., None, None].expand(*points.shape[:3], 1)
         futures = torch.cat([points.flatten(3), weight], 3).transpose(1, 2)
-        return functional.pad(futures, (0, 0, 0, self.settings.samples - futures.shape[2])).flatten(2)
+        return functional.pad(futures, (0, 0, 0, self.settings.samples - futures.shape[2])).flatten(
+            2
+        )
 
     def _pad(self, rows: Tensor, mask: Tensor) -> Tensor:
-        """Zero the empty slots of (B, n, width), and add more up to N, which the data may not fill."""
-        rows, missing = torch.where(mask[..., None] > 0, rows, 0), self.settings.neighbours - rows.shape[1]
-        return functional.pad(rows, (0, 0, 0, missing)) if missing else rows
+        """(B, n, width) to (B, N × width), with zeros for empty slots.
+
+        Flat, because Stable-Baselines3's checker warns of any other shape.
+        """
+        rows = torch.where(mask[..., None] > 0, rows, 0)
+        missing = self.settings.neighbours - rows.shape[1]
+        return (functional.pad(rows, (0, 0, 0, missing)) if missing else rows).flatten(1)

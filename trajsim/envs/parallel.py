@@ -30,17 +30,22 @@ DRAWS = 100  # scenes tried for one with room for all the robots
 class TrafficParallelEnv(ParallelEnv[str, Arrays, Any]):
     """A robot leaves the scene when its own episode ends."""
 
-    metadata = {"name": "trajsim_v0", "render_modes": RENDER_MODES}  # noqa: RUF012
+    metadata: dict[str, Any] = {"name": "trajsim_v0", "render_modes": RENDER_MODES}  # noqa: RUF012
 
     def __init__(self, robots: int, options: Options) -> None:
         check_count("robots", robots, most=MOST_ROBOTS)
         self.core = core = EnvCore(robots, options)
         if options.compile or (core.predictor and core.predictor.looks_ahead):
-            raise InputError("a shared scene is not compiled, and has no oracle: robots' futures are open")
+            raise InputError(
+                "a shared scene is not compiled, and has no oracle: robots' futures are open"
+            )
         self.world, self.render_mode, self.base = core.world, core.render_mode, core.loop.engine
         self.metadata = {**self.metadata, "render_fps": core.world.settings.frame_rate}
-        self.possible_agents, self.agents = [f"robot_{row}" for row in range(robots)], []
-        self.observation_spaces = {name: core.features.observation_space() for name in self.possible_agents}
+        self.possible_agents = [f"robot_{row}" for row in range(robots)]
+        self.agents: list[str] = []
+        self.observation_spaces = {
+            name: core.features.observation_space() for name in self.possible_agents
+        }
         self.action_spaces = {name: deepcopy(core.actions.space) for name in self.possible_agents}
         self.rng = np.random.default_rng()
 
@@ -58,7 +63,11 @@ class TrafficParallelEnv(ParallelEnv[str, Arrays, Any]):
         self.rng = self.rng if seed is None else np.random.default_rng(seed)
         chosen, episodes = self._gather((options or {}).get("episode"))
         self.engine = SharedEngine(
-            base.settings, base.timeline, base.terrain, to_device(episodes, core.device), history=base.history
+            base.settings,
+            base.timeline,
+            base.terrain,
+            to_device(episodes, core.device),
+            history=base.history,
         )
         core.loop = Loop(self.engine, core.predictor, core.loop.view)
         seeds = [noise.key_of(self.rng.integers(2**63))] * core.count
@@ -76,8 +85,12 @@ class TrafficParallelEnv(ParallelEnv[str, Arrays, Any]):
         reward, terminated, truncated = (self._each(np.ndarray.item, values) for values in results)
         observations, infos = self._each(row_of, features), self._each(details_of, info)
         self.agents = [name for name in self.agents if not (terminated[name] or truncated[name])]
-        ended = torch.tensor([name not in self.agents for name in self.possible_agents], device=self.core.device)
-        self.core.moment = self.core.now._replace(state=self.engine.leave(self.core.now.state, ended))
+        ended = torch.tensor(
+            [name not in self.agents for name in self.possible_agents], device=self.core.device
+        )
+        self.core.moment = self.core.now._replace(
+            state=self.engine.leave(self.core.now.state, ended)
+        )
         if self.render_mode == "human":
             self.render()
         return observations, reward, terminated, truncated, infos
@@ -91,16 +104,24 @@ class TrafficParallelEnv(ParallelEnv[str, Arrays, Any]):
         self.core.close()
 
     def _each(self, pick: Any, values: Any) -> dict[str, Any]:
-        return {name: pick(values, row) for row, name in enumerate(self.possible_agents) if name in self.agents}
+        return {
+            name: pick(values, row)
+            for row, name in enumerate(self.possible_agents)
+            if name in self.agents
+        }
 
     def _gather(self, episode: str | int | None) -> tuple[list[int], Any]:
         suite, robots = self.world.suite, self.core.count
         for _ in range(DRAWS if episode is None else 0):
             with suppress(InputError):
-                return gather_company(self.world, int(self.rng.integers(len(suite))), robots, self.rng)
+                return gather_company(
+                    self.world, int(self.rng.integers(len(suite))), robots, self.rng
+                )
         return gather_company(self.world, suite.index(episode or 0), robots, self.rng)
 
 
 def make_parallel(scenario: str | Scenario, robots: int = 2, **options: Any) -> TrafficParallelEnv:
     """It takes the options of `gym.make`."""
-    return TrafficParallelEnv(robots, Options.of({"scenario": scenario, "device": "cpu", **options}))
+    return TrafficParallelEnv(
+        robots, Options.of({"scenario": scenario, "device": "cpu", **options})
+    )

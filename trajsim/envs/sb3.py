@@ -1,4 +1,4 @@
-"""A native Stable-Baselines3 VecEnv: one engine call and one predictor call for all environments."""
+"""A native Stable-Baselines3 VecEnv: one engine call and one forecast for all environments."""
 
 from typing import Any
 
@@ -20,11 +20,14 @@ class TrafficVecEnv(VecEnv):
         self.core = core = EnvCore(num_envs, options)
         self.world, self.render_mode = core.world, core.render_mode
         super().__init__(num_envs, core.features.observation_space(), core.actions.space)
-        self.metadata = {"render_modes": RENDER_MODES, "render_fps": core.world.settings.frame_rate}
+        self.metadata: dict[str, Any] = {
+            "render_modes": RENDER_MODES,
+            "render_fps": core.world.settings.frame_rate,
+        }
 
     def reset(self) -> Arrays:
-        seeds = None if None in self._seeds else self._seeds
-        episodes = [options.get("episode") for options in self._options]
+        seeds: Any = None if None in self._seeds else self._seeds
+        episodes: Any = [options.get("episode") for options in self._options]
         features, info = self.core.reset(seeds, None if None in episodes else episodes)
         self.reset_infos = [details_of(info, row) for row in range(self.num_envs)]
         self._reset_seeds()
@@ -61,14 +64,18 @@ class TrafficVecEnv(VecEnv):
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         raise InputError("the environments share one engine; give options to make_sb3 instead")
 
-    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
+    def env_method(
+        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+    ) -> list[Any]:
         raise InputError("the environments share one engine, so there is no single one to call")
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
 
 
-def make_sb3(scenario: str | Scenario, num_envs: int = 256, *, seed: int | None = None, **options: Any) -> TrafficVecEnv:
+def make_sb3(
+    scenario: str | Scenario, num_envs: int = 256, *, seed: int | None = None, **options: Any
+) -> TrafficVecEnv:
     """It takes the options of `gym.make`."""
     env = TrafficVecEnv(num_envs, Options.of({"scenario": scenario, **options}))
     if seed is not None:

@@ -9,7 +9,7 @@ from trajsim.envs.core import Arrays, EnvCore, details_of, row_of
 from trajsim.envs.options import RENDER_MODES, Options
 
 
-class TrafficEnv(gymnasium.Env[Arrays, Any]):
+class TrafficEnv(gymnasium.Env[Any, Any]):
     """`reset(options={"episode": id_or_index})` picks an episode; otherwise the seed does."""
 
     metadata = {"render_modes": RENDER_MODES}  # noqa: RUF012

@@ -29,12 +29,19 @@ class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
         tensors: bool = False,
         **options: Any,
     ) -> None:
-        check_choice("autoreset_mode", getattr(autoreset_mode, "value", autoreset_mode), ("NextStep", "SameStep"))
+        check_choice(
+            "autoreset_mode",
+            getattr(autoreset_mode, "value", autoreset_mode),
+            ("NextStep", "SameStep"),
+        )
         if max_episode_steps is not None:
             check_count("max_episode_steps", max_episode_steps)
         self.core = core = EnvCore(num_envs, Options.of(options), tensors)
         self.num_envs, self.world, self.render_mode = num_envs, core.world, core.render_mode
-        self.autoreset_mode, self.max_episode_steps = AutoresetMode(autoreset_mode), max_episode_steps
+        self.autoreset_mode, self.max_episode_steps = (
+            AutoresetMode(autoreset_mode),
+            max_episode_steps,
+        )
         self.metadata = self.metadata | {
             "autoreset_mode": self.autoreset_mode,
             "render_fps": core.world.settings.frame_rate,
@@ -74,7 +81,7 @@ class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
             self._ended = ended
         elif ended.any():
             final = np.full(self.num_envs, None, dtype=object)
-            for row in np.flatnonzero(ended.tolist()):
+            for row in np.flatnonzero(ended.tolist()).tolist():
                 final[row] = row_of(features, row)
             last = {"final_obs": final, "final_info": _with_masks(values, ended)}
             info = _with_masks(values, ~ended) | _with_masks(last, ended)

@@ -13,14 +13,18 @@ from trajsim.world import World
 ROOM = 4  # robot diameters between the starts
 
 
-def gather_company(world: World, lead: int, robots: int, rng: np.random.Generator) -> tuple[list[int], Episodes]:
+def gather_company(
+    world: World, lead: int, robots: int, rng: np.random.Generator
+) -> tuple[list[int], Episodes]:
     """The suite's episodes whose routes are taken, the lead's first, and those in its scene."""
     episodes, timeline, settings = world.episodes, world.timeline, world.settings
     recording, frame = world.suite.recording, episodes.frame[lead]
     start, room = episodes.start.position, 2 * ROOM * settings.contact.robot_radius
     tags = timeline.tags[frame]
     others = timeline.position[frame].T[(tags[AGE] >= 0) & (tags[AGENT] != episodes.hidden[lead])]
-    fits = (episodes.layout == episodes.layout[lead]) & (frame + episodes.limit <= timeline.end[recording[lead]])
+    fits = (episodes.layout == episodes.layout[lead]) & (
+        frame + episodes.limit <= timeline.end[recording[lead]]
+    )
     fits &= (norm(start[:, None] - others) > room / 2 + max(settings.classes.values())).all(1)
     if settings.route.goal_angle:  # everyone lands in the same direction
         arrival = Route(episodes.route).waypoints.direction[:, -1]
@@ -29,8 +33,12 @@ def gather_company(world: World, lead: int, robots: int, rng: np.random.Generato
     while len(chosen) < robots:
         fits &= norm(start - start[chosen[-1]]) > room / 2
         if not fits.any():
-            raise InputError(f"episode {world.suite.ids[lead]} has room for only {len(chosen)} robots")
+            raise InputError(
+                f"episode {world.suite.ids[lead]} has room for only {len(chosen)} robots"
+            )
         chosen.append(int(rng.choice(fits.nonzero()[:, 0].numpy())))
     company = take_rows(episodes, torch.tensor(chosen))
     elsewhere = torch.from_numpy(recording[chosen] != recording[lead])
-    return chosen, company._replace(frame=frame.expand(robots), hidden=company.hidden.masked_fill(elsewhere, NOBODY))
+    return chosen, company._replace(
+        frame=frame.expand(robots), hidden=company.hidden.masked_fill(elsewhere, NOBODY)
+    )

@@ -37,7 +37,9 @@ class Judge:
         size = max(1, CELLS_AT_ONCE // (self.trips.blind.shape[2] * self.timeline.tags.shape[2]))
         for test in tests:
             if len(index):
-                index = index[torch.cat([test(take_rows(candidates, part)) for part in index.split(size)])]
+                index = index[
+                    torch.cat([test(take_rows(candidates, part)) for part in index.split(size)])
+                ]
         return index
 
     def _starts_clear(self, some: Candidates) -> Tensor:
@@ -77,7 +79,9 @@ class Judge:
         near &= steps <= self.trips.blind_steps[some.trip[row], RECORDED_PACE, None]
         return torch.ones_like(some.replaces).index_fill(0, row[near.any(1)], False)
 
-    def _gaps(self, some: Candidates, path: Tensor, only_ends: bool = False) -> tuple[Tensor, Tensor]:
+    def _gaps(
+        self, some: Candidates, path: Tensor, only_ends: bool = False
+    ) -> tuple[Tensor, Tensor]:
         """Along (C, T + 1, D) paths: each step's gap to each slot, and its age. (C, T, S) both."""
         rules = self.settings.contact
         position, tags = self._traffic(some, path.shape[1])

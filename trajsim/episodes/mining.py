@@ -18,7 +18,7 @@ from trajsim.episodes.filters import Candidates, Judge
 from trajsim.episodes.suite import Suite, time_limit
 from trajsim.episodes.trips import Trips, plan_trips
 from trajsim.scenario import Leg, Scenario
-from trajsim.tensors import map_tensors
+from trajsim.tensors import to_numpy
 
 MOST_REPLACED = 30_000  # legs tried at their own time
 MOST_INSERTED = 2_000  # (leg, layout) pairs tried at other times
@@ -39,7 +39,7 @@ class Miner:
     def __init__(self, scenario: Scenario, dataset: Dataset, split: str, hard: bool) -> None:
         assert dataset.grids
         self.scenario, self.settings, self.dataset = scenario, scenario.settings, dataset
-        self.hard, self.recordings = hard, dataset.split(split)
+        self.hard, self.training, self.recordings = hard, split == "train", dataset.split(split)
         self.timeline = Timeline.of(self.recordings)
         self.terrain = Terrain(dataset.grids, self.settings.map, torch.device("cpu"), torch.float64)
         self.rng = np.random.default_rng(noise.key_of((self.settings.name, split, hard)))
@@ -84,20 +84,32 @@ class Miner:
             order = np.flatnonzero(keep)[np.argsort(recording[keep], kind="stable")]
             for rows in np.split(order, np.flatnonzero(np.diff(recording[order])) + 1):
                 if len(rows):
-                    host, offered = self.recordings[recording[rows[0]]], [pool[i] for i in leg[rows]]
+                    host, offered = (
+                        self.recordings[recording[rows[0]]],
+                        [pool[i] for i in leg[rows]],
+                    )
                     keep[rows] = self.scenario.admits(host, start[rows], offered)
             trip = first_trip[recording] + leg
             for one in self._judge(legs, trips, trip[keep], recording[keep], start[keep], False):
-                # One leg twice in a stretch would be nearly the same episode twice.
-                found.setdefault((one.leg.recording, one.leg.rows.stop, self._stretch(one)), one)
-            if len(found) >= 3 * missing:  # spares, so that the choice can be even
+                # One leg twice in a stretch is nearly one episode twice: fit only for training.
+                when = (one.recording, one.start) if self.training else self._stretch(one)
+                found.setdefault((one.leg.recording, one.leg.rows.stop, when), one)
+            if len(found) >= missing * (1 if self.training else 3):  # spares allow an even choice
                 break
         return list(found.values())
 
     def _judge(
-        self, legs: list[Leg], trips: Trips, trip: Array, recording: Array, start: Array, replaces: bool
+        self,
+        legs: list[Leg],
+        trips: Trips,
+        trip: Array,
+        recording: Array,
+        start: Array,
+        replaces: bool,
     ) -> list[Found]:
-        hidden = [self._hidden(legs[t], r) for t, r in zip(trip.tolist(), recording.tolist(), strict=True)]
+        hidden = [
+            self._hidden(legs[t], r) for t, r in zip(trip.tolist(), recording.tolist(), strict=True)
+        ]
         candidates = Candidates(
             trip=torch.from_numpy(trip),
             frame=torch.from_numpy(self.origin[recording] + start),
@@ -105,9 +117,15 @@ class Miner:
             replaces=torch.full((len(trip),), replaces),
         )
         passing = Judge(self.settings, self.timeline, trips).passing(candidates, self.hard)
-        rows = map_tensors(torch.Tensor.numpy, trips)
+        rows = to_numpy(trips)
         return [
-            Found(legs[trip[i]], Trips(*(c[trip[i]] for c in rows)), int(recording[i]), int(start[i]), replaces)
+            Found(
+                legs[trip[i]],
+                Trips(*(c[trip[i]] for c in rows)),
+                int(recording[i]),
+                int(start[i]),
+                replaces,
+            )
             for i in passing.tolist()
         ]
 
@@ -147,7 +165,11 @@ class Miner:
 
     def _stretch(self, one: Found) -> tuple[str, int]:
         recording, seconds = self.recordings[one.recording], self.settings.episodes.stretch
-        part = (one.start - self.earliest[one.recording]) // self.settings.steps(seconds) if seconds else 0
+        part = (
+            (one.start - self.earliest[one.recording]) // self.settings.steps(seconds)
+            if seconds
+            else 0
+        )
         return recording.group or recording.name, int(part)
 
     def _hidden(self, leg: Leg, recording: int) -> int:
@@ -159,7 +181,9 @@ class Miner:
         return (start >= self.earliest[recording]) & (start + limit <= self.last[recording])
 
     def _limits(self, legs: Sequence[Leg]) -> Array:
-        return time_limit(self.settings, np.array([leg.rows.stop - leg.rows.start - 1 for leg in legs]))
+        return time_limit(
+            self.settings, np.array([leg.rows.stop - leg.rows.start - 1 for leg in legs])
+        )
 
     def _sample(self, legs: list[Leg], most: int) -> list[Leg]:
         return [legs[i] for i in self.rng.permutation(len(legs))[:most]]

@@ -20,7 +20,9 @@ from trajsim.settings import Settings
 
 @dataclass(frozen=True, eq=False)
 class Suite:
-    ids: list[str]  # `recording@step`, then the route: `~agent` or `+recording@step~agent`, `:steps`
+    ids: list[
+        str
+    ]  # `recording@step`, then the route: `~agent` or `+recording@step~agent`, `:steps`
     recording: Array  # (E,) index into the split's recordings
     start: Array  # (E,) the recording's step at which the episode begins
     stretch: Array  # (E,) episodes with the same number are correlated
@@ -52,7 +54,9 @@ class Suite:
             return self.ids.index(episode)
         if isinstance(episode, int | np.integer) and 0 <= episode < len(self):
             return int(episode)
-        raise InputError(f"no episode {episode!r} in this suite; give an id, or 0 to {len(self) - 1}")
+        raise InputError(
+            f"no episode {episode!r} in this suite; give an id, or 0 to {len(self) - 1}"
+        )
 
     @classmethod
     def join(cls, suites: Sequence[Self]) -> Self:
@@ -61,11 +65,15 @@ class Suite:
             parts = [getattr(suite, name) for suite in suites]
             ragged = example.ndim == 3
             arrays[name] = (
-                pad_with_last([row for part in parts for row in part]) if ragged else np.concatenate(parts)
+                pad_with_last([row for part in parts for row in part])
+                if ragged
+                else np.concatenate(parts)
             )
         return cls([id for suite in suites for id in suite.ids], **arrays)
 
-    def tensors(self, settings: Settings, recordings: Sequence[Recording], timeline: Timeline) -> Episodes:
+    def tensors(
+        self, settings: Settings, recordings: Sequence[Recording], timeline: Timeline
+    ) -> Episodes:
         column = {name: torch.tensor(array) for name, array in self.arrays().items()}
         route, position = Route(column["route"]), column["recorded"][:, 0]
         length = remaining(route.at(torch.zeros(len(self), dtype=torch.long)), position)

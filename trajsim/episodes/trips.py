@@ -47,18 +47,37 @@ def plan_trips(
         waypoints = scenario.waypoints(dataset, layout, leg)
         routed.append(waypoints is not None)
         heading = leg.goal_heading if settings.route.goal_angle else None
-        tables.append(route.route_table(paths[-1][0], paths[-1][-1:] if waypoints is None else waypoints, heading))
+        tables.append(
+            route.route_table(
+                paths[-1][0], paths[-1][-1:] if waypoints is None else waypoints, heading
+            )
+        )
 
     way = route.Route(torch.from_numpy(route.pad_with_last(tables)))
-    recorded, velocity = torch.from_numpy(route.pad_with_last(paths)), torch.tensor(np.array(velocities))
+    recorded, velocity = (
+        torch.from_numpy(route.pad_with_last(paths)),
+        torch.tensor(np.array(velocities)),
+    )
     duration = torch.tensor([len(path) - 1 for path in paths])
     limit = torch.from_numpy(time_limit(settings, duration.numpy()))
     layouts = torch.tensor([layout for _, layout in wanted])
     start = settings.robot.start(recorded[:, 0], velocity, way.goal - recorded[:, 0])
     blind, steps, arrives = _drive_blind(settings, terrain, layouts, way, start, duration, limit)
-    clearance = terrain.clearance(layouts, torch.cat([recorded, recorded.unfold(1, 2, 1).mean(-1)], 1))
+    clearance = terrain.clearance(
+        layouts, torch.cat([recorded, recorded.unfold(1, 2, 1).mean(-1)], 1)
+    )
     feasible = torch.tensor(routed) & arrives[:, RECORDED_PACE] & (clearance[:, 0] >= 0)
-    return Trips(way.table, recorded, velocity, duration, limit, blind, steps, clearance.amin(1) >= 0, feasible)
+    return Trips(
+        way.table,
+        recorded,
+        velocity,
+        duration,
+        limit,
+        blind,
+        steps,
+        clearance.amin(1) >= 0,
+        feasible,
+    )
 
 
 def _drive_blind(
@@ -75,7 +94,11 @@ def _drive_blind(
     robot = map_tensors(lambda tensor: torch.stack([tensor] * 3, 1), start)
     waypoint = torch.zeros(robot.heading.shape, dtype=torch.long)
     length = route.remaining(way.at(waypoint[:, 0]), start.position)
-    speeds = [length / (limit * dt), length / (duration * dt), torch.full_like(length, dynamics.max_speed)]
+    speeds = [
+        length / (limit * dt),
+        length / (duration * dt),
+        torch.full_like(length, dynamics.max_speed),
+    ]
     speed = torch.stack(speeds, 1)
     path, steps, arrives = [robot.position], torch.zeros_like(waypoint), waypoint.bool()
     going = ~arrives

@@ -51,7 +51,7 @@ def evaluate(
     out: str | Path | None = None,
     progress: bool = False,
 ) -> Run:
-    """Run the first `episodes` of a suite, all by default, and save them to `out` if it is given."""
+    """Run the first `episodes` of a suite, all by default, and save them to any `out`."""
     where = pick_device(device)
     batch = batch if batch is not None else CPU_BATCH if where.type == "cpu" else GPU_BATCH
     check_count("batch", batch)
@@ -80,7 +80,9 @@ def evaluate(
             parts.append(tabulate(world, index, bench.begin(index, batch).finish()))
             show(done + len(index))
     run = bench.run(parts)
-    timings = {f"{what}_ms_per_step": _median_ms(laps) for what, laps in bench.stopwatch.laps.items()}
+    timings = {
+        f"{what}_ms_per_step": _median_ms(laps) for what, laps in bench.stopwatch.laps.items()
+    }
     run.summary.update({"batch": int(batch), **summarise(run.episodes), **timings})
     if out is not None:
         run.save(out)
@@ -104,7 +106,7 @@ class Bench:
         self.agent, model = load_agent(agent), load_predictor(predictor, world.task, device)
         compile_agent = should_compile(compile, long, device)
         self.agent.start(Setup(world.settings, name_of(predictor, model), device, compile_agent))
-        # The engine's share of an evaluation is too small to repay compiling, unless that is asked for.
+        # The engine's share of an evaluation is too small to repay compiling, so only on request.
         self.loop = world.loop(
             *(model, lambda observation: observation, device),
             compile=bool(compile),

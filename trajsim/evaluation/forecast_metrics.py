@@ -40,8 +40,12 @@ def surprise(forecast: Forecast, batch: Batch) -> Tensor:
         return torch.full_like(batch.future[..., 0, 0], torch.nan)
     mean = (weight * position).sum(1, keepdim=True)
     spread = (weight * (position - mean).square()).sum(1, keepdim=True).sqrt()
-    width = (spread * weight.square().sum(1, keepdim=True) ** (1 / (position.shape[-1] + 4))).clamp(min=1e-3)
-    each = -((position - batch.future[:, None]) / width).square() / 2 - (width * math.tau**0.5).log()
+    width = (spread * weight.square().sum(1, keepdim=True) ** (1 / (position.shape[-1] + 4))).clamp(
+        min=1e-3
+    )
+    each = (
+        -((position - batch.future[:, None]) / width).square() / 2 - (width * math.tau**0.5).log()
+    )
     density = (each.sum(-1) + weight[..., 0].log()).logsumexp(1).clamp(min=-20)
     return -torch.where(batch.scored, density, 0).sum(-1) / batch.scored.sum(-1)
 

@@ -45,7 +45,9 @@ def forecast(
     if folds := folds_of(benchmark):
         options: dict[str, Any] = {"data": data, "split": split, "samples": samples, "seed": seed}
         options |= {"device": device, "progress": progress}
-        return _mean_of_folds(benchmark, [forecast(f, predictor=_in_fold(predictor, f), **options) for f in folds])
+        return _mean_of_folds(
+            benchmark, [forecast(f, predictor=_in_fold(predictor, f), **options) for f in folds]
+        )
     protocol, where = load_benchmark(benchmark), pick_device(device)
     samples = protocol.task.samples if samples is None else samples
     check_count("samples", samples, most=256)
@@ -82,8 +84,13 @@ def forecast(
         "windows": len(windows),
         **_means(tracks, (*LENGTHS, *OTHERS), unit),
         "intervals": {name: _interval(tracks, name, unit) for name in (*LENGTHS, *OTHERS)},
-        "crowded": {"windows": int((windows.size >= CROWDED).sum()), **_means(crowded, LENGTHS, unit)},
-        "by_class": {protocol.task.classes[k]: _of_class(rows, unit) for k, rows in tracks.groupby("kind")},
+        "crowded": {
+            "windows": int((windows.size >= CROWDED).sum()),
+            **_means(crowded, LENGTHS, unit),
+        },
+        "by_class": {
+            protocol.task.classes[k]: _of_class(rows, unit) for k, rows in tracks.groupby("kind")
+        },
         "by_horizon": _by_horizon(tracks, protocol, unit),
         "baseline": {"predictor": BASELINE, **_means(pd.concat(parts[baseline]), LENGTHS, unit)},
     }
@@ -91,10 +98,14 @@ def forecast(
 
 def _prepared(batch: Batch, model: Predictor, seed: int) -> Batch:
     history = batch.history._replace(key=noise.mix(batch.history.key, noise.key_of(seed)))
-    return batch._replace(history=history._replace(true_future=batch.future if model.looks_ahead else None))
+    return batch._replace(
+        history=history._replace(true_future=batch.future if model.looks_ahead else None)
+    )
 
 
-def _score(made: Forecast, batch: Batch, windows: Windows, protocol: Benchmark, in_full: bool) -> pd.DataFrame:
+def _score(
+    made: Forecast, batch: Batch, windows: Windows, protocol: Benchmark, in_full: bool
+) -> pd.DataFrame:
     """A row for each track that is known to its window's end. Lengths are in metres."""
     whole = batch.scored.all(-1)
     batch = batch._replace(scored=batch.scored & whole[..., None])
@@ -117,20 +128,29 @@ def _score(made: Forecast, batch: Batch, windows: Windows, protocol: Benchmark, 
             "true_collision_rate": truly[:, 0],
             "kind": batch.history.kind,
             "agents": whole.sum(1, keepdim=True).expand_as(whole),
-            **{f"step_{f}": e for f, e in enumerate(error.take_along_dim(best, 1)[:, 0].unbind(-1))},
+            **{
+                f"step_{f}": e for f, e in enumerate(error.take_along_dim(best, 1)[:, 0].unbind(-1))
+            },
         }
     table = pd.DataFrame({name: column[whole].cpu().numpy() for name, column in columns.items()})
     window = whole.nonzero()[:, 0]
     sources = [windows.recordings[i] for i in batch.recording[window].tolist()]
     seconds = batch.frame[window].cpu().numpy() * windows.recordings[0].dt
     part = seconds // STRETCH if protocol.task.dimensions == 2 else 0 * seconds
-    stretch = [source.group or f"{source.name} {p}" for source, p in zip(sources, part, strict=True)]
+    stretch = [
+        source.group or f"{source.name} {p}" for source, p in zip(sources, part, strict=True)
+    ]
     return table.assign(stretch=stretch, pixel=[source.pixel or np.nan for source in sources])
 
 
 def _means(tracks: pd.DataFrame, names: tuple[str, ...], unit: float) -> dict[str, Any]:
-    means = {name: tracks[name].astype(float).mean() / (unit if name in LENGTHS else 1) for name in names}
-    return {"tracks": len(tracks), **{k: None if np.isnan(v) else float(v) for k, v in means.items()}}
+    means = {
+        name: tracks[name].astype(float).mean() / (unit if name in LENGTHS else 1) for name in names
+    }
+    return {
+        "tracks": len(tracks),
+        **{k: None if np.isnan(v) else float(v) for k, v in means.items()},
+    }
 
 
 def _interval(tracks: pd.DataFrame, name: str, unit: float) -> list[float] | None:
@@ -178,7 +198,9 @@ def _mean_of_folds(name: str, folds: list[dict[str, Any]]) -> dict[str, Any]:
 
     def mean(results: list[dict[str, Any]], names: tuple[str, ...]) -> dict[str, float | None]:
         values = {name: [result[name] for result in results] for name in names}
-        return {name: None if None in each else float(np.mean(each)) for name, each in values.items()}
+        return {
+            name: None if None in each else float(np.mean(each)) for name, each in values.items()
+        }
 
     shared = ("data", "split", "predictor", "looks_ahead", "samples", "seed", "unit")
     return {

@@ -59,15 +59,23 @@ class Stopwatch:
 
 
 class Rollout:
-    """A batch of episodes under way. Those past the first `wanted` only pad it to its compiled size."""
+    """A batch of episodes under way. Those past the first `wanted` only pad it to a fixed size."""
 
     def __init__(
-        self, loop: Loop[Observation], agent: Agent, episode: Tensor, wanted: int, seed: int, stopwatch: Stopwatch
+        self,
+        loop: Loop[Observation],
+        agent: Agent,
+        episode: Tensor,
+        wanted: int,
+        seed: int,
+        stopwatch: Stopwatch,
     ) -> None:
         self.loop, self.agent, self.wanted, self.stopwatch = loop, agent, wanted, stopwatch
         self.steps = torch.zeros_like(episode)
         self.running = torch.arange(len(episode), device=episode.device) < wanted
-        self.moment, self.observation = loop.reset(episode, self.steps + noise.key_of(seed), self.steps)
+        self.moment, self.observation = loop.reset(
+            episode, self.steps + noise.key_of(seed), self.steps
+        )
         self.robots = [self.moment.state.robot]
         self.moves: list[tuple[Tensor, Transition]] = []
         self.plans: list[Tensor] = []
@@ -82,7 +90,9 @@ class Rollout:
     def step(self) -> None:
         loop, forecaster, (state, memory) = self.loop, self.loop.forecaster, self.moment
         if forecaster and len(self.moves) % forecaster.every == 0:
-            self.sightings[len(self.moves)] = to_device(_sight(loop, self.moment, self.observation), "cpu")
+            self.sightings[len(self.moves)] = to_device(
+                _sight(loop, self.moment, self.observation), "cpu"
+            )
         shown = self._shown()
         with self.stopwatch.lap("planner", len(self.steps)):
             action = self.agent.act(shown)
@@ -116,10 +126,14 @@ def _checked(action: object, observation: Observation, running: Tensor) -> Tenso
     like = observation.robot.position
     given = torch.as_tensor(action).detach().to(like)
     if given.shape != like.shape:
-        raise InputError(f"the agent gave actions of shape {tuple(given.shape)}, not {tuple(like.shape)}")
+        raise InputError(
+            f"the agent gave actions of shape {tuple(given.shape)}, not {tuple(like.shape)}"
+        )
     given = torch.where(running[:, None], given, 0).contiguous()
     if not given.isfinite().all():
-        raise InputError(f"the agent gave an action that is not finite at step {int(observation.step.max())}")
+        raise InputError(
+            f"the agent gave an action that is not finite at step {int(observation.step.max())}"
+        )
     return given
 
 
@@ -140,4 +154,12 @@ def _sight(loop: Loop[Observation], moment: Moment, observation: Observation) ->
     error = torch.where(scored[:, None, :, None], error, 0).sum(2)  # (B, K, 2)
     likeliest = error.take_along_dim(memory.weight.argmax(1)[:, None, None], 1)[:, 0]
     both = torch.cat([likeliest, error.amin(1)], 1)
-    return Sighting(others.id, others.valid, memory.position, memory.weight, memory.patterns, both, scored.sum(1))
+    return Sighting(
+        others.id,
+        others.valid,
+        memory.position,
+        memory.weight,
+        memory.patterns,
+        both,
+        scored.sum(1),
+    )

@@ -54,14 +54,18 @@ class Run:
                 return cls(**{name: header[name] for name in SECTIONS}, **tables)
         except (OSError, ValueError, KeyError, TypeError, pyarrow.ArrowException) as error:
             raise InputError(f"{folder} is not a trajsim run, or is damaged: {error}") from error
-        raise InputError(f"{folder} has format {header['format']}; this trajsim reads {FORMAT}, so upgrade it")
+        raise InputError(
+            f"{folder} has format {header['format']}; this trajsim reads {FORMAT}, so upgrade it"
+        )
 
 
 def check_vacant(folder: str | Path) -> Path:
     """Make sure, before any work is done, that a run can be saved here."""
     folder = Path(folder).expanduser().resolve()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} already exists; choose another place for this run, or remove it")
+        raise InputError(
+            f"{folder} already exists; choose another place for this run, or remove it"
+        )
     folder.parent.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=folder.parent).close()
     return folder

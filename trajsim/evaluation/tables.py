@@ -4,29 +4,32 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from torch import Tensor
 
 from trajsim.data.recording import Array
 from trajsim.engine.contact import FAR
 from trajsim.engine.state import NOBODY, OUTCOMES, SUCCESS
 from trajsim.episodes.suite import time_limit
 from trajsim.evaluation.rollout import Trace
-from trajsim.tensors import map_tensors, take_rows
+from trajsim.tensors import take_rows, to_numpy
 from trajsim.world import World
 
 FORECAST_ERRORS = ("forecast_ade", "forecast_fde", "forecast_min_ade", "forecast_min_fde")
 Columns = dict[str, Any]
 
 
-def tabulate(world: World, index: Array, trace: Trace, keep_all: bool = False) -> dict[str, pd.DataFrame]:
+def tabulate(
+    world: World, index: Array, trace: Trace, keep_all: bool = False
+) -> dict[str, pd.DataFrame]:
     """The rows of `episodes` and `steps` and, for failures or all, of `forecasts` and `plans`."""
     episodes, steps, forecasts, plans = [], [], [], []
     for row, episode in enumerate(index.tolist()):
-        one = map_tensors(Tensor.numpy, take_rows(trace, row))
+        one = to_numpy(take_rows(trace, row))
         count = int(one.steps)
         name = world.suite.ids[episode]
         sightings = {step: seen for step, seen in one.sightings.items() if step < count}
-        episodes.append(_describe(world, episode) | _measure(world, episode, one, count) | _errors(sightings))
+        episodes.append(
+            _describe(world, episode) | _measure(world, episode, one, count) | _errors(sightings)
+        )
         steps.append(_steps(name, one, count))
         if keep_all or one.transition.outcome[count - 1] != SUCCESS:
             forecasts += [_forecast(name, step, seen) for step, seen in sightings.items()]
@@ -35,7 +38,9 @@ def tabulate(world: World, index: Array, trace: Trace, keep_all: bool = False) -
                 plans += [{**shared, "step": t, **_flat("", one.plans[t])} for t in range(count)]
     return {
         "episodes": pd.DataFrame(episodes),
-        "steps": pd.DataFrame({key: np.concatenate([part[key] for part in steps]) for key in steps[0]}),
+        "steps": pd.DataFrame(
+            {key: np.concatenate([part[key] for part in steps]) for key in steps[0]}
+        ),
         "forecasts": pd.DataFrame(forecasts),
         "plans": pd.DataFrame(plans),
     }
@@ -49,7 +54,9 @@ def traffic_table(world: World, episodes: pd.DataFrame) -> pd.DataFrame:
         recording, start = by_name[name], rows["start_step"].to_numpy()
         begins = np.sort(start - horizon.observed * stride)
         ends = np.sort(start + rows["steps"].to_numpy() + horizon.future * stride)
-        met = recording.select(np.searchsorted(begins, recording.step, "right") > np.searchsorted(ends, recording.step))
+        met = recording.select(
+            np.searchsorted(begins, recording.step, "right") > np.searchsorted(ends, recording.step)
+        )
         parts.append(pd.DataFrame({"recording": name, **met.to_columns()}))
     return pd.concat(parts, ignore_index=True)
 
@@ -100,7 +107,9 @@ def _measure(world: World, episode: int, trace: Any, count: int) -> Columns:
 
 def _errors(sightings: dict[int, Any]) -> Columns:
     agents = sum(int(seen.scored) for seen in sightings.values())
-    means = sum(seen.error for seen in sightings.values()) / agents if agents else np.full(4, np.nan)
+    means = (
+        sum(seen.error for seen in sightings.values()) / agents if agents else np.full(4, np.nan)
+    )
     return dict(zip(FORECAST_ERRORS, np.asarray(means).tolist(), strict=True))
 
 

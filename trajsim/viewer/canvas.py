@@ -44,7 +44,8 @@ class Canvas:
 
     @property
     def bounds(self) -> Bounds:
-        (left, top), (right, bottom) = self.to_metres([(-4, -4), np.add(self.surface.get_size(), 4)])
+        width, height = self.surface.get_size()
+        (left, top), (right, bottom) = self.to_metres([(-4, -4), (width + 4, height + 4)])
         return left, bottom, right, top
 
     def line(self, points: ArrayLike, colour: Colour, width: int = 1) -> None:
@@ -58,11 +59,15 @@ class Canvas:
                 for ends in zip(pixels[::2], pixels[1::2], strict=False):
                     polyline(self.surface, list(ends), colour, width)
 
-    def circle(self, centre: ArrayLike, radius: float, colour: Colour, width: int = 0, least: float = 0) -> None:
+    def circle(
+        self, centre: ArrayLike, radius: float, colour: Colour, width: int = 0, least: float = 0
+    ) -> None:
         """`radius` is in metres, `least` in pixels. Filled, unless it has a `width`."""
         pixel, size = self.to_pixels(centre), max(radius * self.zoom, least)
         if size > 2000:  # pygame's circles cost their whole circumference
-            self.shape(shapely.Point(np.asarray(centre)[:2]).buffer(radius, 64).boundary, colour, width)
+            self.shape(
+                shapely.Point(np.asarray(centre)[:2]).buffer(radius, 64).boundary, colour, width
+            )
         else:
             pygame.draw.aacircle(self.surface, colour, pixel.tolist(), size, width)
 
@@ -77,13 +82,21 @@ class Canvas:
             if isinstance(part, shapely.LineString):
                 self.line(part.coords, colour, width)
             elif isinstance(part, shapely.Polygon):
-                pieces = shapely.get_parts(shapely.constrained_delaunay_triangles(part)) if part.interiors else [part]
+                pieces = (
+                    shapely.get_parts(shapely.constrained_delaunay_triangles(part))
+                    if part.interiors
+                    else [part]
+                )
                 for piece in pieces:
-                    pygame.draw.polygon(self.surface, colour, self.to_pixels(piece.exterior.coords).tolist())
+                    pygame.draw.polygon(
+                        self.surface, colour, self.to_pixels(piece.exterior.coords).tolist()
+                    )
                 for ring in shapely.get_rings(part):
                     self.line(ring.coords, colour)
 
-    def label(self, words: str, at: ArrayLike, colour: Colour, size: int = 12, **anchor: Any) -> None:
+    def label(
+        self, words: str, at: ArrayLike, colour: Colour, size: int = 12, **anchor: Any
+    ) -> None:
         """`anchor` names a point of the text, such as `midleft`, and its offset in pixels."""
         ((name, offset),) = anchor.items() or [("center", (0, 0))]
         pixel = self.to_pixels(at) + offset
@@ -103,7 +116,9 @@ def polyline(surface: pygame.Surface, pixels: list[Any], colour: Colour, width: 
         pygame.draw.aalines(surface, colour, False, pixels)
 
 
-def write(surface: pygame.Surface, words: str, colour: Colour, size: int = 13, **anchor: Any) -> pygame.Rect:
+def write(
+    surface: pygame.Surface, words: str, colour: Colour, size: int = 13, **anchor: Any
+) -> pygame.Rect:
     image = _rendered(words, colour, size)
     return surface.blit(image, image.get_rect(**anchor))
 

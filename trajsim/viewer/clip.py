@@ -76,13 +76,20 @@ class Clip:
         goes_on = (age[after, slot] == age[row, slot] + 1) * share
 
         def between(values: Array) -> Array:
-            return values[row, :, slot] + (values[after, :, slot] - values[row, :, slot]) * goes_on[:, None]
+            return (
+                values[row, :, slot]
+                + (values[after, :, slot] - values[row, :, slot]) * goes_on[:, None]
+            )
 
         velocity, facing = self._motion
         direction = between(facing)
         return Crowd(
             *(slot, self.tags[row, AGENT, slot], self.tags[row, KIND, slot]),
-            *(between(self.position), between(velocity), np.arctan2(direction[:, 1], direction[:, 0])),
+            *(
+                between(self.position),
+                between(velocity),
+                np.arctan2(direction[:, 1], direction[:, 0]),
+            ),
         )
 
     def path(self, slot: int, step: int, before: int, after: int) -> Array:
@@ -94,7 +101,7 @@ class Clip:
 
     @cached_property
     def _motion(self) -> tuple[Array, Array]:
-        """Smoothed velocity (rows, D, S), and the last one that was fast enough to show a heading."""
+        """Smoothed velocity (rows, D, S), and the last one fast enough to show a heading."""
         rows, age = np.arange(len(self.tags))[:, None], self.tags[:, AGE]
         back = np.minimum(age.clip(0, HEADING_STEPS), rows)
         earlier = np.take_along_axis(self.position, (rows - back)[:, None], 0)
@@ -113,4 +120,6 @@ def at_time(values: Array, time: float) -> Array:
 
 
 def latest_of(foresights: dict[int, Foresight]) -> Callable[[int], Foresight | None]:
-    return lambda step: foresights.get(max((made for made in foresights if made <= step), default=-1))
+    return lambda step: foresights.get(
+        max((made for made in foresights if made <= step), default=-1)
+    )

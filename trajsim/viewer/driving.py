@@ -18,11 +18,15 @@ from trajsim.tensors import bearing, norm
 from trajsim.viewer.clip import Clip
 from trajsim.viewer.sources import Runs, Source
 
-DRIVING_KEYS = ((pygame.K_UP, pygame.K_DOWN), (pygame.K_LEFT, pygame.K_RIGHT), (pygame.K_w, pygame.K_s))
+DRIVING_KEYS = (
+    (pygame.K_UP, pygame.K_DOWN),
+    (pygame.K_LEFT, pygame.K_RIGHT),
+    (pygame.K_w, pygame.K_s),
+)
 
 
 class Keyboard(Agent):
-    """Arrows are throttle and steering, W and S climb and descent. A player runs where they point."""
+    """Arrows are throttle and steering, W and S up and down. A player runs where they point."""
 
     __name__ = "keyboard"
 
@@ -31,7 +35,9 @@ class Keyboard(Agent):
 
     def act(self, observation: Observation) -> Tensor:
         settings = observation.settings
-        axes = observation.pace.new_tensor([[(a in self.held) - (b in self.held) for a, b in DRIVING_KEYS]])
+        axes = observation.pace.new_tensor(
+            [[(a in self.held) - (b in self.held) for a, b in DRIVING_KEYS]]
+        )
         if not isinstance(settings.robot, PointMass):
             return axes[:, : settings.robot.dimensions]
         way = torch.stack([-axes[:, 1], axes[:, 0]], 1)
@@ -44,7 +50,9 @@ class Driven(Source):
 
     def __init__(self, bench: Bench) -> None:
         self.bench, self.scenario, self.names = bench, bench.world.scenario, bench.world.suite.ids
-        self._run = lru_cache(maxsize=8)(lambda index: self._clip(index, self._begin(index).finish()))
+        self._run = lru_cache(maxsize=8)(
+            lambda index: self._clip(index, self._begin(index).finish())
+        )
 
     def clip(self, index: int) -> Clip:
         return self._run(index)

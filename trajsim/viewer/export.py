@@ -34,7 +34,10 @@ def save_video(player: Player, path: Path, seconds: float | None = None) -> None
     end = min(player.clip.steps, player.time + (seconds or np.inf) / settings.dt)
     times = np.arange(player.time, end, player.speed * settings.frame_rate / rate)
     times = np.append(times, [end] * round(HOLD * rate))
-    if path.suffix.lower() == ".gif" and len(times) * np.prod(player.surface.get_size()) > MAX_GIF_PIXELS:
+    if (
+        path.suffix.lower() == ".gif"
+        and len(times) * np.prod(player.surface.get_size()) > MAX_GIF_PIXELS
+    ):
         raise InputError("that is too long for a GIF; lower --seconds or --size, or write an .mp4")
 
     def frames() -> Iterator[Array]:
@@ -50,7 +53,7 @@ def write_frames(frames: Iterable[Array], path: Path, rate: float) -> None:
         if path.suffix.lower() == ".mp4":
             with imageio.get_writer(partial, fps=rate, macro_block_size=2, quality=7) as writer:
                 for frame in frames:
-                    writer.append_data(frame)  # type: ignore[attr-defined]
+                    writer.append_data(frame)
             return
         # With one palette and no dithering, what stands still costs nothing from frame to frame.
         images = map(Image.fromarray, frames)

@@ -26,12 +26,16 @@ def save_figure(clip: Clip, time: float, path: Path) -> None:
     """Of the five agents nearest the robot, or with no robot the five that move most."""
     made, settings = clip.foresight(int(time)), clip.settings
     if made is None or not len(made.agents):
-        raise InputError("there is no forecast at that moment; a saved run keeps only its failures'")
+        raise InputError(
+            "there is no forecast at that moment; a saved run keeps only its failures'"
+        )
     crowd, horizon, stride = clip.crowd(made.step), settings.forecast, settings.stride
     rows = np.array([np.flatnonzero(crowd.id == id)[0] for id in made.agents])
     rank = -np.linalg.norm(crowd.velocity[rows], axis=1)
     if clip.drives:
-        rank = np.linalg.norm(crowd.position[rows] - at_time(clip.drives[0].position, made.step), axis=1)
+        rank = np.linalg.norm(
+            crowd.position[rows] - at_time(clip.drives[0].position, made.step), axis=1
+        )
     solid = np.array(list(settings.classes.values()))[crowd.kind[rows]] > 0
     shown = np.flatnonzero(solid)[rank[solid].argsort()[: len(COLOURS)]]
 
@@ -51,10 +55,18 @@ def save_figure(clip: Clip, time: float, path: Path) -> None:
             axes.plot(*point[:, None], marker, color=colour, markersize=9, markeredgecolor="white")
     _draw_layout(axes, clip, flying)
     axes.set(xlabel="x (m)", ylabel="y (m)", **({"zlabel": "altitude (m)"} if flying else {}))
-    axes.set_title(f"{clip.title}\n{clip.source}, at {made.step * settings.dt:g} s", fontsize=10, parse_math=False)
+    axes.set_title(
+        f"{clip.title}\n{clip.source}, at {made.step * settings.dt:g} s",
+        fontsize=10,
+        parse_math=False,
+    )
     handles = [Line2D([], [], color="0.3", label=name, **style) for name, style in STYLES.items()]
-    handles += [Line2D([], [], color="0.3", label=name, marker=m, linestyle="") for name, m in MARKS.items()]
-    figure.legend(handles=handles, loc="outside lower center", ncols=len(handles), frameon=False, fontsize=9)
+    handles += [
+        Line2D([], [], color="0.3", label=name, marker=m, linestyle="") for name, m in MARKS.items()
+    ]
+    figure.legend(
+        handles=handles, loc="outside lower center", ncols=len(handles), frameon=False, fontsize=9
+    )
     with replacing(path) as partial:
         figure.savefig(partial, dpi=150)
 

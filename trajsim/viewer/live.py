@@ -7,8 +7,7 @@ from trajsim.data.recording import Array
 from trajsim.data.timeline import AGE, AGENT
 from trajsim.engine.engine import Engine
 from trajsim.engine.loop import Moment
-from trajsim.engine.route import Route
-from trajsim.tensors import map_tensors, take_rows
+from trajsim.tensors import take_rows, to_numpy
 from trajsim.viewer.clip import Clip, Drive, Foresight
 from trajsim.viewer.renderer import SMALLEST, Renderer, to_array
 from trajsim.viewer.sources import caption
@@ -23,7 +22,10 @@ class LiveView:
         self.world, self.window, self.renderer = world, window, Renderer(world.scenario.look())
         self.surface = surface(SIZE, 'use render_mode="rgb_array"' if window else None)
         self.clock = pygame.time.Clock()
-        self.photos = {each.layout: world.scenario.photo(world.dataset.name, each.name) for each in world.recordings}
+        self.photos = {
+            each.layout: world.scenario.photo(world.dataset.name, each.name)
+            for each in world.recordings
+        }
 
     def show(self, engine: Engine, moment: Moment, row: int) -> Array | None:
         clip = self._clip(engine, moment, row)
@@ -42,9 +44,8 @@ class LiveView:
             pygame.display.quit()
 
     def _clip(self, engine: Engine, moment: Moment, row: int) -> Clip:
-        state, memory = map_tensors(lambda tensor: tensor[row].numpy(force=True), moment)
-        on_device = take_rows(engine.episodes, int(state.episode))
-        episode = map_tensors(lambda tensor: tensor.numpy(force=True), on_device)
+        state, memory = to_numpy(take_rows(moment, row))
+        episode = to_numpy(take_rows(engine.episodes, int(state.episode)))
         step, length, layout = int(state.step), len(state.trail), int(episode.layout)
         tags = np.repeat(state.tags[None], length, 0)
         tags[:, AGE] += np.arange(1 - length, 1, dtype=np.int32)[:, None]
@@ -53,7 +54,7 @@ class LiveView:
         drive = Drive(
             *("robot", state.robot_trail[times], np.tile(state.robot.velocity, (step + 1, 1))),
             *(np.full(step + 1, state.robot.heading), unknown, unknown),
-            route=Route(episode.route).waypoints.position,
+            route=episode.route[:, :-3],
             recorded=episode.recorded,
             time_limit=float(episode.limit * engine.settings.dt),
         )
@@ -62,8 +63,12 @@ class LiveView:
             known = memory.slot >= 0
             patterns = None if memory.patterns is None else memory.patterns[known]
             agents = state.tags[AGENT, memory.slot[known]]
-            made = Foresight(int(memory.step), agents, memory.position[:, known], memory.weight, patterns)
-        wind = engine.timeline.context[int(episode.frame) + min(step, int(episode.limit))].numpy(force=True)
+            made = Foresight(
+                int(memory.step), agents, memory.position[:, known], memory.weight, patterns
+            )
+        wind = engine.timeline.context[int(episode.frame) + min(step, int(episode.limit))].numpy(
+            force=True
+        )
         return Clip(
             *(self.world.settings.name, caption(self.world.dataset.name, False), engine.settings),
             *(self.world.dataset.layouts[layout], state.trail, tags, np.tile(wind, (length, 1))),

@@ -39,7 +39,9 @@ class Symbol(NamedTuple):
             canvas.circle(position, size, self.colour)
         else:
             cos, sin = np.cos(heading) * size, np.sin(heading) * size
-            canvas.polygon(np.dot(self.outline, [[cos, sin], [-sin, cos]]) + position[:2], self.colour, INK)
+            canvas.polygon(
+                np.dot(self.outline, [[cos, sin], [-sin, cos]]) + position[:2], self.colour, INK
+            )
 
 
 class Look:
@@ -63,7 +65,9 @@ class Look:
             canvas.shape(clip.layout.free, self.ground)
         for name, geometry in clip.layout.features.items():
             if name in self.features:
-                canvas.shape(geometry, self.features[name], max(1, round(self.line_width * canvas.zoom)))
+                canvas.shape(
+                    geometry, self.features[name], max(1, round(self.line_width * canvas.zoom))
+                )
 
     def view(self, clip: Clip) -> Bounds:
         """What to show at first."""

@@ -19,12 +19,25 @@ Line = tuple[str, str, Colour]  # a name, a value, and the value's colour
 
 def title(surface: Surface, clip: Clip) -> None:
     surface.fill(INK, (0, 0, surface.get_width(), TITLE_HEIGHT))
-    source = write(surface, clip.source, GREY, 12, midright=(surface.get_width() - MARGIN, TITLE_HEIGHT / 2))
-    write(surface.subsurface(0, 0, max(source.left - MARGIN, 0), TITLE_HEIGHT), clip.title, WHITE, 12, midleft=(MARGIN, TITLE_HEIGHT / 2))
+    source = write(
+        surface, clip.source, GREY, 12, midright=(surface.get_width() - MARGIN, TITLE_HEIGHT / 2)
+    )
+    write(
+        surface.subsurface(0, 0, max(source.left - MARGIN, 0), TITLE_HEIGHT),
+        clip.title,
+        WHITE,
+        12,
+        midleft=(MARGIN, TITLE_HEIGHT / 2),
+    )
 
 
-def card(surface: Surface, lines: Sequence[Line], least_width: int = 0, **anchor: tuple[float, float]) -> Rect:
-    width = max(least_width, *(text_width(name, 12) + text_width(value, 12) + 36 for name, value, _ in lines))
+def card(
+    surface: Surface, lines: Sequence[Line], least_width: int = 0, **anchor: tuple[float, float]
+) -> Rect:
+    width = max(
+        least_width,
+        *(text_width(name, 12) + text_width(value, 12) + 36 for name, value, _ in lines),
+    )
     box = Rect(0, 0, width, LINE * len(lines) + 12).move_to(**anchor)
     _backing(surface, box)
     for row, (name, value, colour) in enumerate(lines):
@@ -47,11 +60,27 @@ def metrics(surface: Surface, scene: Scene) -> None:
         tight = gap < clip.settings.contact.personal_space
         lines = [
             (drive.label, "", colour),
-            ("state", outcome.replace("_", " "), {"running": WHITE, "success": GREEN}.get(outcome, VERMILION)),
-            ("time", f"{min(seconds, last * clip.settings.dt):.1f} of {drive.time_limit:.1f} s", WHITE),
+            (
+                "state",
+                outcome.replace("_", " "),
+                {"running": WHITE, "success": GREEN}.get(outcome, VERMILION),
+            ),
+            (
+                "time",
+                f"{min(seconds, last * clip.settings.dt):.1f} of {drive.time_limit:.1f} s",
+                WHITE,
+            ),
             ("speed", f"{np.hypot(*at_time(drive.velocity, scene.time)[:2]):.1f} m/s", WHITE),
-            ("gap", "-" if np.isnan(gap) else f"{gap:.{0 if abs(gap) > 20 else 2}f} m", YELLOW if tight else WHITE),
-            ("to collision", "-" if np.isnan(time_to_collision) else f"{time_to_collision:.1f} s", WHITE),
+            (
+                "gap",
+                "-" if np.isnan(gap) else f"{gap:.{0 if abs(gap) > 20 else 2}f} m",
+                YELLOW if tight else WHITE,
+            ),
+            (
+                "to collision",
+                "-" if np.isnan(time_to_collision) else f"{time_to_collision:.1f} s",
+                WHITE,
+            ),
         ]
         top = card(surface, lines, 170, topleft=(MARGIN, top)).bottom + 6
 
@@ -61,26 +90,36 @@ def inspector(surface: Surface, scene: Scene) -> None:
     for row in np.flatnonzero(crowd.id == scene.selected):
         position, kind = crowd.position[row], crowd.kind[row]
         lines = [
-            (f"{list(clip.settings.classes)[kind]} {scene.selected}", "", scene.symbols[kind].colour),
+            (
+                f"{list(clip.settings.classes)[kind]} {scene.selected}",
+                "",
+                scene.symbols[kind].colour,
+            ),
             ("position", ", ".join(f"{value:.1f}" for value in position) + " m", WHITE),
             ("speed", f"{np.hypot(*crowd.velocity[row, :2]):.1f} m/s", WHITE),
         ]
         for drive in clip.drives[:1]:
             distance = np.linalg.norm(position - at_time(drive.position, scene.time))
             lines.append(("from the robot", f"{distance:.1f} m", WHITE))
-        card(surface, lines, 190, midright=(surface.get_width() - MARGIN, surface.get_height() * 0.4))
+        card(
+            surface, lines, 190, midright=(surface.get_width() - MARGIN, surface.get_height() * 0.4)
+        )
 
 
 def legend(surface: Surface, look: Look, clip: Clip) -> None:
     entries = [(name, look.symbol(clip, kind)) for kind, name in enumerate(clip.settings.classes)]
     entries = [("robot", look.robot)] * bool(clip.drives) + entries
-    box = Rect(0, 0, 112, LINE * len(entries) + 12).move_to(bottomleft=(MARGIN, surface.get_height() - MARGIN))
+    box = Rect(0, 0, 112, LINE * len(entries) + 12).move_to(
+        bottomleft=(MARGIN, surface.get_height() - MARGIN)
+    )
     _backing(surface, box)
     canvas = Canvas(surface, Camera(0, 0, 1))
     for row, (name, symbol) in enumerate(entries):
         y = box.top + 6 + LINE * (row + 0.5)
         extent = np.abs(symbol.outline).max() if symbol.outline else 1.6
-        symbol._replace(size=0, least=8 / extent).draw(canvas, canvas.to_metres((box.left + 16, y)), 0, 0)
+        symbol._replace(size=0, least=8 / extent).draw(
+            canvas, canvas.to_metres((box.left + 16, y)), 0, 0
+        )
         write(surface, name, GREY, 12, midleft=(box.left + 32, y))
 
 
@@ -89,7 +128,9 @@ def scale_bar(surface: Surface, zoom: float) -> None:
     metres = max(step * power for step in (1, 2, 5) if step * power * zoom <= 120.001)
     right, y = surface.get_width() - MARGIN - 4, surface.get_height() - MARGIN - 2
     left = right - round(metres * zoom)
-    pygame.draw.lines(surface, WHITE, False, [(left, y - 5), (left, y), (right, y), (right, y - 5)], 2)
+    pygame.draw.lines(
+        surface, WHITE, False, [(left, y - 5), (left, y), (right, y), (right, y - 5)], 2
+    )
     words = f"{metres / 1000:g} km" if metres >= 1000 else f"{metres:g} m"
     write(surface, words, WHITE, 12, midbottom=((left + right) / 2, y - 3))
 
@@ -99,7 +140,13 @@ def wind(surface: Surface, vector: np.ndarray) -> None:
     box = Rect(0, 0, 120, 44).move_to(topright=(surface.get_width() - MARGIN, MARGIN))
     _backing(surface, box)
     speed, centre = float(np.hypot(*vector)), pygame.Vector2(box.left + 24, box.centery)
-    write(surface, f"wind\n{speed / KNOT:.0f} kt" if speed else "calm", GREY, 12, midleft=(box.left + 54, box.centery))
+    write(
+        surface,
+        f"wind\n{speed / KNOT:.0f} kt" if speed else "calm",
+        GREY,
+        12,
+        midleft=(box.left + 54, box.centery),
+    )
     if speed:
         along = pygame.Vector2(float(vector[0]), -float(vector[1])) * (14 / speed)
         for tail in (-2 * along, along.rotate(150) * 0.7, along.rotate(-150) * 0.7):
@@ -109,7 +156,9 @@ def wind(surface: Surface, vector: np.ndarray) -> None:
 def altitude_profile(surface: Surface, scene: Scene) -> None:
     """The scene from the side, along the runway."""
     clip, crowd, (width, height) = scene.clip, scene.crowd, surface.get_size()
-    box = Rect(0, 0, max(width // 4, 150), max(height // 6, 70)).move_to(bottomright=(width - MARGIN, height - 44))
+    box = Rect(0, 0, max(width // 4, 150), max(height // 6, 70)).move_to(
+        bottomright=(width - MARGIN, height - 44)
+    )
     if not surface.get_rect().contains(box):
         return
     _backing(surface, box)
@@ -129,9 +178,14 @@ def altitude_profile(surface: Surface, scene: Scene) -> None:
         start, _, end, _ = clip.layout.features["runway"].bounds
         polyline(panel, to_pixels(np.array([[start, 0, floor], [end, 0, floor]])), GREY, 3)
     steps = clip.settings.steps(scene.look.trail)
-    paths = [(clip.path(s, scene.step, steps, 0), p, scene.symbols[k].colour) for s, k, p in zip(crowd.slot, crowd.kind, crowd.position, strict=True)]
+    paths = [
+        (clip.path(s, scene.step, steps, 0), p, scene.symbols[k].colour)
+        for s, k, p in zip(crowd.slot, crowd.kind, crowd.position, strict=True)
+    ]
     for drive, colour in zip(clip.drives, ROBOTS, strict=False):
-        paths.append((drive.position[: scene.step + 1], at_time(drive.position, scene.time), colour))
+        paths.append(
+            (drive.position[: scene.step + 1], at_time(drive.position, scene.time), colour)
+        )
     for path, now, colour in paths:
         polyline(panel, to_pixels(np.vstack([path, now])), blend(colour, INK, 0.55))
         pygame.draw.aacircle(panel, colour, to_pixels(now), 3)
@@ -155,7 +209,7 @@ def timeline(surface: Surface, clip: Clip, time: float, status: str) -> None:
     surface.fill(GREY, (box.left, box.centery - 2, x_at(time) - box.left, 4))
     for drive in clip.drives:
         for step in np.flatnonzero(drive.gap < clip.settings.contact.personal_space):
-            surface.fill(YELLOW, (x_at(step) - 1, box.centery - 7, 2, 14))
+            surface.fill(YELLOW, (x_at(int(step)) - 1, box.centery - 7, 2, 14))
         if drive.outcome == "collision":
             x, y = x_at(len(drive.position) - 1), box.centery
             for slant in (-8, 8):

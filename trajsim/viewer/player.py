@@ -81,18 +81,35 @@ class Player:
         if min(np.subtract(self.surface.get_size(), SMALLEST)) < 0:
             return
         pace = self.speed * self.clip.settings.frame_rate * self.clip.settings.dt
-        status = f"{self.time * self.clip.settings.dt:.1f} s   {'paused' if self.paused else f'x {pace:g}'}"
+        state = "paused" if self.paused else f"× {pace:g}"
+        status = f"{self.time * self.clip.settings.dt:.1f} s   {state}"
         self.renderer.draw(
-            self.surface, self.clip, self.time, camera=self.camera, overlays=self.overlays, selected=self.selected, status=status
+            self.surface,
+            self.clip,
+            self.time,
+            camera=self.camera,
+            overlays=self.overlays,
+            selected=self.selected,
+            status=status,
         )
         centre = self.surface.get_rect().center
         if self.helping:
             lines = [(key, text, WHITE) for key, text in HELP.items()]
             for number, (name, text) in enumerate(OVERLAYS.items(), start=1):
-                lines.append((f"{number}  {'on' if name in self.overlays else 'off'}", text, WHITE if name in self.overlays else GREY))
+                lines.append(
+                    (
+                        f"{number}  {'on' if name in self.overlays else 'off'}",
+                        text,
+                        WHITE if name in self.overlays else GREY,
+                    )
+                )
             panels.card(self.surface, lines, center=centre)
-        elif notice := self.notice or ("press an arrow key to drive" if self.source.by_hand and self.paused else ""):
-            panels.card(self.surface, [(notice, "", WHITE)], midtop=(centre[0], panels.TITLE_HEIGHT + 10))
+        elif notice := self.notice or (
+            "press an arrow key to drive" if self.source.by_hand and self.paused else ""
+        ):
+            panels.card(
+                self.surface, [(notice, "", WHITE)], midtop=(centre[0], panels.TITLE_HEIGHT + 10)
+            )
 
     @property
     def camera(self) -> Camera:
@@ -122,7 +139,10 @@ class Player:
                     self.dragging = "timeline"
                     self._drag(event.pos, (0, 0))
             case pygame.MOUSEMOTION if self.pressed_at:
-                if not self.dragging and np.hypot(*np.subtract(event.pos, self.pressed_at)) > DRAG_FROM:
+                if (
+                    not self.dragging
+                    and np.hypot(*np.subtract(event.pos, self.pressed_at)) > DRAG_FROM
+                ):
                     self.dragging = "view"
                 self._drag(event.pos, event.rel)
             case pygame.MOUSEBUTTONUP if event.button == pygame.BUTTON_LEFT:
@@ -136,11 +156,19 @@ class Player:
                 self.paused = not self.paused
             case "," | ".":
                 self.paused = True
-                self.seek(np.floor(self.time) + 1 if event.unicode == "." else np.ceil(self.time) - 1, drive=True)
+                self.seek(
+                    np.floor(self.time) + 1 if event.unicode == "." else np.ceil(self.time) - 1,
+                    drive=True,
+                )
             case "-" | "+" | "=":
-                self.speed = float(np.clip(self.speed * (0.5 if event.unicode == "-" else 2), 1 / 16, 16))
+                self.speed = float(
+                    np.clip(self.speed * (0.5 if event.unicode == "-" else 2), 1 / 16, 16)
+                )
             case "n" | "p" | "N" | "P":
-                self._turn_to(1 if event.unicode in "nN" else -1, self.only_failures or event.unicode.isupper())
+                self._turn_to(
+                    1 if event.unicode in "nN" else -1,
+                    self.only_failures or event.unicode.isupper(),
+                )
             case "r":
                 self.load(self.index)
             case "f":
@@ -153,7 +181,12 @@ class Player:
                 self.open, self.helping = self.helping, False
             case digit if digit and digit in "123456789":
                 self.overlays ^= {list(OVERLAYS)[int(digit) - 1]}
-            case _ if self.source.by_hand and event.key in (pygame.K_UP, pygame.K_DOWN, pygame.K_LEFT, pygame.K_RIGHT):
+            case _ if self.source.by_hand and event.key in (
+                pygame.K_UP,
+                pygame.K_DOWN,
+                pygame.K_LEFT,
+                pygame.K_RIGHT,
+            ):
                 self.paused = False
 
     def _turn_to(self, direction: int, failure: bool) -> None:
@@ -174,12 +207,16 @@ class Player:
 
     def _to_metres(self, pixel: tuple[int, int]) -> np.ndarray:
         stage = self._stage()
-        return Canvas(self.surface.subsurface(stage), self.camera).to_metres(np.subtract(pixel, stage.topleft))
+        return Canvas(self.surface.subsurface(stage), self.camera).to_metres(
+            np.subtract(pixel, stage.topleft)
+        )
 
     def _zoom(self, factor: float, pixel: tuple[int, int]) -> None:
         """The point under the mouse stays where it is."""
         camera, fixed = self.camera, self._to_metres(pixel)
-        zoom = float(np.clip(camera.zoom * factor, *np.multiply(ZOOM_RANGE, self._first_view().zoom)))
+        zoom = float(
+            np.clip(camera.zoom * factor, *np.multiply(ZOOM_RANGE, self._first_view().zoom))
+        )
         x, y = fixed + (camera[:2] - fixed) * (camera.zoom / zoom)
         self.chosen_view = Camera(float(x), float(y), zoom)
 
@@ -189,11 +226,17 @@ class Player:
             self.seek((pixel[0] - box.left) / box.width * self.clip.steps)
         elif self.dragging == "view":
             x, y, zoom = self.camera
-            self.chosen_view, self.follow = Camera(x - moved[0] / zoom, y + moved[1] / zoom, zoom), False
+            self.chosen_view, self.follow = (
+                Camera(x - moved[0] / zoom, y + moved[1] / zoom, zoom),
+                False,
+            )
 
     def _select(self, pixel: tuple[int, int]) -> None:
         crowd = self.clip.crowd(self.time)
-        distance = np.linalg.norm(crowd.position[:, :2] - self._to_metres(pixel), axis=1) * self.camera.zoom
+        distance = (
+            np.linalg.norm(crowd.position[:, :2] - self._to_metres(pixel), axis=1)
+            * self.camera.zoom
+        )
         radii = np.array(list(self.clip.settings.classes.values()))[crowd.kind] * self.camera.zoom
         hit = np.flatnonzero(distance < np.maximum(radii, CLICK_REACH))
         self.selected = int(crowd.id[hit[distance[hit].argmin()]]) if len(hit) else None

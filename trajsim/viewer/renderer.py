@@ -82,7 +82,9 @@ def _draw_photo(canvas: Canvas, photo: Photo) -> None:
     halvings = int(np.clip(np.log2(1 / (photo.pixel * canvas.zoom)), 0, 5))
     image, scale = _load(photo.path, halvings), photo.pixel * 2**halvings * canvas.zoom
     corner = canvas.to_pixels(photo.top_left)
-    visible = Rect(*(-corner / scale), *(np.array(canvas.surface.get_size()) / scale + 2)).clip(image.get_rect())
+    visible = Rect(*(-corner / scale), *(np.array(canvas.surface.get_size()) / scale + 2)).clip(
+        image.get_rect()
+    )
     if visible.width and visible.height:
         scaled = pygame.transform.smoothscale_by(image.subsurface(visible), float(scale))
         canvas.surface.blit(scaled, (corner + np.array(visible.topleft) * scale).tolist())

@@ -28,7 +28,13 @@ class Scene:
     """One frame."""
 
     def __init__(
-        self, canvas: Canvas, look: Look, clip: Clip, time: float, overlays: Collection[str], selected: int | None
+        self,
+        canvas: Canvas,
+        look: Look,
+        clip: Clip,
+        time: float,
+        overlays: Collection[str],
+        selected: int | None,
     ) -> None:
         self.canvas, self.look, self.clip, self.settings = canvas, look, clip, clip.settings
         self.time, self.step, self.overlays, self.selected = time, int(time), overlays, selected
@@ -43,7 +49,9 @@ class Scene:
             self._route(drives[0])
         if "trails" in overlays:
             self._trails()
-        if {"forecasts", "truth", "patterns"} & set(overlays) and (made := self.clip.foresight(self.step)):
+        if {"forecasts", "truth", "patterns"} & set(overlays) and (
+            made := self.clip.foresight(self.step)
+        ):
             self._foresight(made)
         if drives and "ghost" in overlays:
             self._ghost(drives[0])
@@ -61,7 +69,9 @@ class Scene:
 
     def _trails(self) -> None:
         steps = self.settings.steps(self.look.trail)
-        for slot, kind, now in zip(self.crowd.slot, self.crowd.kind, self.crowd.position, strict=True):
+        for slot, kind, now in zip(
+            self.crowd.slot, self.crowd.kind, self.crowd.position, strict=True
+        ):
             path = self.clip.path(slot, self.step, steps, 0)
             self.canvas.line(np.vstack([path, now]), self._faint(self.symbols[kind].colour, 0.3), 2)
 
@@ -69,17 +79,27 @@ class Scene:
         """Out to the planning horizon. With an agent selected, only its own, and all the way."""
         settings, crowd = self.settings, self.crowd
         times = made.step + np.arange(1, made.position.shape[2] + 1) * settings.stride
-        reach = self.horizon if self.selected is None else settings.forecast.future * settings.stride
+        reach = (
+            self.horizon if self.selected is None else settings.forecast.future * settings.stride
+        )
         shown = (times > self.time) & (times <= made.step + reach + 1)
-        order, row_of = np.argsort(made.weight), {id: row for row, id in enumerate(crowd.id.tolist())}
+        order, row_of = (
+            np.argsort(made.weight),
+            {id: row for row, id in enumerate(crowd.id.tolist())},
+        )
         for index, id in enumerate(made.agents.tolist()):
             row = row_of.get(id)
-            if row is None or not (self.radii[crowd.kind[row]] if self.selected is None else id == self.selected):
+            if row is None or not (
+                self.radii[crowd.kind[row]] if self.selected is None else id == self.selected
+            ):
                 continue
             now, colour = crowd.position[row], self.symbols[crowd.kind[row]].colour
             for future in order if "forecasts" in self.overlays else ():
                 strength = 0.12 + 0.55 * (made.weight[future] / made.weight[order[-1]]) ** 2
-                self.canvas.line(np.vstack([now, made.position[future, index, shown]]), self._faint(colour, strength))
+                self.canvas.line(
+                    np.vstack([now, made.position[future, index, shown]]),
+                    self._faint(colour, strength),
+                )
             if "truth" in self.overlays:
                 path = self.clip.path(crowd.slot[row], self.step, 0, made.step + reach - self.step)
                 self.canvas.dashes(np.vstack([now, path[1:]]), self._faint(WHITE, 0.9), dash=4)
@@ -99,13 +119,21 @@ class Scene:
     def _ghost(self, drive: Drive) -> None:
         now, colour = at_time(drive.recorded, self.time), self._faint(GREY, 0.8)
         self.canvas.line(np.vstack([drive.recorded[: self.step + 1], now]), self._faint(GREY, 0.4))
-        self.canvas.circle(now, 0 if self.settings.contact.height else self.settings.contact.robot_radius, colour, 1, 5)
+        self.canvas.circle(
+            now,
+            0 if self.settings.contact.height else self.settings.contact.robot_radius,
+            colour,
+            1,
+            5,
+        )
         self.canvas.label("recorded", now, colour, 10, midtop=(0, 9))
 
     def _paths(self, drive: Drive, colour: Colour) -> None:
         now = at_time(drive.position, self.time)
         if "trails" in self.overlays:
-            self.canvas.line(np.vstack([drive.position[: self.step + 1], now]), self._faint(colour, 0.45), 2)
+            self.canvas.line(
+                np.vstack([drive.position[: self.step + 1], now]), self._faint(colour, 0.45), 2
+            )
         if "plans" in self.overlays and drive.plans and self.step in drive.plans:
             chosen, *rejected = drive.plans[self.step]
             for path in rejected:
@@ -113,22 +141,41 @@ class Scene:
             self.canvas.line(self._until_goal(drive, now, chosen), colour, 2)
 
     def _until_goal(self, drive: Drive, now: Array, path: Array) -> Array:
-        there = np.linalg.norm((path - drive.route[-1])[:, :2], axis=1) < 1.2 * self.settings.route.goal_radius
+        there = (
+            np.linalg.norm((path - drive.route[-1])[:, :2], axis=1)
+            < 1.2 * self.settings.route.goal_radius
+        )
         return np.vstack([now, path[: there.argmax() + 1] if there.any() else path])
 
     def _robot(self, drive: Drive, colour: Colour) -> None:
         position, radius = at_time(drive.position, self.time), self.settings.contact.robot_radius
         heading = float(at_time(np.unwrap(drive.heading), self.time))
-        self._agent(self.look.robot._replace(colour=colour), radius, position, at_time(drive.velocity, self.time), heading)
-        if "contact" in self.overlays and drive.outcome == "collision" and self.time >= len(drive.position) - 1:
+        self._agent(
+            self.look.robot._replace(colour=colour),
+            radius,
+            position,
+            at_time(drive.velocity, self.time),
+            heading,
+        )
+        if (
+            "contact" in self.overlays
+            and drive.outcome == "collision"
+            and self.time >= len(drive.position) - 1
+        ):
             size = max(3 * radius * self.canvas.zoom, 16)
             self.canvas.circle(position, 0, VERMILION, 3, size)
-            for other in self.crowd.position[self.crowd.id == drive.struck] if self.time < len(drive.position) else ():
+            for other in (
+                self.crowd.position[self.crowd.id == drive.struck]
+                if self.time < len(drive.position)
+                else ()
+            ):
                 self.canvas.line([position, other], VERMILION, 2)
             blame = "robot at fault" if drive.at_fault else "not the robot's fault"
             self.canvas.label(blame, position, VERMILION, 13, midbottom=(0, -size - 3))
 
-    def _agent(self, symbol: Symbol, radius: float, position: Array, velocity: Array, heading: float) -> None:
+    def _agent(
+        self, symbol: Symbol, radius: float, position: Array, velocity: Array, heading: float
+    ) -> None:
         if len(position) == 3:  # separation is lost when two rings overlap at the same level
             self.canvas.circle(position, radius, self._faint(symbol.colour, 0.55), 1)
             trend = " +" if velocity[2] > 1 else " -" if velocity[2] < -1 else ""

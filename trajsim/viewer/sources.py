@@ -41,17 +41,23 @@ class Source(ABC):
             return self.names.index(name)
         if name.isdecimal() and int(name) < len(self.names):
             return int(name)
-        raise InputError(f"no episode {name!r}; give an id, or a number from 0 to {len(self.names) - 1}")
+        raise InputError(
+            f"no episode {name!r}; give an id, or a number from 0 to {len(self.names) - 1}"
+        )
 
 
 def caption(data: str, looks_ahead: bool) -> str:
-    return ("looks ahead  |  " if looks_ahead else "") + ("generated demo traffic" if data == DEMO else data)
+    return ("looks ahead  |  " if looks_ahead else "") + (
+        "generated demo traffic" if data == DEMO else data
+    )
 
 
 class Recordings(Source):
     """Traffic with no robot. Everyone in it is forecast, when that moment is first shown."""
 
-    def __init__(self, scenario: Scenario, dataset: Dataset, split: str, predictor: Predictor | None) -> None:
+    def __init__(
+        self, scenario: Scenario, dataset: Dataset, split: str, predictor: Predictor | None
+    ) -> None:
         self.scenario, self.dataset, self.predictor = scenario, dataset, predictor
         self.recordings = dataset.split(split)
         self.names = [recording.name for recording in self.recordings]
@@ -74,18 +80,31 @@ class Recordings(Source):
     @torch.no_grad()
     def _foresee(self, timeline: Timeline, step: int) -> Foresight | None:
         settings, tags, frame = self.scenario.settings, timeline.tags[step], torch.tensor([step])
-        slot, past, horizon = (tags[AGE] >= 0).nonzero().T, settings.forecast.observed, settings.forecast
+        slot, past, horizon = (
+            (tags[AGE] >= 0).nonzero().T,
+            settings.forecast.observed,
+            settings.forecast,
+        )
         if self.predictor is None or not slot.numel():
             return None
-        position, seen = timeline.follow(frame, slot, torch.arange(1 - past, horizon.future + 1) * settings.stride)
+        position, seen = timeline.follow(
+            frame, slot, torch.arange(1 - past, horizon.future + 1) * settings.stride
+        )
         future = continue_after_end(position[:, :, past - 2 :], seen[:, :, past - 2 :])
         history = History(
             *(position[:, :, :past], seen[:, :, :past], tags[AGENT, slot], tags[KIND, slot].long()),
-            *(timeline.context[frame], frame, horizon.dt, future if self.predictor.looks_ahead else None),
+            *(
+                timeline.context[frame],
+                frame,
+                horizon.dt,
+                future if self.predictor.looks_ahead else None,
+            ),
         )
         made = checked_forecast(self.predictor, history, horizon.future, settings.samples)
         patterns = None if made.patterns is None else made.patterns[0, 0, :, 0].numpy()
-        return Foresight(step, history.id[0].numpy(), made.position[0].numpy(), made.weight[0].numpy(), patterns)
+        return Foresight(
+            step, history.id[0].numpy(), made.position[0].numpy(), made.weight[0].numpy(), patterns
+        )
 
 
 class Runs(Source):
@@ -94,7 +113,9 @@ class Runs(Source):
     def __init__(self, runs: Sequence[Run]) -> None:
         first = runs[0]
         if len({(run.summary["scenario"], run.summary["data_fingerprint"]) for run in runs}) > 1:
-            raise InputError("these runs are of different scenarios or data, so they share no episode")
+            raise InputError(
+                "these runs are of different scenarios or data, so they share no episode"
+            )
         self.runs, self.scenario = runs, load_scenario(first.summary["scenario"])
         self.settings = parse(Settings, first.settings, "the run's settings")
         self.layouts = [Layout.from_text(text) for text in first.layouts]
@@ -111,16 +132,26 @@ class Runs(Source):
         rows = [table.loc[name] for table in self.episodes]
         longest, episode = max(zip(self.runs, rows, strict=True), key=lambda pair: pair[1]["steps"])
         start, steps = episode["start_step"], int(episode["steps"])
-        lead, tail = (count * settings.stride for count in (settings.forecast.observed, settings.forecast.future))
+        lead, tail = (
+            count * settings.stride
+            for count in (settings.forecast.observed, settings.forecast.future)
+        )
         traffic = longest.traffic[longest.traffic["recording"] == episode["recording"]]
         traffic = traffic[~traffic["agent"].isin(episode[["hidden_agent"]].dropna())]
         recording = Recording.from_columns(name, settings.dt, traffic)
-        summary, logs = longest.summary, [run.forecasts[run.forecasts["episode"] == name] for run in self.runs]
+        summary, logs = (
+            longest.summary,
+            [run.forecasts[run.forecasts["episode"] == name] for run in self.runs],
+        )
         made = next((log for log in logs if len(log)), logs[0]).to_dict("records")
         return Clip(
             f"{index}: {name}",
             caption(summary["data"], any(run.summary["looks_ahead"] for run in self.runs)),
-            *(settings, self.layouts[episode["layout"]], *_window(recording, start - lead, start + steps + tail)),
+            *(
+                settings,
+                self.layouts[episode["layout"]],
+                *_window(recording, start - lead, start + steps + tail),
+            ),
             lead=lead,
             steps=steps,
             drives=[_drive(run, name, row) for run, row in zip(self.runs, rows, strict=True)],
@@ -144,7 +175,9 @@ def _window(recording: Recording, first: int, last: int) -> tuple[Array, Array, 
 
 
 def _vectors(columns: Any, prefix: str = "") -> Array:
-    return np.stack([np.asarray(columns[prefix + axis]) for axis in "xyz" if prefix + axis in columns], -1)
+    return np.stack(
+        [np.asarray(columns[prefix + axis]) for axis in "xyz" if prefix + axis in columns], -1
+    )
 
 
 def _drive(run: Run, name: str, episode: Any) -> Drive:
@@ -152,12 +185,22 @@ def _drive(run: Run, name: str, episode: Any) -> Drive:
     struck, position = steps["contact_with"].dropna(), _vectors(steps)
     agent, predictor = run.summary["agent"], run.summary["predictor"]
     return Drive(
-        agent if predictor == "none" else f"{agent} + {predictor}",
-        *(position, _vectors(steps, "v")),
-        *(steps[column].to_numpy() for column in ("heading", "gap", "time_to_collision")),
-        *(_vectors(episode, "route_"), _vectors(episode, "recorded_"), episode["time_limit"]),
-        *(episode["outcome"], episode["at_fault"], int(struck.iloc[0]) if len(struck) else None),
-        plans={r["step"]: _vectors(r).reshape(r["paths"], -1, position.shape[1]) for r in plans.to_dict("records")},
+        label=agent if predictor == "none" else f"{agent} + {predictor}",
+        position=position,
+        velocity=_vectors(steps, "v"),
+        heading=steps["heading"].to_numpy(),
+        gap=steps["gap"].to_numpy(),
+        time_to_collision=steps["time_to_collision"].to_numpy(),
+        route=_vectors(episode, "route_"),
+        recorded=_vectors(episode, "recorded_"),
+        time_limit=episode["time_limit"],
+        outcome=episode["outcome"],
+        at_fault=episode["at_fault"],
+        struck=int(struck.iloc[0]) if len(struck) else None,
+        plans={
+            r["step"]: _vectors(r).reshape(r["paths"], -1, position.shape[1])
+            for r in plans.to_dict("records")
+        },
     )
 
 
@@ -165,5 +208,7 @@ def _foresight(row: dict[str, Any], settings: Settings) -> Foresight:
     agents, weight, dimensions = row["agents"], row["weights"], settings.robot.dimensions
     position = _vectors(row).reshape(len(weight), len(agents), settings.forecast.future, dimensions)
     has_patterns = "pattern_x" in row and len(agents)
-    patterns = _vectors(row, "pattern_").reshape(len(agents), -1, dimensions) if has_patterns else None
+    patterns = (
+        _vectors(row, "pattern_").reshape(len(agents), -1, dimensions) if has_patterns else None
+    )
     return Foresight(row["step"], agents, position, weight, patterns)

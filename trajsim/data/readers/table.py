@@ -11,7 +11,7 @@ from trajsim.data.recording import Array
 from trajsim.errors import InputError
 
 MAX_BYTES = 2**30
-_ROW_START = re.compile(r"""[\s"']*[-+]?[\d.]+([eE][-+]?\d+)?["']?[\s,;|]+["']?[-+]?[\d.]""")
+_NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?", re.IGNORECASE)
 _TO_SPACES = str.maketrans(dict.fromkeys(",;|\"'", " "))
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 
@@ -25,7 +25,7 @@ def read_table(path: Path, columns: str, labels: Sequence[str] = ()) -> Array:
     """
     names = columns.split()
     lines = _read_text(path).split("\n")
-    top = next((i for i, line in enumerate(lines) if _ROW_START.match(line)), None)
+    top = next((i for i, line in enumerate(lines) if _is_row(line)), None)
     if top is None:
         raise InputError(f"{path}: found no rows of the form `{columns}`")
     _check_header(path, lines[:top], names)
@@ -52,6 +52,13 @@ def _read_text(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+
+
+def _is_row(line: str) -> bool:
+    """Mostly numbers. A damaged first row must not pass for a title, and be skipped."""
+    fields = line.partition("#")[0].translate(_TO_SPACES).split()
+    numbers = sum(bool(_NUMBER.fullmatch(field)) for field in fields)
+    return numbers >= 2 and 2 * numbers > len(fields)
 
 
 def _check_header(path: Path, lines: list[str], names: list[str]) -> None:

@@ -1,0 +1,27 @@
+BIN := .venv/bin
+PYTHON ?= python3
+
+.PHONY: demo test check benchmark
+
+demo: .venv/installed
+	$(BIN)/trajsim evaluate roundabout
+
+test: .venv/installed
+	$(BIN)/pytest -n 2
+
+# mypy needs the plug-in folders inside the package, as a wheel has them.
+check: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/tree && mkdir -p build/tree && cp -r trajsim build/tree
+	cp -r agents predictors scenarios build/tree/trajsim
+	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache trajsim
+
+benchmark: .venv/installed
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[peers]'
+	$(BIN)/python benchmarks/speed.py
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@

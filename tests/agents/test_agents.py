@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+import torch
+from helpers import CPU, assert_close, line, play, staged
+from stable_baselines3 import PPO
+
+import trajsim
+from trajsim import Forecast, InputError, Predictor
+from trajsim.agents.extractor import NeighbourAttention
+from trajsim.agents.training import train
+from trajsim.envs.features import Features
+
+TINY = {
+    "steps": 512,
+    "rounds": 2,
+    "envs": 16,
+    "rollout": 16,
+    "batch": 128,
+    "validation_episodes": 8,
+    "suite": "hard",
+}
+
+
+def test_mppi_needs_a_forecast_and_succeeds_with_the_true_one(scenario):
+    blind, informed = (
+        trajsim.evaluate(scenario, predictor=p, episodes=20).summary for p in (None, "oracle")
+    )
+    assert blind["success_rate"] <= 0.35 and informed["success_rate"] >= 0.9
+    assert informed["looks_ahead"] and not blind["looks_ahead"]
+
+
+class EitherSide(Predictor):
+    """Someone will stand in the way: a little to the left, or a little to the right."""
+
+    def __init__(self, left):
+        self.left = left
+
+    def predict(self, history, steps, samples):
+        places = torch.tensor([[4.0, 0.6], [4.0, -0.6]])[None, :, None, None]
+        position = places.expand(1, 2, history.valid.shape[1], steps, 2)
+        return Forecast(
+            position, torch.tensor([[self.left, 1 - self.left]]), history.valid, history.dt
+        )
+
+
+@pytest.mark.parametrize("left", [0.0, 1.0])
+def test_mppi_steers_round_the_likelier_future(left):
+    world = staged(
+        "court", {5: (0, line((4, 0), (0, 0), 80))}, (0, 0), (3, 0), [(9, 0)], duration=30
+    )
+    *_, (seen, _, _) = play(world, "mppi", EitherSide(left), steps=10)
+    assert seen.robot.position[0, 1] * (1 - 2 * left) > 0.1
+
+
+def test_the_extractor_ignores_order_and_empty_slots():
+    env = trajsim.make_sb3("court", 4, split="test", seed=0, device="cpu")
+    seen = {name: torch.tensor(value) for name, value in env.reset().items()}
+    extractor, order = NeighbourAttention(env.observation_space), torch.randperm(16)
+    shuffled = seen | {"mask": seen["mask"][:, order]}
+    for name in ("neighbours", "forecast"):
+        rows = seen[name].view(4, 16, -1)[:, order]
+        shuffled[name] = rows.masked_fill(shuffled["mask"][..., None] == 0, torch.nan).flatten(1)
+    assert_close(extractor(shuffled), extractor(seen))
+    assert not torch.allclose(extractor(seen | {"forecast": seen["forecast"] + 1}), extractor(seen))
+    assert extractor(seen | {"mask": 0 * seen["mask"]}).isfinite().all()
+
+
+def test_mirrored_features_are_those_of_the_mirrored_scene():
+    def features(side):
+        tracks = {5: (0, line((-2, 3 * side), (0.2, 0.1 * side), 60))}
+        world = staged("court", tracks, (0, 6 * side), (3, side), [(9, 2 * side)])
+        view = Features(world.settings, True, CPU)
+        return view, view(next(play(world, predictor="constant-velocity"))[0])
+
+    (view, left), (_, right) = features(1), features(-1)
+    for name, (index, sign) in view.mirrored().items():
+        first = len(sign) // 16 if name in ("neighbours", "forecast") else None
+        rows = slice(first)  # the second neighbour is the bystander, who is not mirrored
+        np.testing.assert_allclose(
+            (left[name].numpy()[0][..., index] * sign)[rows], right[name][0][rows], atol=1e-3
+        )
+
+
+def test_training_resumes_and_its_checkpoint_refuses_other_observations(tmp_path, monkeypatch):
+    options = {
+        "predictor": "constant-velocity",
+        "settings": TINY,
+        "progress": False,
+        "device": "cpu",
+    }
+    evaluate, calls = trajsim.evaluate, iter(range(1))
+    with monkeypatch.context() as patch, pytest.raises(StopIteration):
+        patch.setattr(trajsim, "evaluate", lambda *a, **k: (next(calls), evaluate(*a, **k))[1])
+        train("court", tmp_path, **options)
+    run = train("court", tmp_path, resume=True, **options)
+    assert [row["step"] for row in run["curve"]] == [256, 512]
+    assert (tmp_path / "curve.csv").exists() and list(tmp_path.glob("events.out.tfevents*"))
+
+    same = {"agent": tmp_path, "predictor": "constant-velocity", "split": "val", "episodes": 8}
+    assert trajsim.evaluate("court", **same).summary["success_rate"] == run["best_success"]
+    for change in (
+        {"predictor": "joint"},
+        {"predictor": None},
+        {"neighbours": 8},
+        {"forecast_every": 4},
+    ):
+        with pytest.raises(InputError, match=f"was trained with {next(iter(change))}"):
+            trajsim.evaluate("court", **same | change)
+    with pytest.raises(InputError, match="scenario court, not roundabout"):
+        trajsim.evaluate("roundabout", agent=tmp_path)
+
+
+@pytest.mark.parametrize("action", ["continuous", "discrete"])
+def test_a_users_own_model_is_evaluated_as_it_acts(action, tmp_path):
+    env = trajsim.make_sb3("court", 1, split="test", action=action, device="cpu")
+    model = PPO("MultiInputPolicy", env, seed=0, device="cpu")
+    env.set_options({"episode": 0})
+    seen, total, ended = env.reset(), 0.0, False
+    while not ended:
+        seen, reward, (ended,), _ = env.step(model.predict(seen, deterministic=True)[0])
+        total += reward[0]
+    assert trajsim.evaluate("court", agent=model, episodes=1).episodes["return"][
+        0
+    ] == pytest.approx(total, abs=1e-3)
+    with pytest.raises(InputError, match="`forecast`"):
+        trajsim.evaluate("court", agent=model, predictor=None)
+    model.save(tmp_path / "model.zip")
+    with pytest.raises(InputError, match="pickles"):
+        trajsim.evaluate("court", agent=tmp_path / "model.zip")

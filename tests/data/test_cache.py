@@ -1,0 +1,57 @@
+import os
+
+import numpy as np
+import pytest
+
+from trajsim import InputError
+from trajsim.data import cache
+from trajsim.data.benchmarks import load_benchmark
+from trajsim.scenario import load_scenario
+
+
+@pytest.fixture(autouse=True)
+def _empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRAJSIM_CACHE", str(tmp_path / "cache"))
+
+
+def test_an_entry_is_built_once_for_each_settings_and_stamp():
+    built = []
+
+    def get(settings, stamp):
+        return cache.cached(
+            "x", settings, stamp, lambda: (built.append(stamp) or {"a": np.arange(3)}, {"s": stamp})
+        )
+
+    for settings, stamp in [(1, "a"), (1, "a"), (2, "b"), (1, "a"), (1, "c")]:
+        assert get(settings, stamp)[1] == {"s": stamp}
+    assert built == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:20], lambda data: data[:-1] + b"\x07"])
+def test_a_damaged_entry_is_built_again(damage):
+    def get():
+        return cache.cached("x", 0, 0, lambda: ({"a": np.arange(3)}, {}))[0]["a"].tolist()
+
+    get()
+    (path,) = cache.cache_folder().iterdir()
+    path.write_bytes(damage(path.read_bytes()))
+    assert get() == [0, 1, 2]
+
+
+def test_an_edit_is_noticed_even_with_the_same_size_and_time(tmp_path):
+    path, load = tmp_path / "walk.txt", load_benchmark("trajnet-sdd").load
+    path.write_text("0 1 1.0 1.0\n")
+    before, times = load(tmp_path), path.stat()
+    path.write_text("0 1 2.0 1.0\n")
+    os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
+    assert load(tmp_path).recordings[0].position.tolist() == [[2, 1]]
+    assert load(tmp_path).fingerprint != before.fingerprint
+
+
+def test_a_missing_dataset_is_an_error_and_not_the_demo(scenario, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRAJSIM_DATA", str(tmp_path))
+    loaded = load_scenario(scenario)
+    with pytest.raises(InputError, match="TRAJSIM_DATA"):
+        loaded.load(loaded.settings.dataset)
+    with pytest.raises(InputError, match="holds no"):
+        loaded.load(tmp_path)

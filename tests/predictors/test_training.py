@@ -1,0 +1,146 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from helpers import CPU
+
+import trajsim
+from trajsim import InputError, registry
+from trajsim.predictor import load_predictor
+from trajsim.predictors import checkpoint, study, study_text, training
+from trajsim.predictors.learned import WEIGHTS, LearnedPredictor
+from trajsim.scenario import load_scenario
+from trajsim.tensor_files import read_tensors, write_tensors
+
+LEARNED = [
+    name
+    for name, path in registry.PREDICTORS.items()
+    if issubclass(registry.load(path), LearnedPredictor)
+]
+QUICK = {"steps": 12, "batch": 8, "validations": 3, "validation_windows": 8}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Pairs of zigzag walkers: the last step is a poor guide, but the track is regular."""
+    folder, rng, rows = (
+        tmp_path_factory.mktemp("data") / "trajnet-sdd",
+        np.random.default_rng(0),
+        [],
+    )
+    for agent in range(100):
+        step = np.arange(22)
+        x, y = (
+            rng.uniform(-3, 3) + rng.uniform(0.4, 0.6) * step,
+            rng.uniform(-3, 3) + 0.25 * (step % 2),
+        )
+        rows += zip(agent // 2 * 22 + step, [agent] * 22, x, y, strict=True)
+    folder.mkdir()
+    np.savetxt(folder / "zigzag.txt", rows)
+    return folder
+
+
+def train(name, out, folder, **options):
+    return training.train(
+        name, "trajnet-sdd", out, data=folder, device="cpu", progress=False, **options
+    )
+
+
+@pytest.mark.parametrize("name", LEARNED)
+def test_every_model_learns(name, folder, tmp_path):
+    recurrent = hasattr(checkpoint.find_model(name).Options, "rollouts")
+    settings = QUICK | ({"steps": 25, "rollouts": 1, "width": 32} if recurrent else {"steps": 70})
+    train(name, tmp_path, folder, settings=settings | {"learning_rate": 5e-3, "validations": 1})
+    ours, straight = (
+        trajsim.forecast("trajnet-sdd", predictor=p, data=folder)
+        for p in (tmp_path, "constant-velocity")
+    )
+    assert ours["scene_min_ade"] < 0.5 * straight["scene_min_ade"]
+
+
+def test_an_interrupted_training_resumes_to_the_same_weights(folder, tmp_path, monkeypatch):
+    train("joint", tmp_path / "whole", folder, settings=QUICK)
+    learn, calls = training._learn, iter(range(6))
+    with monkeypatch.context() as patch, pytest.raises(StopIteration):
+        patch.setattr(training, "_learn", lambda *arguments: (next(calls), learn(*arguments)))
+        train("joint", tmp_path / "cut", folder, settings=QUICK)
+    with pytest.raises(InputError, match="--resume"):
+        train("joint", tmp_path / "cut", folder, settings=QUICK)
+    with pytest.raises(InputError, match="was trained with seed"):
+        train("joint", tmp_path / "cut", folder, settings=QUICK, resume=True, seed=1)
+    train("joint", tmp_path / "cut", folder, settings=QUICK, resume=True)
+    whole, cut = (
+        read_tensors(tmp_path / name / "resume.safetensors")[0] for name in ("whole", "cut")
+    )
+    torch.testing.assert_close(whole, cut, rtol=0, atol=0)
+
+
+def test_training_stops_early_and_keeps_the_best(folder, tmp_path, monkeypatch):
+    errors = iter([3.0, 1.0, 2.0, 2.0, 0.0])
+    monkeypatch.setattr(training, "_validate", lambda *_: next(errors))
+    run = train("joint", tmp_path, folder, settings=QUICK | {"validations": 6, "patience": 2})
+    assert (run["step"], checkpoint.load(tmp_path).trained_on["step"]) == (8, 4)
+
+
+def test_unknown_settings_are_refused_before_anything_is_written(folder, tmp_path):
+    with pytest.raises(InputError, match="widht: unknown setting"):
+        train("joint", tmp_path / "out", folder, settings={"widht": 3})
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("path", sorted(WEIGHTS.glob("*.safetensors")), ids=lambda path: path.stem)
+def test_shipped_weights_load_and_say_what_they_were_trained_on(path):
+    model = checkpoint.load(path)
+    assert path.stem == f"{model.name}.{model.task.name}"
+    assert model.trained_on["data"] == model.trained_on["dataset"] != "demo"
+
+
+def test_a_checkpoint_for_another_step_or_dimension_is_refused():
+    with pytest.raises(InputError, match="trained for court, with horizon"):
+        load_predictor(WEIGHTS / "joint.court.safetensors", load_scenario("roundabout").task(), CPU)
+
+
+def test_a_model_with_no_weights_names_the_command_that_trains_it():
+    with pytest.raises(InputError, match="trajsim train predictor dag-net court"):
+        load_predictor("dag-net", load_scenario("court").task(), CPU)
+
+
+def test_damaged_and_foreign_checkpoints_are_refused(tmp_path):
+    good, path = WEIGHTS / "joint.court.safetensors", tmp_path / "model.safetensors"
+    tensors, header = read_tensors(good)
+    for write, message in [
+        (lambda: path.write_bytes(good.read_bytes()[:5000]), "damaged"),
+        (lambda: torch.save(tensors, path), "damaged"),
+        (
+            lambda: write_tensors(path, tensors, header | {"model": "os:system"}),
+            "not a known model",
+        ),
+        (lambda: write_tensors(path, tensors, header | {"unit": "ft"}), "unit"),
+        (lambda: write_tensors(path, tensors, header | {"options": {"width": 32}}), "do not fit"),
+    ]:
+        write()
+        with pytest.raises(InputError, match=message):
+            checkpoint.load(path)
+
+
+def test_a_table_is_written_and_finished_rows_are_not_done_again(folder, tmp_path, monkeypatch):
+    rows = (
+        study.Row("Ours", "joint", ("0.5 / 1.0",), repeated=True),
+        study.Row("Still", "stationary", learns=False),
+    )
+    monkeypatch.setitem(study.TABLES, "small", study.Table("Small", ("trajnet-sdd",), rows))
+    monkeypatch.setenv("TRAJSIM_DATA", str(folder.parent))
+    assert next(study.complete(["small"], tmp_path, 0.002, 2)).row.title == "Ours"
+    assert [(c.row.title, c.seed) for c in study.complete(["small"], tmp_path, 0.002, 2)] == [
+        ("Still", 0),
+        ("Ours", 1),
+    ]
+    still = json.loads((tmp_path / "trajnet-sdd/stationary.0/result.json").read_text())["score"]
+    text = study_text.write(["small"], tmp_path, 2)
+    assert (
+        f"| Still | {still['scene_min_ade']:.3f} / " in text and "±" in text and "0.5 / 1.0" in text
+    )
+    assert (tmp_path / "tables.csv").read_text().count(",all,") == 3
+    with pytest.raises(InputError, match="minutes"):
+        list(study.complete(["small"], tmp_path, 5, 2))

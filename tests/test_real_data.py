@@ -1,0 +1,87 @@
+"""The published figures, on the real recordings. Each test skips if its dataset is missing."""
+
+import numpy as np
+import pytest
+from helpers import needs
+
+import trajsim
+from trajsim.data.benchmarks import load_benchmark
+from trajsim.scenario import load_scenario
+from trajsim.world import World
+
+
+def on(dataset, *values):
+    return pytest.param(dataset, *values, marks=needs(dataset), id=dataset)
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "windows", "tracks", "straight", "learned"),
+    [  # The counts and constant-velocity errors were computed by an independent program.
+        on("trajair", 5732, 13419, (1.315, 3.174), (0.287, 0.521)),
+        on("nba-plays", 325, 3250, (21.21, 44.20), (6.53, 9.58)),
+        on("trajnet-sdd", 297, 748, (0.674, 1.345), (0.435, 0.807)),
+    ],
+)
+def test_benchmarks(benchmark, windows, tracks, straight, learned):
+    plain, joint = (
+        trajsim.forecast(benchmark, predictor=p) for p in ("constant-velocity", "joint")
+    )
+    assert (plain["windows"], plain["tracks"]) == (windows, tracks)
+    assert (plain["scene_min_ade"], plain["scene_min_fde"]) == pytest.approx(straight, rel=6e-4)
+    assert joint["scene_min_ade"] < 1.05 * learned[0] and joint["scene_min_fde"] < 1.05 * learned[1]
+    assert joint["scene_min_ade"] < joint["baseline"]["scene_min_ade"]
+
+
+@needs("eth-ucy")
+def test_eth_ucy():
+    result = trajsim.forecast("eth-ucy", predictor="constant-velocity")
+    assert (result["scene_min_ade"], result["scene_min_fde"]) == pytest.approx(
+        (0.53, 1.15), abs=0.015
+    )
+    dataset = load_benchmark("eth-ucy-univ").load("eth-ucy")
+    assert {each.name for each in dataset.split("test")} == {"students001", "students003"}
+
+
+@needs("sdd")
+def test_the_roundabout_is_clean_and_joint_beats_the_baseline_on_it():
+    for recording in load_scenario("roundabout").load("sdd").recordings:
+        assert recording.speed.max() <= 12.01
+        assert len(np.unique(np.column_stack([recording.step, recording.agent]), axis=0)) == len(
+            recording
+        )
+    result = trajsim.forecast("sdd-roundabout")
+    assert result["scene_min_ade"] < 0.85 * result["baseline"]["scene_min_ade"]
+    assert (
+        24
+        < result["by_class"]["biker"]["pixels"]["scene_min_ade"]
+        / result["by_class"]["biker"]["scene_min_ade"]
+        < 36
+    )
+
+
+@needs("nba-plays")
+def test_no_game_is_in_two_splits():
+    dataset = load_scenario("court").load("nba-plays")
+    games = [{play.group for play in dataset.split(split)} for split in ("train", "val", "test")]
+    assert sum(map(len, games)) == len(set.union(*games)) == 508
+
+
+@pytest.mark.parametrize(
+    ("data", "scenario", "published"),
+    [
+        on("sdd", "roundabout", PPO_R),
+        on("nba-plays", "court", PPO_C),
+        on("trajair", "airspace", PPO_A),
+    ],
+)
+def test_the_hard_suite_stops_blind_and_the_shipped_policy_reaches_its_score(
+    data, scenario, published
+):
+    assert len(World.load(scenario, data).suite) == 500
+    blind, ppo = (
+        trajsim.evaluate(scenario, data=data, agent=agent, predictor=None, batch=500).summary
+        for agent in ("blind", "ppo")
+    )
+    assert blind["collision_rate"] > 0.99 and blind["data"] == data
+    assert ppo["success_rate"] == pytest.approx(published, abs=0.015)
+    assert trajsim.evaluate(scenario, data=data, episodes=10).summary["success_rate"] >= 0.7

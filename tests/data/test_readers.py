@@ -48,6 +48,8 @@ def test_files_as_people_save_them_give_the_same_recording(tmp_path, text):
         (b"\xff\xfe0\x00", "UTF-8"),
         (CLEAN + "24 1.0 3.5", "line 4"),
         ("title\n" + CLEAN.replace("2.5", "nan"), "line 3"),
+        (CLEAN + "#REF! 1 1 1\n", "line 4"),
+        (CLEAN + "1.200 1 1 1\n", "whole number"),
         ("0 ? 1 1\n" + CLEAN, "line 1"),
         ("id frame x y\n" + CLEAN, "columns must come as"),
     ],

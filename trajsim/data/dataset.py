@@ -1,6 +1,7 @@
 """A named set of recordings with their layouts, found on disk and cached."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -77,6 +78,9 @@ def cached_dataset(
         recordings = [recording for recording in recordings if len(recording)]
         if not recordings:
             raise InputError(f"{name} holds no usable tracks")
+        (twice, _), count = Counter((r.name, r.split) for r in recordings).most_common(1)[0]
+        if count > 1:
+            raise InputError(f"{name} holds {count} recordings named {twice}; remove the copies")
         rows = Recording.concatenate(recordings)
         arrays = {column: getattr(rows, column) for column in COLUMNS}
         details: dict[str, Any] = {

@@ -51,7 +51,7 @@ class Recording:
         **details: Any,
     ) -> Self:
         """Sort rows of any order into tracks. A row given twice counts once."""
-        steps, agents = _whole(name, "time step", step), _whole(name, "id", agent)
+        steps, agents = whole_numbers(name, "time step", step), whole_numbers(name, "id", agent)
         if len(steps) and np.ptp(steps.astype(np.int64)) > MAX_STEPS:
             raise InputError(
                 f"{name}: steps run from {steps.min()} to {steps.max()}, over {MAX_STEPS:,} apart"
@@ -188,7 +188,7 @@ class Recording:
         return {key: getattr(self, key) for key in ("split", "group", "layout", "pixel")}
 
 
-def _whole(name: str, what: str, values: ArrayLike) -> Array:
+def whole_numbers(name: str, what: str, values: ArrayLike) -> Array:
     numbers = np.asarray(values)
     bad = (numbers != np.round(numbers)) | (numbers <= _INT32.min) | (numbers > _INT32.max)
     if bad.any():

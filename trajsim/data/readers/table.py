@@ -12,7 +12,7 @@ from trajsim.errors import InputError
 
 MAX_BYTES = 2**30
 _NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?", re.IGNORECASE)
-_TO_SPACES = str.maketrans(dict.fromkeys(",;|\"'", " "))
+_TO_SPACES = str.maketrans(dict.fromkeys(",;|\"'", " ") | {"\N{MINUS SIGN}": "-"})
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 
 
@@ -56,7 +56,7 @@ def _read_text(path: Path) -> str:
 
 def _is_row(line: str) -> bool:
     """Mostly numbers. A damaged first row must not pass for a title, and be skipped."""
-    fields = line.partition("#")[0].translate(_TO_SPACES).split()
+    fields = line.translate(_TO_SPACES).split()
     numbers = sum(bool(_NUMBER.fullmatch(field)) for field in fields)
     return numbers >= 2 and 2 * numbers > len(fields)
 
@@ -72,7 +72,7 @@ def _check_header(path: Path, lines: list[str], names: list[str]) -> None:
 
 def _parse(rows: list[str], names: list[str], labels: Sequence[str]) -> Array:
     as_read = [(name, "U16" if name == "label" else "f8") for name in names]
-    text = np.loadtxt(rows, dtype=as_read, ndmin=1)
+    text = np.loadtxt(rows, dtype=as_read, ndmin=1, comments=None)
     table = np.empty(len(text), dtype=[(name, "f8") for name in names])
     for name in names:
         if name == "label":
@@ -86,7 +86,7 @@ def _parse(rows: list[str], names: list[str], labels: Sequence[str]) -> Array:
 
 
 def _first_bad_row(rows: list[str], names: list[str], labels: Sequence[str]) -> int:
-    filled = [i for i, row in enumerate(rows) if row.partition("#")[0].strip()]
+    filled = [i for i, row in enumerate(rows) if row.strip()]
     while len(filled) > 1:
         half = filled[: len(filled) // 2]
         try:

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from trajsim.data.readers.table import read_table
-from trajsim.data.recording import Recording
+from trajsim.data.recording import Recording, whole_numbers
 
 
 def read_trajnet(path: Path) -> Recording:
     """Files number their frames in tens or twelves; steps are the distinct frames, in order."""
     table = read_table(path, "frame id x y")
-    _, step = np.unique(table["frame"], return_inverse=True)
+    _, step = np.unique(whole_numbers(path.stem, "frame", table["frame"]), return_inverse=True)
     position = np.column_stack([table["x"], table["y"]])
     return Recording.from_rows(path.stem, 0.4, step, table["id"], position)

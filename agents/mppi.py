@@ -25,7 +25,7 @@ SHOWN = 8  # rejected paths kept for playback
 MAX_COURSE = 1.4  # radians
 # Costs, in units of one horizon of travel time.
 INTRUSION, OUT_OF_BOUNDS, TIMEOUT = 25.0, 15.0, 0.5
-LATENESS, SWERVING, CLIMBING = 10.0, 1.0, 0.2  # for a whole horizon of each
+LATENESS, SWERVING, CLIMBING = 20.0, 1.0, 0.2  # for a whole horizon of each
 DISCOUNT = 2.0  # risks at the horizon count exp(-DISCOUNT) times as much as those now
 
 

@@ -23,7 +23,7 @@ QUICK = {"steps": 12, "batch": 8, "validations": 3, "validation_windows": 8}
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """Pairs of zigzag walkers: the last step is a poor guide, but the track is regular."""
+    """Pairs of walkers who slow down steadily, so that constant velocity overshoots."""
     folder, rng, rows = (
         tmp_path_factory.mktemp("data") / "trajnet-sdd",
         np.random.default_rng(0),
@@ -31,13 +31,11 @@ def folder(tmp_path_factory):
     )
     for agent in range(100):
         step = np.arange(22)
-        x, y = (
-            rng.uniform(-3, 3) + rng.uniform(0.4, 0.6) * step,
-            rng.uniform(-3, 3) + 0.25 * (step % 2),
-        )
+        x = rng.uniform(-3, 3) + rng.uniform(0.8, 1.2) * np.cumsum(0.88**step)
+        y = np.full(22, rng.uniform(-3, 3))
         rows += zip(agent // 2 * 22 + step, [agent] * 22, x, y, strict=True)
     folder.mkdir()
-    np.savetxt(folder / "zigzag.txt", rows)
+    np.savetxt(folder / "walkers.txt", rows)
     return folder
 
 

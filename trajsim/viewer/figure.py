@@ -52,7 +52,13 @@ def save_figure(clip: Clip, time: float, path: Path) -> None:
         for style, points in [*(("other samples", sample) for sample in samples), *lines]:
             axes.plot(*points.T, color=colour, **STYLES[style])
         for marker, point in zip(MARKS.values(), (history[0], truth[0], truth[-1]), strict=True):
-            axes.plot(*point[:, None], marker, color=colour, markersize=9, markeredgecolor="white")
+            axes.plot(
+                *point[:, None],
+                marker,
+                color=colour,
+                markersize=14 if marker == "*" else 9,
+                markeredgecolor="white",
+            )
     _draw_layout(axes, clip, flying)
     axes.set(xlabel="x (m)", ylabel="y (m)", **({"zlabel": "altitude (m)"} if flying else {}))
     axes.set_title(

@@ -9,7 +9,7 @@ from trajsim.engine.engine import Engine
 from trajsim.engine.loop import Moment
 from trajsim.tensors import take_rows, to_numpy
 from trajsim.viewer.clip import Clip, Drive, Foresight
-from trajsim.viewer.renderer import SMALLEST, Renderer, to_array
+from trajsim.viewer.renderer import Renderer, big_enough, to_array
 from trajsim.viewer.sources import caption
 from trajsim.viewer.window import surface
 from trajsim.world import World
@@ -33,7 +33,7 @@ class LiveView:
             self.renderer.draw(self.surface, clip, clip.steps)
             return to_array(self.surface)
         pygame.event.pump()
-        if min(np.subtract(self.surface.get_size(), SMALLEST)) >= 0:
+        if big_enough(self.surface):
             self.renderer.draw(self.surface, clip, clip.steps)
         pygame.display.flip()
         self.clock.tick(self.world.settings.frame_rate)

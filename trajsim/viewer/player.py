@@ -10,7 +10,7 @@ from trajsim.viewer import panels
 from trajsim.viewer.canvas import Camera, Canvas
 from trajsim.viewer.clip import at_time
 from trajsim.viewer.look import GREY, WHITE
-from trajsim.viewer.renderer import SMALLEST, Renderer
+from trajsim.viewer.renderer import Renderer, big_enough
 from trajsim.viewer.scene import DEFAULT_OVERLAYS, OVERLAYS
 from trajsim.viewer.sources import Source
 
@@ -78,7 +78,7 @@ class Player:
         self.time = float(np.clip(time, 0, self.clip.steps))
 
     def draw(self) -> None:
-        if min(np.subtract(self.surface.get_size(), SMALLEST)) < 0:
+        if not big_enough(self.surface):
             return
         pace = self.speed * self.clip.settings.frame_rate * self.clip.settings.dt
         state = "paused" if self.paused else f"× {pace:g}"
@@ -125,6 +125,8 @@ class Player:
         match event.type:
             case pygame.QUIT:
                 self.open = False
+            case _ if not big_enough(self.surface):
+                pass
             case pygame.KEYDOWN:
                 self.notice = ""
                 self.held.add(event.key)

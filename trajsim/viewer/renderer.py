@@ -71,6 +71,10 @@ class Renderer:
         self._scenery = key, canvas.surface.copy()
 
 
+def big_enough(surface: Surface) -> bool:
+    return surface.get_width() >= SMALLEST[0] and surface.get_height() >= SMALLEST[1]
+
+
 def to_array(surface: Surface) -> Array:
     """(height, width, 3) bytes."""
     pixels = bytearray(pygame.image.tobytes(surface, "RGB"))

@@ -1,0 +1,39 @@
+"""Files written by a release open whole in every later one. Add samples; never rewrite them."""
+
+from pathlib import Path
+
+import pytest
+from helpers import line, play, random_history, staged
+
+import trajsim
+from trajsim.predictors import checkpoint
+from trajsim.viewer import export, window
+from trajsim.viewer.player import Player
+from trajsim.viewer.sources import Runs
+
+FORMAT_1 = Path(__file__).parent / "stored" / "1"
+
+
+def test_a_run_opens_and_plays():
+    run = trajsim.Run.load(FORMAT_1 / "run")
+    assert run.summary["episodes"] == len(run.episodes) == 1
+    clip = (player := Player(Runs([run]), window.surface((480, 320), None))).clip
+    player.seek(clip.steps)
+    assert (
+        clip.drives[0].struck in clip.crowd(clip.steps).id
+        and clip.foresight(0)
+        and clip.drives[0].plans
+    )
+    assert export.picture(player).std() > 5
+
+
+def test_a_predictor_still_forecasts_the_same():
+    model = checkpoint.load(FORMAT_1 / "predictor.safetensors")
+    end = model.predict(random_history(model.task), 20, 6).position[0, 0, 0, -1]
+    assert end.tolist() == pytest.approx([-1767.1, -1748.5, 553.3], abs=0.2)
+
+
+def test_a_policy_still_acts_the_same():
+    world = staged("court", {5: (0, line((3, 1), (0, 0), 60))}, (0, 0), (3, 1), [(9, 0)])
+    _, action, _ = next(play(world, FORMAT_1 / "policy.safetensors"))
+    assert action[0].tolist() == pytest.approx([0.010915, 0.025476], abs=1e-5)

@@ -107,6 +107,7 @@ class NaiveGru(learned.LearnedPredictor):
         noise = history.normal(samples, steps, self.task.dimensions)[
             (*rows, roster.scene % samples)
         ]
+        noise = noise * (roster.scene % samples > 0)[:, None, None]  # the first follows the means
         path, present = [], torch.ones_like(roster.kind, dtype=torch.bool)
         for draw in noise.unbind(1):
             hidden, output = self._step(roster, position, move, present, hidden)

@@ -56,5 +56,5 @@ class AirspaceLook(Look):
         canvas.label("26", (RUNWAY_LENGTH, 0), GREY, 12, midtop=(-8, 7))
 
     def view(self, clip: Clip) -> Bounds:
-        reach = (2800, 1900) if clip.drives else (5000, 4000)
-        return padded(np.vstack([*driven(clip), MIDDLE - reach, MIDDLE + reach]), 0.06)
+        reach = (1500, 1200) if clip.drives else (5000, 4000)
+        return padded(np.vstack([*driven(clip), MIDDLE - reach, MIDDLE + reach]), 0.12)

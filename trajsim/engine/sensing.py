@@ -58,15 +58,14 @@ def observe(engine: Engine, state: State, memory: Memory | None) -> Observation:
         velocity=(now - before) * ((age > 0) / settings.dt)[..., None],
     )
     forecast_age = (state.step - (state.step if memory is None else memory.step)) * settings.dt
-    next_step = (state.step + 1).clamp(max=episodes.recorded.shape[1] - 1)
-    key, wind = _key(engine, state), engine.timeline.context[engine.frame(episode, state.step)]
+    wind = engine.timeline.context[engine.frame(episode, state.step)]
     return Observation(
         settings=settings,
         terrain=engine.terrain,
         layout=episodes.layout[episode],
         step=state.step,
         time_left=(episodes.limit[episode] - state.step) * settings.dt,
-        key=key,
+        key=_key(engine, state) if engine.history else state.seed,  # only planners draw noise
         robot=state.robot,
         route=Route(episodes.route[episode]),
         waypoint=state.waypoint,
@@ -77,7 +76,7 @@ def observe(engine: Engine, state: State, memory: Memory | None) -> Observation:
         forecast=None if memory is None else _recall(engine, state, memory, slot, age, others),
         forecast_age=forecast_age,
         running=torch.ones_like(episode, dtype=torch.bool),
-        recorded_next=episodes.recorded[episode, next_step] if engine.free_motion else None,
+        recorded_next=_recorded_next(engine, state) if engine.free_motion else None,
     )
 
 
@@ -109,6 +108,11 @@ def with_robot(engine: Engine, state: State, history: History) -> History:
     )
 
 
+def _recorded_next(engine: Engine, state: State) -> Tensor:
+    recorded = engine.episodes.recorded
+    return recorded[state.episode, (state.step + 1).clamp(max=recorded.shape[1] - 1)]
+
+
 def _key(engine: Engine, state: State) -> Tensor:
     return noise.mix(state.seed ^ engine.episodes.key[state.episode], state.step)
 
@@ -127,14 +131,17 @@ def _recall(
     same = slot[:, :, None] == memory.slot[:, None]
     source = (same * torch.arange(agents, device=slot.device)).amax(2)
     known = same.any(2) & (age >= since)  # a younger track has only taken over the slot
-    rows = torch.arange(scenes, device=slot.device)[:, None, None]
-    futures = torch.arange(samples, device=slot.device)[:, None]
-    remembered = memory.position[rows, futures, source[:, None]]
+    first = torch.arange(scenes * samples, device=slot.device).view(scenes, samples, 1) * agents
+    tracks = memory.position.flatten(0, 2).index_select(0, (first + source[:, None]).flatten())
     seconds = torch.arange(1, steps + 1, device=slot.device) * settings.forecast.dt
     straight = extrapolate(
         others.position, others.velocity, (seconds - since * settings.dt)[:, None]
     )
-    position = torch.where(known[:, None, :, None, None], remembered, straight[:, None])
+    position = torch.where(
+        known[:, None, :, None],
+        tracks.view(scenes, samples, agents, -1),
+        straight.flatten(2)[:, None],
+    ).view_as(memory.position)
     return Forecast(position, memory.weight, others.valid, settings.forecast.dt)
 
 

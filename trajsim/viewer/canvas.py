@@ -123,8 +123,8 @@ def write(
     return surface.blit(image, image.get_rect(**anchor))
 
 
-def text_width(words: str, size: int = 13) -> int:
-    return _rendered(words, (0, 0, 0), size).get_width()
+def text_box(words: str, size: int) -> pygame.Rect:
+    return _rendered(words, (0, 0, 0), size).get_rect()
 
 
 def blend(colour: Colour, ground: Colour, strength: float) -> Colour:

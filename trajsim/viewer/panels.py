@@ -7,7 +7,7 @@ import numpy as np
 import pygame
 from pygame import Rect, Surface
 
-from trajsim.viewer.canvas import Camera, Canvas, Colour, blend, polyline, text_width, write
+from trajsim.viewer.canvas import Camera, Canvas, Colour, blend, polyline, text_box, write
 from trajsim.viewer.clip import Clip, at_time
 from trajsim.viewer.look import GREEN, GREY, INK, ROBOTS, SKY, VERMILION, WHITE, YELLOW, Look
 from trajsim.viewer.scene import FOOT, KNOT, Scene
@@ -36,7 +36,7 @@ def card(
 ) -> Rect:
     width = max(
         least_width,
-        *(text_width(name, 12) + text_width(value, 12) + 36 for name, value, _ in lines),
+        *(text_box(name + value, 12).width + 36 for name, value, _ in lines),
     )
     box = Rect(0, 0, width, LINE * len(lines) + 12).move_to(**anchor)
     _backing(surface, box)

@@ -19,8 +19,8 @@ CLICK_REACH, DRAG_FROM = 16, 4  # pixels
 ZOOM_RANGE = (0.1, 30.0)  # times the first view's
 HELP = {
     "space": "pause",
-    ",  .": "one step back, on",
-    "-  +": "slower, faster",
+    "comma  period": "one step back, on",
+    "minus  plus": "slower, faster",
     "n  p": "next, previous episode",
     "N  P": "next, previous failure",
     "r": "restart",

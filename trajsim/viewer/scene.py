@@ -3,9 +3,10 @@
 from collections.abc import Collection
 
 import numpy as np
+from pygame import Rect
 
 from trajsim.data.recording import Array
-from trajsim.viewer.canvas import Canvas, Colour, blend
+from trajsim.viewer.canvas import Canvas, Colour, blend, text_box
 from trajsim.viewer.clip import Clip, Drive, Foresight, at_time
 from trajsim.viewer.look import DIAMOND, GREEN, GREY, ROBOTS, VERMILION, WHITE, Look, Symbol
 
@@ -41,6 +42,12 @@ class Scene:
         self.crowd = clip.crowd(time)
         self.symbols = [look.symbol(clip, kind) for kind in range(len(self.settings.classes))]
         self.radii = list(self.settings.classes.values())
+        robots = [at_time(drive.position, time) for drive in clip.drives]
+        self.taken = [
+            Rect(*(canvas.to_pixels(point) - 10), 20, 20)
+            for point in (*self.crowd.position, *robots)
+            if len(point) == 3
+        ]
         self.horizon = self.settings.steps(self.settings.planning.horizon)
 
     def draw(self) -> None:
@@ -57,7 +64,9 @@ class Scene:
             self._ghost(drives[0])
         for drive, colour in zip(drives, ROBOTS, strict=False):
             self._paths(drive, colour)
-        for id, kind, position, velocity, heading in zip(*self.crowd[1:], strict=True):
+        largest_first = np.argsort([-self.radii[kind] for kind in self.crowd.kind]).astype(int)
+        agents = zip(*(column[largest_first] for column in self.crowd[1:]), strict=True)
+        for id, kind, position, velocity, heading in agents:
             self._agent(self.symbols[kind], self.radii[kind], position, velocity, heading)
             if id == self.selected:
                 self.canvas.circle(position, 1.6 * self.radii[kind], WHITE, 1, least=12)
@@ -178,8 +187,23 @@ class Scene:
     ) -> None:
         if len(position) == 3:  # separation is lost when two rings overlap at the same level
             self.canvas.circle(position, radius, self._faint(symbol.colour, 0.55), 1)
-            trend = " +" if velocity[2] > 1 else " -" if velocity[2] < -1 else ""
+            trend = " ↑" if velocity[2] > 1 else " ↓" if velocity[2] < -1 else ""
             tag = f"{position[2] / FOOT:.0f} ft{trend}\n{np.hypot(*velocity[:2]) / KNOT:.0f} kt"
-            beside = max(radius * self.canvas.zoom, 12) + 3
-            self.canvas.label(tag, position, symbol.colour, 11, midleft=(beside, 0))
+            self._tag(tag, position, max(radius * self.canvas.zoom, 12) + 3, symbol.colour)
         symbol.draw(self.canvas, position, heading, radius)
+
+    def _tag(self, words: str, position: Array, reach: float, colour: Colour) -> None:
+        """On the first side of the aircraft where it covers no other tag and no aircraft."""
+        sides = {
+            "midbottom": (0, -reach),
+            "midtop": (0, reach),
+            "midleft": (reach, 0),
+            "midright": (-reach, 0),
+        }
+        pixel, box = self.canvas.to_pixels(position), text_box(words, 11)
+        places = {
+            side: box.move_to(**{side: tuple(pixel + shift)}) for side, shift in sides.items()
+        }
+        side = min(places, key=lambda side: len(places[side].collidelistall(self.taken)))
+        self.taken.append(places[side])
+        self.canvas.label(words, position, colour, 11, **{side: sides[side]})

@@ -36,9 +36,7 @@ class Seen(Checked):
     @classmethod
     def of(cls, settings: Settings, predictor: str | None) -> Self:
         forecasts = (
-            (settings.samples, settings.forecast_every or settings.stride)
-            if predictor
-            else (None, None)
+            (settings.samples, settings.steps_between_forecasts) if predictor else (None, None)
         )
         return cls(settings.name, settings.neighbours, predictor, *forecasts)
 
@@ -68,7 +66,8 @@ def save(policy: torch.nn.Module, header: Header, path: Path) -> None:
 class Ppo(Model):
     """The shipped policy for the scenario, or the one in a checkpoint or a training folder."""
 
-    def __init__(self, path: Path | None = None) -> None:
+    def __init__(self, path: str | Path | None = None) -> None:
+        path = Path(path) if path else None
         if path and path.suffix == ".zip":
             raise InputError(
                 f"{path}: Stable-Baselines3's own files hold pickles, which trajsim does not load; "

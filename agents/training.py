@@ -172,7 +172,7 @@ def train(
                 f"val success {validation['success']:.1%}, best {state.best_success:.1%}",
             )
     model.logger.close()
-    return {**run, **asdict(state), "out": str(out)}
+    return {**run, **asdict(state), "looks_ahead": env.core.looks_ahead, "out": str(out)}
 
 
 def _record(

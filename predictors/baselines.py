@@ -14,6 +14,7 @@ HEADING_NOISE = 25.0  # degrees
 class ConstantVelocity(Predictor):
     """Continues the last observed step."""
 
+    name = "constant-velocity"
     capturable = True
 
     def predict(self, history: History, steps: int, samples: int) -> Forecast:
@@ -24,20 +25,21 @@ class ConstantVelocity(Predictor):
 class SampledConstantVelocity(Predictor):
     """Constant velocity, turned by a random angle for each agent in each future but the first."""
 
+    name = "constant-velocity-sampled"
     capturable = True
 
     def predict(self, history: History, steps: int, samples: int) -> Forecast:
         angle = history.normal(samples).transpose(1, 2) * math.radians(HEADING_NOISE)
         angle[:, 0] = 0
         move = rotate(history.displacements()[:, None, :, -1], angle.cos(), angle.sin())
-        return Forecast.sampled(
-            extrapolate(_now(history)[:, None], move, _ahead(history, steps)), history
-        )
+        position = extrapolate(_now(history)[:, None], move, _ahead(history, steps))
+        return Forecast.sampled(position, history, mode_first=True)
 
 
 class Stationary(Predictor):
     """Everyone stays where they are."""
 
+    name = "stationary"
     capturable = True
 
     def predict(self, history: History, steps: int, samples: int) -> Forecast:
@@ -47,6 +49,7 @@ class Stationary(Predictor):
 class Linear(Predictor):
     """Constant acceleration: the mean over the history, applied to the last observed step."""
 
+    name = "linear"
     capturable = True
 
     def predict(self, history: History, steps: int, samples: int) -> Forecast:
@@ -60,6 +63,7 @@ class Linear(Predictor):
 class Oracle(Predictor):
     """The recorded future of those who are in view: the ceiling for any predictor."""
 
+    name = "oracle"
     looks_ahead = capturable = True
 
     def predict(self, history: History, steps: int, samples: int) -> Forecast:

@@ -118,7 +118,9 @@ class NaiveGru(learned.LearnedPredictor):
             path.append(position)
         future = past.new_zeros(len(past) * samples, valid.shape[1], steps, past.shape[-1])
         future[roster.scene, roster.slot] = torch.stack(path, 1)
-        return Forecast.sampled(self.to_metres(future).unflatten(0, (-1, samples)), history)
+        return Forecast.sampled(
+            self.to_metres(future).unflatten(0, (-1, samples)), history, mode_first=True
+        )
 
     def loss(self, batch: Batch, step_weight: Tensor, progress: float) -> Tensor:
         """The likelihood of each step of the window, given the true steps before it."""

@@ -152,7 +152,9 @@ def _learn(
 
 def _optimiser(model: LearnedPredictor, schedule: Schedule) -> torch.optim.Optimizer:
     if schedule.optimiser == "rmsprop":
-        return torch.optim.RMSprop(model.parameters(), foreach=True)
+        return torch.optim.RMSprop(
+            model.parameters(), weight_decay=schedule.weight_decay, foreach=True
+        )
     groups = [
         {"params": [p for p in model.parameters() if (p.ndim > 1) == decays], "weight_decay": decay}
         for decays, decay in ((True, schedule.weight_decay), (False, 0.0))

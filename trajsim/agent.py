@@ -16,6 +16,7 @@ from trajsim.envs.actions import Actions
 from trajsim.envs.features import Features
 from trajsim.errors import InputError
 from trajsim.settings import Settings
+from trajsim.tensors import to_numpy
 
 
 class Setup(NamedTuple):
@@ -59,6 +60,7 @@ class Policy(Agent):
         actions = np.zeros(observation.robot.position.shape, dtype=np.float32)
         for row in observation.running.nonzero()[:, 0].tolist():
             action = self.function({name: value[row] for name, value in features.items()})
+            action = to_numpy(action)
             if np.shape(action) != actions.shape[1:]:
                 raise InputError(
                     f"an action is {actions.shape[1]} numbers; the agent gave {action!r}"

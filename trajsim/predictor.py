@@ -70,10 +70,14 @@ class Forecast(NamedTuple):
         return cls.sampled(position[:, None], history)
 
     @classmethod
-    def sampled(cls, position: Tensor, history: History) -> "Forecast":
-        """Equally likely futures, from (B, K, N, F, D) positions."""
-        weight = position.new_full(position.shape[:2], 1 / position.shape[1])
-        return cls(position, weight, history.valid, history.dt)
+    def sampled(cls, position: Tensor, history: History, mode_first: bool = False) -> "Forecast":
+        """Equally likely futures, from (B, K, N, F, D) positions.
+
+        With `mode_first`, the first is free of noise, and weighs a trifle more: the likeliest.
+        """
+        weight = position.new_ones(position.shape[:2])
+        weight[:, 0] += 1e-3 * mode_first
+        return cls(position, weight / weight.sum(1, keepdim=True), history.valid, history.dt)
 
 
 class Task(NamedTuple):
@@ -129,17 +133,34 @@ def load_predictor(predictor: PredictorLike, task: Task, device: torch.device) -
 
 
 def checked_forecast(predictor: Predictor, history: History, steps: int, samples: int) -> Forecast:
-    """The predictor's forecast, refused if its shape or time step is not the one asked for."""
+    """The predictor's forecast, refused if it is not what was asked for."""
     forecast = predictor.predict(history, steps, samples)
+    name = registry.label(predictor)
+    if not isinstance(forecast, Forecast):
+        raise InputError(f"{name} gave a {type(forecast).__name__}, not a trajsim.Forecast")
     scenes, agents, _, dimensions = history.position.shape
     count = forecast.weight.shape[-1]
     expected = (scenes, count, agents, steps, dimensions)
     if forecast.position.shape != expected or count > samples or forecast.dt != history.dt:
         raise InputError(
-            f"{registry.label(predictor)} gave positions {tuple(forecast.position.shape)} at "
+            f"{name} gave positions {tuple(forecast.position.shape)} at "
             f"{forecast.dt} s; expected {expected} at {history.dt} s, with K up to {samples}"
         )
+    if forecast.weight.is_cpu:  # on a GPU, reading values would stall every step
+        weight = forecast.weight
+        if (
+            weight.shape != expected[:2]
+            or not ((weight >= 0) & ((weight.sum(1, True) - 1).abs() < 1e-2)).all()
+        ):
+            raise InputError(f"{name} gave weights that are not {expected[:2]} probabilities")
+        check_finite(forecast.position, history.valid)
     return forecast
+
+
+def check_finite(position: Tensor, valid: Tensor) -> None:
+    """Of the agents that are valid (B, N), in (B, K, N, F, D) futures."""
+    if not (position.sum((1, 3, 4)).isfinite() | ~valid).all():
+        raise InputError("the predictor gave a forecast that is not finite")
 
 
 def extrapolate(position: Tensor, velocity: Tensor, seconds: Tensor) -> Tensor:

@@ -83,8 +83,7 @@ class Scenario(ABC):
     def task(self) -> Task:
         """What a predictor does in this scenario's loop."""
         s, dimensions = self.settings, self.settings.robot.dimensions
-        wind = 2 if dimensions == 3 else 0
-        return Task(s.name, s.forecast, dimensions, tuple(s.classes), wind, s.samples, s.symmetry)
+        return Task(s.name, s.forecast, dimensions, tuple(s.classes), s.wind, s.samples, s.symmetry)
 
     def load(self, data: str | Path = DEMO) -> Dataset:
         settings = self.settings

@@ -122,3 +122,12 @@ class Settings(Checked):
     def frame_rate(self) -> int:
         """Steps to show in a second: real time, unless that would be too slow to watch."""
         return round(1 / self.dt) if self.dt <= 0.5 else 4
+
+    @property
+    def steps_between_forecasts(self) -> int:
+        return self.forecast_every or self.stride
+
+    @property
+    def wind(self) -> int:
+        """Components of wind that are observed."""
+        return 2 if self.robot.dimensions == 3 else 0

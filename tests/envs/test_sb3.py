@@ -107,3 +107,13 @@ def test_video_recorder(tmp_path):
     env.close()
     frames = imageio.mimread(next(tmp_path.glob("*.mp4")))
     assert len(frames) >= 3 and frames[0].std() > 10 and not np.array_equal(frames[0], frames[2])
+
+
+def test_reset_infos_name_the_episode_under_way():
+    env = trajsim.make_sb3("court", 2, seed=0, predictor=None, **OPTIONS)
+    env.set_options([{"episode": 5}, {}])
+    env.reset()
+    assert env.reset_infos[0]["episode_id"] == env.world.suite.ids[5]
+    while not env.step(np.ones((2, 2)))[2][0]:
+        pass
+    assert env.reset_infos[0]["episode_id"] == env.world.suite.ids[env.core.now.state.episode[0]]

@@ -12,6 +12,7 @@ from trajsim import Agent, Forecast, InputError, Predictor, Run
 from trajsim.evaluation.closed_loop import Bench
 from trajsim.evaluation.run import TABLES
 from trajsim.evaluation.tables import tabulate
+from trajsim.predictors.baselines import Oracle
 
 
 def test_an_episodes_metrics_by_hand():
@@ -136,6 +137,8 @@ class Broken(Predictor):
             {"predictor": Broken(lambda made: made._replace(position=made.position * torch.nan))},
             "not finite",
         ),
+        ({"predictor": Broken(lambda made: made.position)}, "not a trajsim.Forecast"),
+        ({"predictor": Broken(lambda made: made._replace(weight=-made.weight))}, "probabilities"),
         ({"episodes": 0}, "episodes"),
         ({"traffic": "jam"}, "unknown traffic"),
     ],
@@ -143,3 +146,23 @@ class Broken(Predictor):
 def test_bad_agents_predictors_and_options_are_named(options, message):
     with pytest.raises(InputError, match=message):
         trajsim.evaluate("court", **{"episodes": 2, **options})
+
+
+def test_junk_in_a_forecasts_empty_slots_is_harmless():
+    def with_junk(made):
+        return made._replace(
+            position=made.position.masked_fill(~made.valid[:, None, :, None, None], torch.nan)
+        )
+
+    ours, clean = (
+        trajsim.evaluate("airspace", agent="blind", predictor=Broken(change), episodes=30).summary
+        for change in (with_junk, lambda made: made)
+    )
+    assert ours["forecast_ade"] == clean["forecast_ade"]
+
+
+def test_a_predictor_by_name_and_as_an_object_give_one_run():
+    named, given = (
+        trajsim.evaluate("court", predictor=p, episodes=2) for p in ("oracle", Oracle())
+    )
+    assert named.steps.equals(given.steps)

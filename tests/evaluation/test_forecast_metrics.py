@@ -80,3 +80,12 @@ def test_a_perfect_score_still_has_an_interval_and_one_stretch_has_none():
     low, high = rate_interval(np.ones(100, bool), np.arange(100) % 10)
     assert (low, high) == pytest.approx((100 / (100 + stats.norm.ppf(0.975) ** 2), 1))
     assert rate_interval(np.ones(100, bool), np.zeros(100)) is None
+
+
+def test_the_baseline_gets_as_many_futures_as_the_model_has_and_its_likeliest_is_straight():
+    joint, straight = (
+        trajsim.forecast("airspace", data="demo", split="val", predictor=name, samples=samples)
+        for name, samples in (("joint", 20), ("constant-velocity", 6))
+    )
+    assert joint["samples"] == 6 and joint["baseline"] == straight["baseline"]
+    assert joint["baseline"]["most_likely_ade"] == pytest.approx(straight["most_likely_ade"])

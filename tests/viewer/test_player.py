@@ -184,3 +184,16 @@ def test_a_saved_run_shows_what_happened_and_two_are_shown_together(scenario, tm
             "blind",
             "recorded",
         ) and "looks ahead" in clip.source
+
+
+def test_a_stale_forecast_is_not_drawn(screen):
+    run = trajsim.evaluate(
+        "court", agent=lambda seen: [-1, 0], episodes=1, forecast_every=40, suite="all"
+    )
+    source = Runs([run])
+    bare, overlaid = (
+        Player(source, screen, overlays=names) for names in ((), ("truth", "forecasts"))
+    )
+    for player in (bare, overlaid):
+        player.seek(22)
+    assert bare.time == 22 and np.array_equal(export.picture(bare), export.picture(overlaid))

@@ -30,7 +30,7 @@ def forecast(
 def table(
     out: options.TrainingFolder,
     tables: Annotated[
-        list[str] | None, Argument(help="ablation, baselines, classes; or all.")
+        list[str] | None, Argument(help="ablation, baselines, classes; all by default.")
     ] = None,
     minutes: Annotated[float, Option(help="Processor time to train each row for.")] = 15.0,
     seeds: Annotated[int, Option(help="For the main rows, on trajnet-sdd.")] = 3,

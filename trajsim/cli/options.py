@@ -23,7 +23,7 @@ Benchmark = Annotated[
 ]
 Data = Annotated[str, Option(help="demo, a dataset's name under $TRAJSIM_DATA, or a folder.")]
 BenchmarkData = Annotated[
-    str | None, Option(help="Other recordings than the benchmark's own: a folder, or demo.")
+    str | None, Option(help="A folder of other recordings; for a scenario, demo too.")
 ]
 Split = Annotated[str, Option(help="test, val or train.")]
 Suite = Annotated[str, Option(help="hard (a blind robot collides), all, or mix (both).")]

@@ -40,15 +40,16 @@ def compiled(function: Function, device: torch.device) -> Function:
 class CudaGraph:
     """Records a function's kernels at the first call, and replays them with one launch."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., Any], device: torch.device) -> None:
+        self.function, self.device = function, device
         self.graph: torch.cuda.CUDAGraph | None = None
 
     def __call__(self, *arguments: Any) -> Any:
-        if self.graph is None:
-            self.graph = self._capture(arguments)
-        map_tensors(torch.Tensor.copy_, self.inputs, arguments)
-        self.graph.replay()
+        with torch.cuda.device(self.device):
+            if self.graph is None:
+                self.graph = self._capture(arguments)
+            map_tensors(torch.Tensor.copy_, self.inputs, arguments)
+            self.graph.replay()
         return map_tensors(torch.clone, self.outputs)  # the next replay overwrites its own
 
     def _capture(self, arguments: tuple[Any, ...]) -> torch.cuda.CUDAGraph:
@@ -60,6 +61,6 @@ class CudaGraph:
                 self.function(*self.inputs)
         torch.cuda.current_stream().wait_stream(warm_up)
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+        with torch.cuda.graph(graph, stream=warm_up):
             self.outputs = self.function(*self.inputs)
         return graph

@@ -18,6 +18,17 @@ _TINY = 1e-12
 Offset = Sequence[Tensor]
 
 
+def sweep(
+    before: Tensor, after: Tensor, age: Tensor, radius: Tensor
+) -> tuple[Offset, Offset, Tensor]:
+    """Offsets (..., D, S) as a step's `start` and `end`, and which slots (..., S) cannot be hit.
+
+    Someone who appears in this step is only there at its end.
+    """
+    start = torch.where(age[..., None, :] > 0, before, after)
+    return start.unbind(-2), after.unbind(-2), (age < 0) | (radius == 0)
+
+
 def swept_gap(start: Offset, end: Offset, radius: Tensor | float, height: float | None) -> Tensor:
     """Metres between the surfaces at their closest. It is negative exactly when they touch.
 

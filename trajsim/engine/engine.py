@@ -157,10 +157,8 @@ class Engine:
         settings, rules = self.settings, self.settings.contact
         age, radius = tags[:, AGE], self.radii[tags[:, KIND]]
         after = others - robot.position[..., None]
-        # Someone who appears in this step is only there at its end.
         before = state.trail[:, -1] - state.robot.position[..., None]
-        start, end = torch.where(age[:, None] > 0, before, after).unbind(1), after.unbind(1)
-        ghost = (age < 0) | (radius == 0)
+        start, end, ghost = contact.sweep(before, after, age, radius)
         radius = radius + rules.robot_radius
         gap = contact.swept_gap(start, end, radius, rules.height).masked_fill(ghost, FAR)
         onset = contact.time_to_contact(start, end, radius, rules.height).masked_fill(ghost, FAR)

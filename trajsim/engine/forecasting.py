@@ -18,7 +18,7 @@ class Forecaster:
 
     def __init__(self, engine: Engine, predictor: Predictor) -> None:
         self.engine, self.predictor = engine, predictor
-        self.every = engine.settings.forecast_every or engine.settings.stride
+        self.every = engine.settings.steps_between_forecasts
 
     def refresh(self, state: State, memory: Memory | None, moved: Tensor | None = None) -> Memory:
         """`moved` (B,) says which environments have changed since the last call; all by default."""

@@ -49,7 +49,7 @@ class Loop(Generic[View]):
             self.move = compiled(self._move, engine.device)
             self.look = compiled(self._look, engine.device)
         if engine.device.type == "cuda" and (predictor is None or predictor.capturable):
-            self.step = CudaGraph(self.step)
+            self.step = CudaGraph(self.step, engine.device)
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self

@@ -48,6 +48,7 @@ class EnvCore:
         self.world = world = options.world()
         self.predictor = predictor = load_predictor(options.predictor, world.task, device)
         self.predictor_name = name_of(options.predictor, predictor)
+        self.looks_ahead = predictor is not None and predictor.looks_ahead
         self.features = features = Features(world.settings, predictor is not None, device)
         self.actions = Actions(world.settings, options.action == "discrete", device)
         self.own_terms = own_terms = options.own_terms()
@@ -69,22 +70,23 @@ class EnvCore:
 
     @_without_gradients
     def reset(
-        self, seeds: Sequence[int] | None, episodes: Sequence[str | int] | None
+        self, seeds: Sequence[int | None], episodes: Sequence[str | int | None]
     ) -> tuple[Arrays, Arrays]:
-        """With no seeds, each environment goes on with its own sequence of episodes."""
-        if seeds is None and self.moment is None:
-            seeds = np.random.default_rng().integers(2**63, size=self.count).tolist()
-        if seeds is None:
-            seed, draws = self.now.state.seed, self.now.state.draws
-        else:
-            seed = torch.tensor([noise.key_of(int(each)) for each in seeds], device=self.device)
-            draws = torch.zeros_like(seed)
-        if episodes is None:
-            episode = self.loop.engine.draw(seed, draws)
-        else:
-            episode = torch.tensor(
-                [self.world.suite.index(e) for e in episodes], device=self.device
+        """An environment with no seed goes on with its own sequence; with no episode, it draws."""
+        if self.moment is None:
+            seed = torch.tensor(
+                np.random.default_rng().integers(2**32, size=self.count), device=self.device
             )
+            draws = torch.zeros_like(seed)
+        else:
+            seed, draws = self.now.state.seed.clone(), self.now.state.draws.clone()
+        if rows := [row for row, each in enumerate(seeds) if each is not None]:
+            seed[rows] = seed.new_tensor([noise.key_of(seeds[row]) for row in rows])
+            draws[rows] = 0
+        episode = self.loop.engine.draw(seed, draws)
+        for row, chosen in enumerate(episodes):
+            if chosen is not None:
+                episode[row] = self.world.suite.index(chosen)
         self.moment, (features, _) = self.loop.reset(episode, seed, draws + 1)
         return self._export(features), self.describe(episode.tolist())
 
@@ -94,9 +96,7 @@ class EnvCore:
                 [self.world.suite.ids[index] for index in episodes], dtype=object
             ),
             "data": np.full(len(episodes), self.world.dataset.name, dtype=object),
-            "looks_ahead": np.full(
-                len(episodes), bool(self.predictor and self.predictor.looks_ahead)
-            ),
+            "looks_ahead": np.full(len(episodes), self.looks_ahead),
         }
 
     @_without_gradients
@@ -130,7 +130,7 @@ class EnvCore:
         if self.viewer is None:
             from trajsim.viewer.live import LiveView
 
-            self.viewer = LiveView(self.world, window=self.render_mode == "human")
+            self.viewer = LiveView(self.world, self.render_mode == "human", self.looks_ahead)
         return self.viewer.show(self.loop.engine, self.now, row)
 
     def close(self) -> None:

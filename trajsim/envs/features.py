@@ -44,9 +44,8 @@ class Features:
 
     def observation_space(self) -> spaces.Dict:
         settings, dimensions = self.settings, self.settings.robot.dimensions
-        wind = 2 if dimensions == 3 else 0
         shapes = {
-            "robot": (3 * dimensions + 3 + wind,),
+            "robot": (3 * dimensions + 3 + settings.wind,),
             "route": (len(self.ahead) * dimensions + len(self.probes),),
             "neighbours": (settings.neighbours * (3 * dimensions + 3 + len(self.classes)),),
         }

@@ -43,7 +43,7 @@ class Options:
     def of(cls, given: Mapping[str, Any]) -> Self:
         for name in given:
             check_choice("option", name, [each.name for each in fields(cls)])
-        options = cls(**given)
+        options = cls(**{**given, "reward": given.get("reward") or {}})
         check_choice("action", options.action, ("continuous", "discrete"))
         if options.render_mode is not None:
             check_choice("render_mode", options.render_mode, RENDER_MODES)

@@ -35,7 +35,7 @@ class TrafficParallelEnv(ParallelEnv[str, Arrays, Any]):
     def __init__(self, robots: int, options: Options) -> None:
         check_count("robots", robots, most=MOST_ROBOTS)
         self.core = core = EnvCore(robots, options)
-        if options.compile or (core.predictor and core.predictor.looks_ahead):
+        if options.compile or core.looks_ahead:
             raise InputError(
                 "a shared scene is not compiled, and has no oracle: robots' futures are open"
             )

@@ -26,9 +26,8 @@ class TrafficVecEnv(VecEnv):
         }
 
     def reset(self) -> Arrays:
-        seeds: Any = None if None in self._seeds else self._seeds
-        episodes: Any = [options.get("episode") for options in self._options]
-        features, info = self.core.reset(seeds, None if None in episodes else episodes)
+        episodes = [options.get("episode") for options in self._options]
+        features, info = self.core.reset(self._seeds, episodes)
         self.reset_infos = [details_of(info, row) for row in range(self.num_envs)]
         self._reset_seeds()
         self._reset_options()
@@ -42,12 +41,18 @@ class TrafficVecEnv(VecEnv):
         columns = zip(*(info[key].tolist() for key in ALWAYS), strict=True)
         infos: list[dict[str, Any]] = [dict(zip(ALWAYS, values, strict=True)) for values in columns]
         ended = terminated | truncated
-        for row in np.flatnonzero(ended).tolist():
+        rows = np.flatnonzero(ended).tolist()
+        for row in rows:
             infos[row] = details_of(info, row) | {
                 "terminal_observation": row_of(features, row),
                 "TimeLimit.truncated": truncated.item(row),
             }
-        return self.core.restart(ended) if ended.any() else features, reward, ended, infos
+        if rows:
+            features = self.core.restart(ended)
+            begun = self.core.describe(self.core.now.state.episode[rows].tolist())
+            for index, row in enumerate(rows):
+                self.reset_infos[row] = details_of(begun, index)
+        return features, reward, ended, infos
 
     def get_images(self) -> list[Array | None]:
         return [self.core.render(row) for row in range(min(SHOWN, self.num_envs))]

@@ -25,10 +25,7 @@ class TrafficEnv(gymnasium.Env[Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Arrays, dict[str, Any]]:
         super().reset(seed=seed)
-        episode = (options or {}).get("episode")
-        features, info = self.core.reset(
-            None if seed is None else [seed], None if episode is None else [episode]
-        )
+        features, info = self.core.reset([seed], [(options or {}).get("episode")])
         return self._result(features, info)
 
     def step(self, action: Any) -> tuple[Arrays, float, bool, bool, dict[str, Any]]:

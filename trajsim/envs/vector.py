@@ -53,7 +53,10 @@ class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
         self._ended = core.nobody()
 
     def reset(
-        self, *, seed: int | Sequence[int] | None = None, options: dict[str, Any] | None = None
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
     ) -> tuple[Arrays, dict[str, Any]]:
         """`options={"episode": [...]}` picks each environment's episode, by id or index."""
         if isinstance(seed, int | np.integer):
@@ -65,7 +68,9 @@ class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
         for name, values in (("seed", seed), ("episode", episodes)):
             if values is not None and np.shape(values) != (self.num_envs,):
                 raise InputError(f"{name} needs one value for each of {self.num_envs} environments")
-        features, info = self.core.reset(seed, episodes)
+        features, info = self.core.reset(
+            () if seed is None else seed, () if episodes is None else episodes
+        )
         self._ended = self.core.nobody()
         if self.render_mode == "human":
             self.render()

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from trajsim.data.timeline import AGE, AGENT, KIND, Timeline
-from trajsim.engine.contact import FAR, swept_gap
+from trajsim.engine.contact import FAR, sweep, swept_gap
 from trajsim.episodes.trips import FLAT_OUT, JUST_IN_TIME, RECORDED_PACE, Trips
 from trajsim.settings import Settings
 from trajsim.tensors import take_rows
@@ -87,10 +87,11 @@ class Judge:
         position, tags = self._traffic(some, path.shape[1])
         age, agent, kind = (tags[:, 1:, plane] for plane in (AGE, AGENT, KIND))
         offset, radius = position - path[..., None], self.radii[kind]
-        end = offset[:, 1:]
-        start = end if only_ends else torch.where(age[:, :, None] > 0, offset[:, :-1], end)
-        gap = swept_gap(start.unbind(2), end.unbind(2), radius + rules.robot_radius, rules.height)
-        ghost = (age < 0) | (radius == 0) | (agent == some.hidden[:, None, None])
+        start, end, ghost = sweep(
+            offset[:, 1:] if only_ends else offset[:, :-1], offset[:, 1:], age, radius
+        )
+        gap = swept_gap(start, end, radius + rules.robot_radius, rules.height)
+        ghost |= agent == some.hidden[:, None, None]
         return gap.masked_fill(ghost, FAR), age
 
     def _traffic(self, some: Candidates, steps: int) -> tuple[Tensor, Tensor]:

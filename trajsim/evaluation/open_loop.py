@@ -14,7 +14,14 @@ from trajsim.engine import noise
 from trajsim.errors import InputError, check_count
 from trajsim.evaluation import forecast_metrics as metrics
 from trajsim.evaluation.intervals import mean_interval
-from trajsim.predictor import Forecast, Predictor, PredictorLike, checked_forecast, load_predictor
+from trajsim.predictor import (
+    Forecast,
+    Predictor,
+    PredictorLike,
+    check_finite,
+    checked_forecast,
+    load_predictor,
+)
 from trajsim.progress import progress_bar
 from trajsim.tensors import pick_device, to_device
 
@@ -59,16 +66,18 @@ def forecast(
     dataset = protocol.load(data or protocol.dataset)
     windows = protocol.windows(dataset, split)
 
-    parts: dict[Predictor, list[pd.DataFrame]] = {model: [], baseline: []}
+    ours, theirs, done, future = [], [], 0, protocol.task.horizon.future
     with progress_bar("forecasting", len(windows), progress) as show, torch.no_grad():
-        done = 0
         for batch in windows.batches():
             batch = to_device(_prepared(batch, model, seed), where)
-            for each, tables in parts.items():
-                made = checked_forecast(each, batch.history, protocol.task.horizon.future, samples)
-                tables.append(_score(made, batch, windows, protocol, in_full=each is model))
+            made = checked_forecast(model, batch.history, future, samples)
+            if made.weight.shape[1] > 1:  # a model may have fewer; the baseline gets as many
+                samples = made.weight.shape[1]
+            ours.append(_score(made, batch, windows, protocol, in_full=True))
+            made = checked_forecast(baseline, batch.history, future, samples)
+            theirs.append(_score(made, batch, windows, protocol, in_full=False))
             show(done := done + len(batch.future))
-    tracks, unit = pd.concat(parts[model]), UNITS[protocol.unit]
+    tracks, unit = pd.concat(ours), UNITS[protocol.unit]
     crowded = tracks[tracks["agents"] >= CROWDED]
     return {
         "benchmark": benchmark,
@@ -92,7 +101,7 @@ def forecast(
             protocol.task.classes[k]: _of_class(rows, unit) for k, rows in tracks.groupby("kind")
         },
         "by_horizon": _by_horizon(tracks, protocol, unit),
-        "baseline": {"predictor": BASELINE, **_means(pd.concat(parts[baseline]), LENGTHS, unit)},
+        "baseline": {"predictor": BASELINE, **_means(pd.concat(theirs), LENGTHS, unit)},
     }
 
 
@@ -110,8 +119,7 @@ def _score(
     whole = batch.scored.all(-1)
     batch = batch._replace(scored=batch.scored & whole[..., None])
     error = metrics.displacement_errors(made, batch)
-    if not error.isfinite().all():
-        raise InputError("the predictor gave a forecast that is not finite")
+    check_finite(made.position, whole)
     columns = {}
     for name, each in (("ade", error.mean(-1)), ("fde", error[..., -1])):
         columns[f"scene_min_{name}"] = metrics.best_of_samples(each, by_scene=True)

@@ -15,6 +15,8 @@ from trajsim.engine.loop import Loop, Moment
 from trajsim.engine.observation import Observation
 from trajsim.engine.state import RUNNING, Transition
 from trajsim.errors import InputError
+from trajsim.evaluation.forecast_metrics import likeliest
+from trajsim.predictor import check_finite
 from trajsim.tensors import map_tensors, to_device, where_rows
 
 
@@ -141,19 +143,17 @@ def _sight(loop: Loop[Observation], moment: Moment, observation: Observation) ->
     """Score a fresh forecast over the planning horizon, for solid agents who stay that long."""
     engine, (state, memory), others = loop.engine, moment, observation.others
     assert memory
-    if not (memory.position.isfinite().all(-1).all(-1) | ~others.valid[:, None]).all():
-        raise InputError("the predictor gave a forecast that is not finite")
+    check_finite(memory.position, memory.slot >= 0)
     settings = engine.settings
     steps = min(round(settings.planning.horizon / settings.forecast.dt), settings.forecast.future)
     offsets = torch.arange(1, steps + 1, device=engine.device) * settings.stride
     frame = engine.frame(state.episode, state.step)
     truth, present = engine.timeline.follow(frame, memory.slot.clamp(min=0), offsets)
-    scored = present[..., -1] & (others.radius > 0)
+    scored = present[..., -1] & (others.radius > 0) & (memory.slot >= 0)
     distance = (memory.position[..., :steps, :] - truth[:, None]).square().sum(-1).sqrt()
     error = torch.stack([distance.mean(-1), distance[..., -1]], -1)
     error = torch.where(scored[:, None, :, None], error, 0).sum(2)  # (B, K, 2)
-    likeliest = error.take_along_dim(memory.weight.argmax(1)[:, None, None], 1)[:, 0]
-    both = torch.cat([likeliest, error.amin(1)], 1)
+    both = torch.cat([likeliest(error, memory.weight), error.amin(1)], 1)
     return Sighting(
         others.id,
         others.valid,

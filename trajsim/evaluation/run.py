@@ -47,6 +47,7 @@ class Run:
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
+        folder = Path(folder).expanduser()
         try:
             header = json.loads(Path(folder, HEADER).read_text(encoding="utf-8"))
             if header["format"] == FORMAT:

@@ -18,7 +18,8 @@ SIZE = (800, 608)
 
 
 class LiveView:
-    def __init__(self, world: World, window: bool) -> None:
+    def __init__(self, world: World, window: bool, looks_ahead: bool) -> None:
+        self.source = caption(world.dataset.name, looks_ahead)
         self.world, self.window, self.renderer = world, window, Renderer(world.scenario.look())
         self.surface = surface(SIZE, 'use render_mode="rgb_array"' if window else None)
         self.clock = pygame.time.Clock()
@@ -70,7 +71,7 @@ class LiveView:
             force=True
         )
         return Clip(
-            *(self.world.settings.name, caption(self.world.dataset.name, False), engine.settings),
+            *(self.world.settings.name, self.source, engine.settings),
             *(self.world.dataset.layouts[layout], state.trail, tags, np.tile(wind, (length, 1))),
             lead=length - 1 - step,
             steps=step,

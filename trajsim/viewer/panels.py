@@ -7,10 +7,11 @@ import numpy as np
 import pygame
 from pygame import Rect, Surface
 
+from trajsim.data.readers.nba import FOOT
 from trajsim.viewer.canvas import Camera, Canvas, Colour, blend, polyline, text_box, write
 from trajsim.viewer.clip import Clip, at_time
 from trajsim.viewer.look import GREEN, GREY, INK, ROBOTS, SKY, VERMILION, WHITE, YELLOW, Look
-from trajsim.viewer.scene import FOOT, KNOT, Scene
+from trajsim.viewer.scene import KNOT, Scene
 
 MARGIN, LINE = 10, 17
 TITLE_HEIGHT, TIMELINE_HEIGHT = 26, 30

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 from pygame import Rect
 
+from trajsim.data.readers.nba import FOOT
 from trajsim.data.recording import Array
 from trajsim.viewer.canvas import Canvas, Colour, blend, text_box
 from trajsim.viewer.clip import Clip, Drive, Foresight, at_time
@@ -22,7 +23,7 @@ OVERLAYS = {
     "metrics": "live metrics",
 }
 DEFAULT_OVERLAYS = frozenset(OVERLAYS) - {"truth"}
-FOOT, KNOT = 0.3048, 0.5144
+KNOT = 0.5144
 
 
 class Scene:
@@ -91,6 +92,8 @@ class Scene:
         reach = (
             self.horizon if self.selected is None else settings.forecast.future * settings.stride
         )
+        if self.step > made.step + reach:
+            return
         shown = (times > self.time) & (times <= made.step + reach + 1)
         order, row_of = (
             np.argsort(made.weight),

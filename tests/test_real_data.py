@@ -69,9 +69,9 @@ def test_no_game_is_in_two_splits():
 @pytest.mark.parametrize(
     ("data", "scenario", "published"),
     [
-        on("sdd", "roundabout", PPO_R),
-        on("nba-plays", "court", PPO_C),
-        on("trajair", "airspace", PPO_A),
+        on("sdd", "roundabout", 0.82),
+        on("nba-plays", "court", 0.862),
+        on("trajair", "airspace", 0.894),
     ],
 )
 def test_the_hard_suite_stops_blind_and_the_shipped_policy_reaches_its_score(

@@ -22,8 +22,10 @@ class NeighbourAttention(BaseFeaturesExtractor):
         self.robot = nn.Sequential(nn.Linear(size["robot"] + size["route"], 2 * width), nn.ReLU())
         self.ask = nn.Linear(2 * width, HEADS * width)
         self.neighbour = nn.Sequential(
-            *(nn.Linear(each, width), nn.ReLU(inplace=True)),
-            *(nn.Linear(width, width), nn.ReLU(inplace=True)),
+            nn.Linear(each, width),
+            nn.ReLU(inplace=True),
+            nn.Linear(width, width),
+            nn.ReLU(inplace=True),
         )
 
     def forward(self, observations: dict[str, Tensor]) -> Tensor:

@@ -81,7 +81,9 @@ def complete(
         row, folder, training = cell.row, cell.folder(out), None
         if row.learns:
             training = train(
-                *(row.model, cell.benchmark, folder),
+                row.model,
+                cell.benchmark,
+                folder,
                 settings={"minutes": minutes, **({"pattern": row.pattern} if row.pattern else {})},
                 seed=cell.seed,
                 device=device,

@@ -71,7 +71,9 @@ def _loop(name: str) -> Benchmark:
     scenario = load_scenario(name)
     settings = scenario.settings
     return Benchmark(
-        *(scenario.task(), settings.dataset, scenario.load),
+        scenario.task(),
+        settings.dataset,
+        scenario.load,
         miss=max(2.0, 2 * settings.contact.robot_radius),
         touching=(2 * settings.contact.robot_radius, settings.contact.height),
         unscored=tuple(i for i, radius in enumerate(settings.classes.values()) if not radius),
@@ -164,7 +166,9 @@ def _load_files(
     folder = locate(data, dataset)
     files = find(folder)
     return cached_dataset(
-        *(str(data), ("benchmark", name, folder), cache.files_stamp(files)),
+        str(data),
+        ("benchmark", name, folder),
+        cache.files_stamp(files),
         read=lambda: Contents([recording for path in files for recording in read(path)]),
     )
 

@@ -94,13 +94,12 @@ def cached_dataset(
         return arrays, details
 
     stamp = (stamp, cache.code_stamp(cache.CORE / "data"))
-    arrays: dict[str, Any]
     arrays, details = cache.cached("dataset", (settings, cell), stamp, build)
     ends = np.cumsum([rows for _, _, rows, _ in details["recordings"]]).tolist()
-    recordings = [
-        Recording(label, dt, **{c: arrays[c][end - rows : end] for c in COLUMNS}, **rest)
-        for (label, dt, rows, rest), end in zip(details["recordings"], ends, strict=True)
-    ]
+    recordings = []
+    for (label, dt, rows, rest), end in zip(details["recordings"], ends, strict=True):
+        columns: dict[str, Any] = {column: arrays[column][end - rows : end] for column in COLUMNS}
+        recordings.append(Recording(label, dt, **columns, **rest))
     layouts = [Layout.from_text(text) for text in details["layouts"]]
     grids = Grids(arrays["distance"], tuple(details["origin"]), cell) if cell else None
     dataset = Dataset(name, recordings, layouts, grids, details["cleaning"])

@@ -52,7 +52,8 @@ class Windows(ABC):
         present &= (torch.arange(slot.shape[1]) < self.size[index, None])[..., None]
         kind = self.timeline.tags[frame[:, None], KIND, slot]
         history = History(
-            *(position[:, :, :past], present[:, :, :past]),
+            position[:, :, :past],
+            present[:, :, :past],
             id=self.timeline.tags[frame[:, None], AGENT, slot],
             kind=kind.long(),
             context=self.timeline.context[frame],

@@ -56,7 +56,9 @@ class Options:
         replaced = dict.fromkeys(set(self.own_terms()) & set(TERMS), 0.0)
         weights = {name: weight for name, weight in self.reward.items() if not callable(weight)}
         return World.load(
-            *(self.scenario, self.data, self.split),
+            self.scenario,
+            self.data,
+            self.split,
             self.suite or ("mix" if self.split == "train" else "hard"),
             traffic=self.traffic,
             neighbours=self.neighbours,

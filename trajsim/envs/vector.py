@@ -66,7 +66,7 @@ class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
             raise InputError("reset_mask is not supported: environments reset by themselves")
         episodes = (options or {}).get("episode")
         for name, values in (("seed", seed), ("episode", episodes)):
-            if values is not None and np.shape(values) != (self.num_envs,):
+            if values is not None and np.array(values, dtype=object).shape != (self.num_envs,):
                 raise InputError(f"{name} needs one value for each of {self.num_envs} environments")
         features, info = self.core.reset(
             () if seed is None else seed, () if episodes is None else episodes

@@ -62,7 +62,10 @@ def evaluate(
         check_vacant(out)
     with progress_bar(f"preparing {data}", None, progress):
         world = World.load(
-            *(scenario, data, split, suite),
+            scenario,
+            data,
+            split,
+            suite,
             traffic=traffic,
             neighbours=neighbours,
             samples=samples,
@@ -108,7 +111,9 @@ class Bench:
         self.agent.start(Setup(world.settings, name_of(predictor, model), device, compile_agent))
         # The engine's share of an evaluation is too small to repay compiling, so only on request.
         self.loop = world.loop(
-            *(model, lambda observation: observation, device),
+            model,
+            lambda observation: observation,
+            device,
             compile=bool(compile),
             history=True,
             free_motion=self.agent.looks_ahead,

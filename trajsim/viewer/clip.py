@@ -84,12 +84,12 @@ class Clip:
         velocity, facing = self._motion
         direction = between(facing)
         return Crowd(
-            *(slot, self.tags[row, AGENT, slot], self.tags[row, KIND, slot]),
-            *(
-                between(self.position),
-                between(velocity),
-                np.arctan2(direction[:, 1], direction[:, 0]),
-            ),
+            slot,
+            self.tags[row, AGENT, slot],
+            self.tags[row, KIND, slot],
+            between(self.position),
+            between(velocity),
+            np.arctan2(direction[:, 1], direction[:, 0]),
         )
 
     def path(self, slot: int, step: int, before: int, after: int) -> Array:

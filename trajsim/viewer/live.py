@@ -53,8 +53,12 @@ class LiveView:
         times = np.arange(-step, 1).clip(min=1 - length) + length - 1  # the trail's rows, by step
         unknown = np.full(step + 1, np.nan)
         drive = Drive(
-            *("robot", state.robot_trail[times], np.tile(state.robot.velocity, (step + 1, 1))),
-            *(np.full(step + 1, state.robot.heading), unknown, unknown),
+            "robot",
+            state.robot_trail[times],
+            np.tile(state.robot.velocity, (step + 1, 1)),
+            np.full(step + 1, state.robot.heading),
+            unknown,
+            unknown,
             route=episode.route[:, :-3],
             recorded=episode.recorded,
             time_limit=float(episode.limit * engine.settings.dt),
@@ -71,8 +75,13 @@ class LiveView:
             force=True
         )
         return Clip(
-            *(self.world.settings.name, self.source, engine.settings),
-            *(self.world.dataset.layouts[layout], state.trail, tags, np.tile(wind, (length, 1))),
+            self.world.settings.name,
+            self.source,
+            engine.settings,
+            self.world.dataset.layouts[layout],
+            state.trail,
+            tags,
+            np.tile(wind, (length, 1)),
             lead=length - 1 - step,
             steps=step,
             drives=[drive],

@@ -45,7 +45,7 @@ class Scene:
         self.radii = list(self.settings.classes.values())
         robots = [at_time(drive.position, time) for drive in clip.drives]
         self.taken = [
-            Rect(*(canvas.to_pixels(point) - 10), 20, 20)
+            Rect((canvas.to_pixels(point) - 10).tolist(), (20, 20))
             for point in (*self.crowd.position, *robots)
             if len(point) == 3
         ]

@@ -69,8 +69,11 @@ class Recordings(Source):
         return Clip(
             f"{index}: {recording.name}",
             caption(self.dataset.name, bool(self.predictor and self.predictor.looks_ahead)),
-            *(settings, self.dataset.layouts[recording.layout]),
-            *(timeline.position.numpy(), timeline.tags.numpy(), timeline.context.numpy()),
+            settings,
+            self.dataset.layouts[recording.layout],
+            timeline.position.numpy(),
+            timeline.tags.numpy(),
+            timeline.context.numpy(),
             lead=0,
             steps=len(timeline.tags) - 1,
             foresight=lambda step: foresee(step - step % settings.stride),
@@ -92,13 +95,14 @@ class Recordings(Source):
         )
         future = continue_after_end(position[:, :, past - 2 :], seen[:, :, past - 2 :])
         history = History(
-            *(position[:, :, :past], seen[:, :, :past], tags[AGENT, slot], tags[KIND, slot].long()),
-            *(
-                timeline.context[frame],
-                frame,
-                horizon.dt,
-                future if self.predictor.looks_ahead else None,
-            ),
+            position[:, :, :past],
+            seen[:, :, :past],
+            tags[AGENT, slot],
+            tags[KIND, slot].long(),
+            timeline.context[frame],
+            frame,
+            horizon.dt,
+            future if self.predictor.looks_ahead else None,
         )
         made = checked_forecast(self.predictor, history, horizon.future, settings.samples)
         patterns = None if made.patterns is None else made.patterns[0, 0, :, 0].numpy()
@@ -147,11 +151,9 @@ class Runs(Source):
         return Clip(
             f"{index}: {name}",
             caption(summary["data"], any(run.summary["looks_ahead"] for run in self.runs)),
-            *(
-                settings,
-                self.layouts[episode["layout"]],
-                *_window(recording, start - lead, start + steps + tail),
-            ),
+            settings,
+            self.layouts[episode["layout"]],
+            *_window(recording, start - lead, start + steps + tail),
             lead=lead,
             steps=steps,
             drives=[_drive(run, name, row) for run, row in zip(self.runs, rows, strict=True)],

@@ -44,7 +44,11 @@ def read_original(path: Path, name: str, camera: Camera) -> tuple[Recording, int
     seen = table[table["lost"] == 0]
     centre = np.column_stack([seen["xmin"] + seen["xmax"], seen["ymin"] + seen["ymax"]]) / 2
     recording = Recording.from_rows(
-        *(name, 1 / FRAME_RATE, seen["frame"], seen["id"], camera.to_metres(centre)),
+        name,
+        1 / FRAME_RATE,
+        seen["frame"],
+        seen["id"],
+        camera.to_metres(centre),
         kind=seen["label"],
         pixel=camera.pixel,
     )
@@ -56,7 +60,11 @@ def read_labelled(path: Path, name: str, camera: Camera) -> Recording:
     table = read_table(path, "step id x y label", CLASSES)
     position = camera.to_metres(np.column_stack([table["x"], table["y"]]))
     return Recording.from_rows(
-        *(name, FRAMES_A_LABELLED_STEP / FRAME_RATE, table["step"], table["id"], position),
+        name,
+        FRAMES_A_LABELLED_STEP / FRAME_RATE,
+        table["step"],
+        table["id"],
+        position,
         kind=table["label"],
         pixel=camera.pixel,
     )

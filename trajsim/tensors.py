@@ -51,6 +51,9 @@ def pick_device(device: torch.device | str | None) -> torch.device:
         torch.empty(0, device=chosen)
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InputError(f"device {device!r} is not available here; try 'cpu'") from error
+    # Freeing one large block makes glibc keep such memory from then on. Otherwise it hands every
+    # temporary back to the system, and page faults take half of a step.
+    torch.empty(31_000_000, dtype=torch.uint8, device="cpu")
     return chosen
 
 

@@ -38,7 +38,7 @@ class AirspaceLook(Look):
 
     def scenery(self, canvas: Canvas, clip: Clip) -> None:
         super().scenery(canvas, clip)
-        rings, faint = blend(GREY, self.ground, 0.16), blend(GREY, self.ground, 0.45)
+        rings, faint = blend(GREY, self.ground, 0.16), blend(GREY, self.ground, 0.7)
         for kilometres in (2, 4, 6):
             canvas.circle(MIDDLE, 1000 * kilometres, rings, 1)
             canvas.label(

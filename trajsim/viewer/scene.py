@@ -183,7 +183,7 @@ class Scene:
             ):
                 self.canvas.line([position, other], VERMILION, 2)
             blame = "robot at fault" if drive.at_fault else "not the robot's fault"
-            self.canvas.label(blame, position, VERMILION, 13, midbottom=(0, -size - 3))
+            self.canvas.label(blame, position, WHITE, 13, midbottom=(0, -size - 3))
 
     def _agent(
         self, symbol: Symbol, radius: float, position: Array, velocity: Array, heading: float

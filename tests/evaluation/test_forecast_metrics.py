@@ -7,6 +7,7 @@ from scipy import stats
 
 import trajsim
 from trajsim import Forecast, InputError
+from trajsim.data.benchmarks import load_benchmark
 from trajsim.data.windows import Batch
 from trajsim.evaluation import forecast_metrics as metrics
 from trajsim.evaluation.intervals import mean_interval, rate_interval
@@ -89,3 +90,9 @@ def test_the_baseline_gets_as_many_futures_as_the_model_has_and_its_likeliest_is
     )
     assert joint["samples"] == 6 and joint["baseline"] == straight["baseline"]
     assert joint["baseline"]["most_likely_ade"] == pytest.approx(straight["most_likely_ade"])
+
+
+def test_a_loop_is_scored_on_each_scene_once():
+    benchmark = load_benchmark("court")
+    windows = benchmark.windows(benchmark.load("demo"), "val")
+    assert len(windows) == len(windows.frame.unique()) > 1000

@@ -46,7 +46,9 @@ class Benchmark:
         recordings, horizon = dataset.split(split), self.task.horizon
         windows: Windows
         if self.neighbours:
-            windows = LoopWindows(recordings, horizon, self.neighbours, self.unscored)
+            windows = LoopWindows(
+                recordings, horizon, self.neighbours, self.unscored, split != "train"
+            )
         else:
             windows = WholeWindows(recordings, horizon, 1 if split == "train" else 2, self.unscored)
         if not len(windows):

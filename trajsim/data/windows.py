@@ -111,11 +111,15 @@ class LoopWindows(Windows):
         horizon: Horizon,
         neighbours: int,
         unscored: Sequence[int] = (),
+        distinct: bool = False,
     ):
+        """Where everyone fits in a window, each agent's is the same; `distinct` keeps only one."""
         super().__init__(recordings, horizon, unscored)
         age = self.timeline.tags[:, AGE]
         self.present = age >= 0
         goes_on = self.present & (age.roll(-self.stride, 0) == age + self.stride)
+        if distinct:
+            goes_on &= (goes_on.cumsum(1) == 1) | (self.present.sum(1, True) > neighbours + 1)
         self.frame, self.focus = goes_on.nonzero().unbind(1)
         self.size = self.present.sum(1).clamp(max=neighbours + 1)[self.frame]
 

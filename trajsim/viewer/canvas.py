@@ -109,7 +109,7 @@ class Canvas:
 
 
 def polyline(surface: pygame.Surface, pixels: list[Any], colour: Colour, width: int = 1) -> None:
-    if width > 1:
+    if width > 1 or len(pixels) == 2:  # with two points, `aalines` differs from call to call
         for start, end in pairwise(pixels):
             pygame.draw.aaline(surface, colour, start, end, width)
     elif len(pixels) > 1:

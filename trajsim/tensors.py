@@ -11,6 +11,10 @@ from trajsim.errors import InputError
 
 Tree = TypeVar("Tree")
 
+# Freeing one large block makes glibc keep such memory for the rest of the process. Otherwise it
+# hands every temporary back to the system, and page faults take half of an eager step.
+torch.empty(31_000_000, dtype=torch.uint8, device="cpu")
+
 
 def map_tensors(function: Callable[..., Any], tree: Tree, *others: Any) -> Tree:
     """Apply a function to the matching tensors of nested tuples and dicts; keep other values."""
@@ -51,9 +55,6 @@ def pick_device(device: torch.device | str | None) -> torch.device:
         torch.empty(0, device=chosen)
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InputError(f"device {device!r} is not available here; try 'cpu'") from error
-    # Freeing one large block makes glibc keep such memory from then on. Otherwise it hands every
-    # temporary back to the system, and page faults take half of a step.
-    torch.empty(31_000_000, dtype=torch.uint8, device="cpu")
     return chosen
 
 

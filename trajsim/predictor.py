@@ -12,6 +12,9 @@ from trajsim import registry
 from trajsim.engine import noise
 from trajsim.errors import InputError
 from trajsim.settings import Horizon, Symmetry
+from trajsim.tensors import norm
+
+HEIGHT_GAIN = 5.0  # aircraft keep five times as far apart across as they do in height
 
 
 class History(NamedTuple):
@@ -58,6 +61,9 @@ class Forecast(NamedTuple):
     dt: float  # seconds between future steps
     # (B, K, N, F, P, D) metres, from pattern models: the P steps foreseen before each future step
     patterns: Tensor | None = None
+    # (B, K, N, F) metres, from models that know when they are unsure: the `miss` to expect of this
+    # future if it is the agent's nearest. Only proportions matter; calibration sets the scale.
+    spread: Tensor | None = None
 
     @property
     def sub_goals(self) -> Tensor | None:
@@ -161,6 +167,13 @@ def check_finite(position: Tensor, valid: Tensor) -> None:
     """Of the agents that are valid (B, N), in (B, K, N, F, D) futures."""
     if not (position.sum((1, 3, 4)).isfinite() | ~valid).all():
         raise InputError("the predictor gave a forecast that is not finite")
+
+
+def miss(offset: Tensor) -> Tensor:
+    """(..., D) to (...) metres: the size of the least disc, or upright cylinder, that holds it."""
+    if offset.shape[-1] == 2:
+        return norm(offset)
+    return torch.maximum(norm(offset), HEIGHT_GAIN * offset[..., 2].abs())
 
 
 def extrapolate(position: Tensor, velocity: Tensor, seconds: Tensor) -> Tensor:

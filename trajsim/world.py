@@ -29,6 +29,10 @@ from trajsim.tensors import to_device
 
 SUITES = ("hard", "all", "mix")
 TRAFFIC = ("replay",)
+MINING_CODE = (
+    *(f"episodes/{name}.py" for name in ("filters", "mining", "suite", "trips")),
+    *(f"engine/{name}.py" for name in ("contact", "dynamics", "noise", "route", "terrain")),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +149,7 @@ def _suite(scenario: Scenario, dataset: Dataset, split: str, name: str) -> Suite
 
     s, size = scenario.settings, suite_size(dataset, split)
     rules = (s.dt, s.forecast.dt, s.classes, s.robot, s.contact, s.map, s.route, s.episodes)
-    code = cache.code_stamp(scenario.folder, cache.CORE / "episodes", cache.CORE / "engine")
+    code = cache.code_stamp(scenario.folder, *(cache.CORE / name for name in MINING_CODE))
     identity = (s.name, dataset.fingerprint, split, name, size)
     arrays, details = cache.cached("suite", identity, (rules, code), mine)
     return Suite(details["ids"], **arrays)

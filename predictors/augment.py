@@ -9,7 +9,10 @@ from trajsim.data.windows import Batch
 from trajsim.settings import Symmetry
 from trajsim.tensors import rotate
 
+from .learned import VERTICAL_GAIN
+
 SHORTENED = 0.08  # share of agents whose history is cut
+MOST_LOST, MOST_NOISE = 0.4, 0.25  # share of detections; standard deviation in typical steps
 
 
 def transform(batch: Batch, symmetry: Symmetry) -> Batch:
@@ -43,3 +46,14 @@ def shorten(batch: Batch) -> Batch:
     return batch._replace(
         history=batch.history._replace(seen=seen & (torch.arange(steps) >= begins))
     )
+
+
+def degrade(batch: Batch, share: float, step: float) -> Batch:
+    """A poor sensor: in `share` of the scenes it loses detections, and in as many it is noisy."""
+    position, seen = batch.history.position, batch.history.seen
+    lossy, noisy = torch.rand(2, len(seen), 1, 1) * (torch.rand(2, len(seen), 1, 1) < share)
+    kept = torch.rand(seen.shape) >= lossy * MOST_LOST
+    kept[..., -1] = True  # a forecast is only asked for agents that are seen
+    deviation = torch.tensor([1, 1, 1 / VERTICAL_GAIN][: position.shape[-1]]) * (MOST_NOISE * step)
+    position = position + torch.randn_like(position) * (noisy[..., None] * deviation)
+    return batch._replace(history=batch.history._replace(position=position, seen=seen & kept))

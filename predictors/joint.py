@@ -7,23 +7,23 @@ agree, and ends as the control points of a Bézier curve. Who listens to whom is
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Self
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
 from trajsim.data.windows import Batch
-from trajsim.predictor import Forecast, History, Task
-from trajsim.tensors import norm, rotate
+from trajsim.predictor import Forecast, History, Task, miss
+from trajsim.tensors import rotate
 
-from . import learned
-from .layers import AttentionBlock, bezier_basis, full_precision, mlp, squash
+from . import features, learned
+from .layers import AttentionBlock, bezier_basis, full_precision, mlp
 
 HEADS, EDGE_WIDTH, OCTAVES = 4, 16, 4
 LOSERS = 0.02  # weight of the futures that lose, so that none of them strays
-Share = Annotated[float, Field(ge=0, le=1)]
+SURPRISE, DOUBT = 0.02, 0.02  # weights of the likelihoods that train probabilities and spreads
 
 
 class _Scene(NamedTuple):
@@ -38,19 +38,24 @@ class _Scene(NamedTuple):
 
 class Joint(learned.LearnedPredictor):
     name = "joint"
-    capturable = True
+    capturable = matches_classes = True
+    habits = ("agent_share", "height_weight", "bridge_gaps", "spread")
 
     @dataclass(frozen=True)
     class Options(learned.Options):
         width: Annotated[int, Field(gt=0, le=1024, multiple_of=HEADS)] = 64
         depth: Annotated[int, Field(gt=0, le=16)] = 2
         control_points: Annotated[PositiveInt, Field(le=32)] = 8
-        dropout: Share = 0.0
-        agent_share: Share = 0.0  # of the loss that takes each agent's own best future
+        dropout: learned.Share = 0.0
+        agent_share: learned.Share = 0.0  # of the loss that takes each agent's own best future
+        height_weight: PositiveFloat = 1.0  # of an error in height, against one over the ground
+        bridge_gaps: bool = False  # interpolate across lost detections
+        spread: bool = False  # forecast its own misses
 
     options: Options
     basis: Tensor
     frequencies: Tensor
+    usual_miss: Tensor  # (F,) metres: where the spread starts from
 
     def __init__(self, task: Task, scales: learned.Scales, options: Options) -> None:
         super().__init__(task, scales, options)
@@ -74,44 +79,58 @@ class Joint(learned.LearnedPredictor):
         self.curve = nn.Linear(width, (1 + self.fixed_map) * options.control_points * dimensions)
         self.inertia = nn.Linear(moves, options.control_points, bias=False)
         self.score = mlp(width, width, 1)
+        self.doubt = nn.Linear(width, task.horizon.future) if options.spread else None
         with torch.no_grad():
+            for parameter in self.doubt.parameters() if self.doubt else ():
+                parameter.zero_()
             self.curve.weight.mul_(0.1)
             self.curve.bias.zero_()
             self.inertia.weight.zero_()
         self.constant("basis", bezier_basis(options.control_points, task.horizon.future))
         self.constant("frequencies", 2.0 ** torch.arange(OCTAVES) * math.pi / 2)
+        ahead = torch.arange(1, task.horizon.future + 1) / task.horizon.future
+        self.constant("usual_miss", 0.25 * scales.travel * ahead**1.3)
 
     def predict(self, history: History, steps: int, samples: int) -> Forecast:
         scene = self._encode(history)
-        travelled, summary = self._decode(scene, self.modes[None])
-        logits = self.score(summary)[..., 0]
+        travelled, tokens = self._decode(scene, self.modes[None])
+        logits = self._logits(scene, tokens)
         if samples < logits.shape[1]:
             logits, likeliest = logits.topk(samples)
             travelled = travelled.take_along_dim(likeliest[..., None, None, None], 1)
+            tokens = tokens.take_along_dim(likeliest[:, None, :, None], 2)
         position = (scene.now[:, None, :, :, None] + travelled[..., :steps]).mT
-        return Forecast(position, logits.softmax(1), history.valid, history.dt)
+        spread = self._spread(tokens).transpose(1, 2)[..., :steps] if self.doubt else None
+        return Forecast(position, logits.softmax(1), history.valid, history.dt, spread=spread)
 
     def loss(self, batch: Batch, step_weight: Tensor, progress: float) -> Tensor:
-        """The error of the best future, a little of the others', and the surprise at which won."""
+        """The best future's error, a little of the rest, and the surprise at which and how far."""
         scene, share = self._encode(batch.history), self.options.agent_share
         truth = (batch.future - scene.now[:, :, None]).mT.contiguous()[:, None]
-        steps = len(step_weight)
-        weight = step_weight * (
-            1 / steps + 0.3 * (torch.arange(steps, device=truth.device) == steps - 1)
-        )
-        weight = (batch.scored * weight / self.scales.travel)[:, None]  # ADE + 0.3 FDE
+        steps, counted = len(step_weight), batch.scored.any(-1)[:, None]
+        last = torch.arange(steps, device=truth.device) == steps - 1
+        weight = batch.scored * step_weight * (1 / steps + 0.3 * last)  # ADE + 0.3 FDE
 
         def errors(travelled: Tensor) -> Tensor:
             """(B, K, N)"""
-            miss = travelled - truth
-            return (((miss * miss).sum(-2) + 1e-6).sqrt() * weight).sum(-1)
+            x, y, *z = (travelled - truth).unbind(-2)
+            squared = sum(((self.options.height_weight * up).square() for up in z), x * x + y * y)
+            return ((squared + 1e-6).sqrt() * weight[:, None]).sum(-1) / self.scales.travel
 
         with torch.set_grad_enabled(share > 0):
-            travelled, summary = self._decode(scene, self.modes[None])
+            travelled, tokens = self._decode(scene, self.modes[None])
             error = errors(travelled)
-        counted = batch.scored.any(-1)[:, None]
         won = (1 - share) * _winner(error.sum(2, keepdim=True)) + share * _winner(error)
-        surprise = -((won * counted).sum(2) * self.score(summary)[..., 0].log_softmax(1)).sum()
+        total = (
+            -SURPRISE * ((won * counted).sum(2) * self._logits(scene, tokens).log_softmax(1)).sum()
+        )
+        if self.doubt:
+            # An exponential likelihood, which is greatest where the spread is the mean miss.
+            nearest = error.argmin(1)[..., None, None]
+            spread = self._spread(tokens.take_along_dim(nearest, 2))[:, :, 0]
+            offset = (travelled.detach().take_along_dim(nearest[:, None], 1) - truth)[:, 0].mT
+            missed = miss(offset) + 0.01 * self.scales.step
+            total = total + DOUBT * ((missed / spread + spread.log()) * weight).sum()
         if share > 0:
             fit = (error * (won + LOSERS / len(self.modes))).sum()
         else:
@@ -120,15 +139,43 @@ class Joint(learned.LearnedPredictor):
             chosen = torch.stack([winner, torch.randint_like(winner, len(self.modes))], 1)
             error = errors(self._decode(scene, self.modes[chosen])[0])
             fit = error[:, 0].sum() + LOSERS * error[:, 1].sum()
-        return (fit + 0.02 * surprise) / counted.sum().clamp(min=1)
+        return (total + fit) / counted.sum().clamp(min=1)
+
+    def _translated(self, source: Self) -> dict[str, Tensor]:
+        """Classes go by name, and a new one starts as their mean. A new map starts blank."""
+        weights, task, known = source.state_dict(), self.task, source.task.classes
+        track = (task.horizon.observed - 1) * (2 * task.dimensions + 1)
+        own, kinds, rest = weights["embed.0.weight"].tensor_split([track, track + len(known)], 1)
+        kinds = torch.stack(
+            [
+                kinds[:, known.index(name)] if name in known else kinds.mean(1)
+                for name in task.classes
+            ],
+            1,
+        )
+        rest = rest if source.shares_map(task) else rest[:, : task.context]
+        first = torch.cat([own, kinds, rest], 1)
+        blank = self.get_parameter("embed.0.weight").shape[1] - first.shape[1]
+        weights["embed.0.weight"] = functional.pad(first, (0, blank))
+        if not source.shares_map(task):
+            for name in ("curve.weight", "curve.bias"):
+                own = weights[name].chunk(1 + source.fixed_map)[0]
+                weights[name] = torch.cat([own, *[torch.zeros_like(own)] * self.fixed_map])
+        modes = weights["modes"][torch.arange(task.samples) % len(source.modes)]
+        modes[len(source.modes) :] += 0.1 * torch.randn_like(modes[len(source.modes) :])
+        return weights | {"modes": modes}
 
     def _encode(self, history: History) -> _Scene:
-        past, valid = history.filled(), history.valid
-        now, moves = past[:, :, -1], self.moves(history)
-        facing = _facing(past)
+        if self.options.bridge_gaps:
+            past = features.bridged(history)
+            moves = past.diff(dim=2) * (self.gain / self.scales.step)
+        else:
+            past, moves = history.filled(), self.moves(history)
+        now, valid, facing = past[:, :, -1], history.valid, features.facing_of(past)
         cos, sin = facing[..., 0, None], facing[..., 1, None]
         tokens = self.embed(self._describe(history, past, moves, facing)).float()
-        edges = self.relate(self._pairs(now, moves[:, :, -1], cos, sin))
+        offset = (now[:, None] - now[:, :, None]) * (self.gain / (2 * self.scales.step))
+        edges = self.relate(features.pairs(offset, moves[:, :, -1], cos, sin))
         bias = self.bias(edges).masked_fill(~valid[:, None, :, None], -1e4)
         *biases, mode_bias = bias.permute(0, 3, 1, 2).split(HEADS, 1)
         for block, block_bias in zip(self.encoder, biases, strict=True):
@@ -139,7 +186,7 @@ class Joint(learned.LearnedPredictor):
         return _Scene(tokens, intent, listens, now, moves, facing, valid)
 
     def _decode(self, scene: _Scene, modes: Tensor) -> tuple[Tensor, Tensor]:
-        """Modes (B or 1, K, 2 W) to metres travelled (B, K, N, D, F), and a summary (B, K, W)."""
+        """Modes (B or 1, K, 2 W) to metres travelled (B, K, N, D, F), and tokens (B, N, K, W)."""
         gain, shift = modes[:, None].to(scene.intent.dtype).chunk(2, -1)
         intent = torch.addcmul(shift, scene.intent[:, :, None], 1 + gain).relu_()  # (B, N, K, W)
         heard = (scene.listens @ intent.flatten(2)).view_as(intent)
@@ -155,9 +202,18 @@ class Joint(learned.LearnedPredictor):
                 control = control + curves[:, :, :, 1]
             control = control + self.inertia(scene.moves.mT)[:, None]
             travelled = (control * (self.scales.travel / self.gain[:, None])) @ self.basis.T
-            share = scene.valid / scene.valid.sum(1, keepdim=True).clamp(min=1)
-            summary = share[:, None] @ tokens.detach().flatten(2)
-            return travelled, summary.view(len(share), -1, tokens.shape[-1])
+            return travelled, tokens
+
+    def _logits(self, scene: _Scene, tokens: Tensor) -> Tensor:
+        """(B, K) from each future's mean token."""
+        share = scene.valid / scene.valid.sum(1, keepdim=True).clamp(min=1)
+        summary = share[:, None] @ tokens.detach().flatten(2)
+        return self.score(summary.view(len(share), -1, tokens.shape[-1]))[..., 0].float()
+
+    def _spread(self, tokens: Tensor) -> Tensor:
+        """(B, N, K, W) to (B, N, K, F) metres."""
+        assert self.doubt
+        return self.doubt(tokens).float().clamp(-6, 4).exp() * self.usual_miss
 
     def _describe(self, history: History, past: Tensor, moves: Tensor, facing: Tensor) -> Tensor:
         """(B, N, features): each agent's track in its own frame and, on a fixed map, its place."""
@@ -165,7 +221,7 @@ class Joint(learned.LearnedPredictor):
         trail = (past[:, :, :-1] - past[:, :, -1:]) * (self.gain / (4 * self.scales.step))
         classes = torch.arange(len(self.task.classes), device=past.device)
         wind = self.wind(history)
-        features = [
+        parts = [
             rotate(moves, cos, -sin).flatten(2),
             rotate(trail, cos, -sin).flatten(2),
             history.seen[..., :-1].float(),
@@ -175,25 +231,8 @@ class Joint(learned.LearnedPredictor):
         if self.fixed_map:
             place = (past[:, :, -1] - self.centre) * (self.gain / self.scales.extent)
             phase = (place[..., None] * self.frequencies).flatten(2)
-            features += [place, phase.sin() / 2, phase.cos() / 2, moves[:, :, -1], facing, wind]
-        return torch.cat(features, -1)
-
-    def _pairs(self, now: Tensor, move: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-        """(B, N, N, features): where agent j is and how it moves, in agent i's frame."""
-        offset = (now[:, None] - now[:, :, None]) * (self.gain / (2 * self.scales.step))
-        closing = move[:, None] - move[:, :, None]
-        distance = norm(offset)[..., None]
-        offset, closing = rotate(squash(offset), cos, -sin), rotate(closing, cos, -sin)
-        return torch.cat([offset, closing, distance.log1p(), (-distance).exp()], -1)
-
-
-def _facing(past: Tensor) -> Tensor:
-    """(B, N, 2) unit vectors along recent motion; along x for an agent that has not moved."""
-    recent = 0.5 ** torch.arange(past.shape[2] - 1, -1, -1, device=past.device)
-    motion = ((past[:, :, -1:, :2] - past[..., :2]) * recent[:, None]).sum(2)
-    return functional.normalize(
-        motion + functional.pad(norm(motion)[..., None] == 0, (0, 1)), dim=-1
-    )
+            parts += [place, phase.sin() / 2, phase.cos() / 2, moves[:, :, -1], facing, wind]
+        return torch.cat(parts, -1)
 
 
 def _winner(error: Tensor) -> Tensor:

@@ -2,11 +2,10 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from pathlib import Path
-from typing import ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 import torch
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
 from trajsim.checked import Checked
@@ -14,10 +13,10 @@ from trajsim.data.windows import Batch
 from trajsim.errors import InputError
 from trajsim.predictor import History, Predictor, Task
 
-WEIGHTS = Path(__file__).parent / "weights"
-# Benchmarks with a loop's splits and whole range of scenes, whose weights can stand in for its own.
-SERVES_LOOP = {"airspace": "trajair", "roundabout": "sdd-roundabout"}
+from .shipped import find_weights, site_of
+
 VERTICAL_GAIN = 8.0  # aircraft climb far slower than they fly
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 @dataclass(frozen=True)
@@ -38,13 +37,15 @@ class Options(Checked):
 class LearnedPredictor(Predictor, nn.Module):
     name: ClassVar[str]  # as in the registry
     Options: ClassVar[type] = Options
+    matches_classes = False  # true if `inherit` can take another list of classes, by name
+    habits: tuple[str, ...] = ()  # options that fine-tuning takes from the recipe, not the weights
     gain: Tensor  # (D,) brings heights to the size of the other coordinates
     centre: Tensor  # (D,) metres
 
     def __init__(self, task: Task, scales: Scales, options: object) -> None:
         nn.Module.__init__(self)
         self.task, self.scales, self.options = task, scales, options
-        self.trained_on: dict[str, object] = {}
+        self.trained_on: dict[str, Any] = {}
         self.constant("gain", torch.tensor([1.0, 1.0, VERTICAL_GAIN][: task.dimensions]))
         self.constant(
             "centre", torch.tensor([*task.symmetry.centre, scales.altitude][: task.dimensions])
@@ -81,22 +82,73 @@ class LearnedPredictor(Predictor, nn.Module):
     def for_task(cls, task: Task) -> Predictor:
         from .checkpoint import load
 
-        for trained_for in (task.name, SERVES_LOOP.get(task.name)):
-            if (path := WEIGHTS / f"{cls.name}.{trained_for}.safetensors").exists():
-                return load(path)
-        raise InputError(
-            f"{cls.name} ships no weights for {task.name}; run `trajsim train predictor "
-            f"{cls.name} {task.name} --out FOLDER`, then give that folder as the predictor"
-        )
+        command = f"`trajsim train predictor {cls.name} {task.name} --out FOLDER`"
+        if (path := find_weights(cls.name, task)) is None:
+            raise InputError(
+                f"{cls.name} ships no weights for {task.name}; run {command}, then give that "
+                "folder as the predictor"
+            )
+        model = load(path)
+        try:
+            return model.suited_to(task)
+        except InputError as error:
+            raise InputError(
+                f"{cls.name} ships no weights for {task.name} ({error}). Use the predictor "
+                f"constant-velocity, or run {command} and give that folder"
+            ) from None
+
+    def suited_to(self, task: Task) -> Predictor:
+        """Itself, or a copy that numbers its classes as the task does."""
+        ours, theirs = self.task.classes, task.classes
+        if not (self.matches_classes and ours != theirs and set(theirs) <= set(ours)):
+            return super().suited_to(task)
+        with torch.random.fork_rng(devices=[]):
+            copy = type(self)(self.task._replace(classes=theirs), self.scales, self.options)
+        copy.inherit(self)
+        copy.trained_on = self.trained_on
+        return copy.suited_to(task)
 
     def check(self, task: Task) -> None:
-        for what in ("horizon", "dimensions", "classes", "context"):
+        self.check_same(task, "horizon", "dimensions", "context")
+        if self.task.symmetry.fixed_map and site_of(self.task) != site_of(task):
+            raise InputError(
+                f"this {self.name} checkpoint learned the map of {self.task.name}, so it is not "
+                f"valid at {task.name}; fine-tune it there with `trajsim train predictor --from`"
+            )
+        self.check_same(task, "classes")
+
+    def check_same(self, task: Task, *fields: str) -> None:
+        for what in fields:
             ours, theirs = getattr(self.task, what), getattr(task, what)
             if ours != theirs:
+                advice = "; `trajsim train predictor --from` teaches it others"
                 raise InputError(
                     f"this {self.name} checkpoint was trained for {self.task.name}, with {what} "
                     f"{ours}; {task.name} has {theirs}"
+                    + advice
+                    * (what == "classes" and self.matches_classes)
                 )
+
+    def shares_map(self, task: Task) -> bool:
+        """Whether the absolute positions that it learned mean the same in that task."""
+        ours, theirs = self.task.symmetry, task.symmetry
+        same = site_of(self.task) == site_of(task) and ours.centre == theirs.centre
+        return same and ours.fixed_map and theirs.fixed_map
+
+    def inherit(self, source: Self) -> None:
+        """Take over another's weights. Parts that only one of the two has are passed over."""
+        source.check_same(self.task, "horizon", "dimensions", "context")
+        try:
+            self.load_state_dict(self._translated(source), strict=False)
+        except RuntimeError as error:
+            raise InputError(
+                f"weights trained with {vars(source.options)} do not fit {vars(self.options)}"
+            ) from error
+
+    def _translated(self, source: Self) -> dict[str, Tensor]:
+        """The source's weights, rearranged for this model's task."""
+        source.check_same(self.task, "classes")
+        return source.state_dict()
 
     @abstractmethod
     def loss(self, batch: Batch, step_weight: Tensor, progress: float) -> Tensor:

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any
 
 
-def recipe(model: str, benchmark: str) -> dict[str, Any]:
-    """Settings for the benchmark override the model's general ones."""
+def recipe(model: str, *cases: str) -> dict[str, Any]:
+    """The model's general settings, overridden by those of each case in turn."""
     text = Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")
     table = tomllib.loads(text).get(model, {})
-    inherited = recipe(table.pop("like"), benchmark) if "like" in table else {}
-    general = {key: value for key, value in table.items() if not isinstance(value, dict)}
-    return inherited | general | table.get(benchmark, {})
+    settings = recipe(table.pop("like"), *cases) if "like" in table else {}
+    settings |= {key: value for key, value in table.items() if not isinstance(value, dict)}
+    for case in cases:
+        settings |= table[case] if isinstance(table.get(case), dict) else {}
+    return settings

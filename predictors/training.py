@@ -3,63 +3,30 @@
 import math
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from trajsim.checked import Checked, parse
+from trajsim.checked import parse
 from trajsim.data.benchmarks import Benchmark, load_benchmark
 from trajsim.data.windows import Batch, Windows
 from trajsim.engine.noise import key_of
 from trajsim.errors import InputError
 from trajsim.evaluation.forecast_metrics import best_of_samples, displacement_errors
+from trajsim.predictor import Task, miss
 from trajsim.progress import progress_bar
 from trajsim.tensor_files import check_training_folder, restore_training, store_training
 from trajsim.tensors import norm, pick_device, to_device
 
-from . import augment, checkpoint
+from . import augment, checkpoint, optimisers
 from .learned import LearnedPredictor, Scales
-from .recipes import recipe
+from .schedule import Progress, Schedule, plan
+from .shipped import WEIGHTS, find_weights
 
 SORTED_TOGETHER = 8  # batches drawn at once and regrouped by size, so that little is padding
-
-
-@dataclass(frozen=True)
-class Schedule(Checked):
-    steps: PositiveInt = 4000
-    minutes: PositiveFloat | None = None  # a budget of processor time, instead of `steps`
-    batch: PositiveInt = 128
-    learning_rate: PositiveFloat = 2e-3
-    weight_decay: NonNegativeFloat = 0.05
-    optimiser: Literal["adamw", "rmsprop"] = "adamw"
-    clip: PositiveFloat = 1.0  # the gradient's greatest norm
-    validations: PositiveInt = 12  # spread evenly over the run
-    validation_windows: PositiveInt = 2048
-    patience: PositiveInt = 5  # validations in a row with no improvement before it stops
-    options: dict[str, Any] = field(default_factory=dict)  # the model's own
-
-    def share(self, state: "Progress") -> float:
-        """How much of the run is done, from 0 to 1."""
-        return state.seconds / (60 * self.minutes) if self.minutes else state.step / self.steps
-
-    def learning_rate_at(self, share: float) -> float:
-        return (
-            self.learning_rate * min(1.0, 0.02 + share / 0.03) * (1 + math.cos(math.pi * share)) / 2
-        )
-
-
-@dataclass
-class Progress:
-    step: int = 0
-    validations: int = 0
-    best_step: int = 0
-    since_best: int = 0  # validations
-    best_error: float = math.inf  # metres, on `val`
-    seconds: float = 0.0  # of processor time, without validation
 
 
 def train(
@@ -68,6 +35,7 @@ def train(
     out: str | Path,
     *,
     data: str | Path | None = None,
+    start: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     seed: int = 0,
     device: str | None = None,
@@ -77,59 +45,79 @@ def train(
     """Train into the folder `out`, keeping the weights that validate best. Returns their record.
 
     `settings` override the recipe: the fields of `Schedule`, and the model's options by name.
+    `start` is what to fine-tune: a checkpoint, or the model's name for its shipped weights.
     """
     out, where, kind = Path(out), pick_device(device), checkpoint.find_model(model_name)
     benchmark = load_benchmark(benchmark_name)
-    schedule = _schedule(recipe(model_name, benchmark_name) | dict(settings or {}))
+    origin = None if start is None else _starting_point(start, model_name, benchmark.task)
+    schedule = plan(model_name, benchmark, origin, settings or {})
     options: object = parse(kind.Options, schedule.options, model_name)
     check_training_folder(out, resume)
     dataset = benchmark.load(data or benchmark.dataset)
     training, validation = (benchmark.windows(dataset, split) for split in ("train", "val"))
+    partial = benchmark.partial_windows(dataset) if schedule.partial else training
 
     torch.manual_seed(key_of(seed))
-    model = kind(benchmark.task, _measure_scales(training, benchmark), options).to(where)
-    optimiser = _optimiser(model, schedule)
+    model = kind(benchmark.task, _scales(training, benchmark.task, origin), options)
+    if origin:
+        model.inherit(origin)
+    model.to(where)
+    optimiser = optimisers.make_optimiser(schedule.optimiser, model, schedule.weight_decay)
     step_weight = _step_weight(benchmark).to(where)
     source = {"model": model_name, "benchmark": benchmark_name, "dataset": benchmark.dataset}
     source |= {"data": Path(dataset.name).name, "fingerprint": dataset.fingerprint}
     run = {**source, "seed": seed, "schedule": asdict(schedule)}
+    run |= {"started_from": origin.trained_on} if origin else {}
     state = Progress(**restore_training(out, run, model, optimiser) if resume else {})
+
+    def validate() -> float:
+        error = _validate(model, validation, step_weight, benchmark, schedule.validation_windows)
+        if not math.isfinite(error):
+            raise InputError(f"training diverged by step {state.step}; lower the learning_rate")
+        state.since_best += 1
+        if error < state.best_error:
+            state.best_error, state.best_step, state.since_best = error, state.step, 0
+            model.trained_on = {**run, "step": state.step, "val_error": error}
+            checkpoint.save(model, out / checkpoint.FILE_NAME)
+        return error
+
+    if origin and not resume:
+        state.first_error = validate()  # the weights to beat
     store_training(out, run, asdict(state), model, optimiser)  # from here on it can be resumed
 
     with progress_bar(f"training {model_name}", 100, progress) as show:
         while state.validations < schedule.validations and state.since_best < schedule.patience:
             torch.manual_seed(key_of((seed, state.step)))  # so that a resumed run is the same run
-            batches = _draw(training, benchmark, schedule.batch)
+            whole, cut = (_draw(windows, model, schedule) for windows in (training, partial))
             state.validations += 1
             while schedule.share(state) < state.validations / schedule.validations:
                 began = time.process_time()
-                _learn(
-                    model, optimiser, next(batches), step_weight, schedule, schedule.share(state)
-                )
-                state.step, state.seconds = (
-                    state.step + 1,
-                    state.seconds + time.process_time() - began,
-                )
-                show(int(100 * schedule.share(state)))
-            error = _validate(
-                model, validation, step_weight, benchmark, schedule.validation_windows
-            )
-            if not math.isfinite(error):
-                raise InputError(f"training diverged by step {state.step}; lower the learning_rate")
-            state.since_best += 1
-            if error < state.best_error:
-                state.best_error, state.best_step, state.since_best = error, state.step, 0
-                model.trained_on = {**run, "step": state.step, "val_error": error}
-                checkpoint.save(model, out / checkpoint.FILE_NAME)
+                share = schedule.share(state)
+                batch = next(cut if torch.rand(()) < schedule.partial * (1 - share) else whole)
+                _learn(model, optimiser, batch, step_weight, schedule, share)
+                state.step += 1
+                state.seconds += time.process_time() - began
+                show(int(100 * share))
+            error = validate()
             store_training(out, run, asdict(state), model, optimiser)
             note = f"step {state.step}, val {error:.4g} m, best {state.best_error:.4g} m"
             show(int(100 * schedule.share(state)), note)
     return {**run, **asdict(state), "out": str(out)}
 
 
-def _schedule(settings: dict[str, Any]) -> Schedule:
-    ours = {name: settings.pop(name) for name in vars(Schedule()) if name in settings}
-    return parse(Schedule, {**ours, "options": settings}, "training settings")
+def _starting_point(start: str | Path, model_name: str, task: Task) -> LearnedPredictor:
+    """From a path, a model's name, or a shipped file's, such as `joint.pedestrians`."""
+    path = Path(start)
+    if start == model_name:
+        if (nearest := find_weights(model_name, task)) is None:
+            raise InputError(f"{model_name} ships no weights for {task.name} to start from")
+        path = nearest
+    elif not path.exists() and (shipped := WEIGHTS / f"{start}.safetensors").is_file():
+        path = shipped
+    origin = checkpoint.load(path)
+    if origin.name != model_name:
+        raise InputError(f"{start} holds weights for {origin.name}, not {model_name}")
+    return origin
 
 
 def _learn(
@@ -150,25 +138,8 @@ def _learn(
     optimiser.step()
 
 
-def _optimiser(model: LearnedPredictor, schedule: Schedule) -> torch.optim.Optimizer:
-    if schedule.optimiser == "rmsprop":
-        return torch.optim.RMSprop(
-            model.parameters(), weight_decay=schedule.weight_decay, foreach=True
-        )
-    groups = [
-        {"params": [p for p in model.parameters() if (p.ndim > 1) == decays], "weight_decay": decay}
-        for decays, decay in ((True, schedule.weight_decay), (False, 0.0))
-    ]
-    return torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
-
-
 def _mixed_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 where the hardware has it; emulated, it would be slower."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, native)
+    return torch.autocast(device.type, torch.bfloat16, optimisers.has_bfloat16(device))
 
 
 def _step_weight(benchmark: Benchmark) -> Tensor:
@@ -179,7 +150,10 @@ def _step_weight(benchmark: Benchmark) -> Tensor:
     return weight / weight.mean()
 
 
-def _measure_scales(windows: Windows, benchmark: Benchmark) -> Scales:
+def _scales(windows: Windows, task: Task, origin: LearnedPredictor | None) -> Scales:
+    """Measured, but for those that inherited weights depend on."""
+    if origin and origin.shares_map(task):
+        return origin.scales
     batch = windows.batch(windows.spread(1024))
     history, known = batch.history, batch.scored.any(-1)
     now = history.position[:, :, -1]
@@ -187,27 +161,36 @@ def _measure_scales(windows: Windows, benchmark: Benchmark) -> Scales:
     def typical(vectors: Tensor) -> float:
         return max(float(norm(vectors).square().mean().sqrt()), 1e-3)
 
-    return Scales(
+    scales = Scales(
         step=typical(history.displacements()[:, :, -1][known]),
         travel=typical((batch.future - now[:, :, None])[batch.scored]),
-        extent=typical(now[known][:, :2] - torch.tensor(benchmark.task.symmetry.centre)),
+        extent=typical(now[known][:, :2] - torch.tensor(task.symmetry.centre)),
         altitude=float(now[known][:, 2:].sum(1).mean()),
+    )
+    return (
+        replace(scales, step=origin.scales.step, travel=origin.scales.travel) if origin else scales
     )
 
 
-def _draw(windows: Windows, benchmark: Benchmark, size: int) -> Iterator[Batch]:
+def _draw(windows: Windows, model: LearnedPredictor, schedule: Schedule) -> Iterator[Batch]:
+    size = schedule.batch
     while True:
         index = torch.randint(len(windows), (SORTED_TOGETHER * size,))
         index = index[windows.size[index].argsort()].view(SORTED_TOGETHER, size)
         for rows in index[torch.randperm(SORTED_TOGETHER)]:
-            yield augment.shorten(augment.transform(windows.batch(rows), benchmark.task.symmetry))
+            batch = augment.shorten(augment.transform(windows.batch(rows), model.task.symmetry))
+            if schedule.degraded:
+                batch = augment.degrade(batch, schedule.degraded, model.scales.step)
+            yield batch
 
 
 @torch.no_grad()
 def _validate(
     model: LearnedPredictor, windows: Windows, step_weight: Tensor, benchmark: Benchmark, most: int
 ) -> float:
-    """Scene best-of-K ADE. A planner also needs each agent covered, so a loop adds the agent's."""
+    """Scene best-of-K ADE. A planner also needs each agent covered, so a loop adds the agent's,
+    and counts height as separation does.
+    """
     ways = (True, False) if benchmark.planning_horizon else (True,)
     model.eval()
     total = agents = 0.0
@@ -216,7 +199,11 @@ def _validate(
         with _mixed_precision(step_weight.device):
             forecast = model.predict(batch.history, len(step_weight), model.task.samples)
         weight = batch.scored * step_weight
-        error = (displacement_errors(forecast, batch) * weight[:, None]).sum(-1)
+        if benchmark.planning_horizon:
+            error = miss(forecast.position - batch.future[:, None])
+        else:
+            error = displacement_errors(forecast, batch)
+        error = (error * weight[:, None]).sum(-1)
         total += sum(float(best_of_samples(error, by_scene).sum()) for by_scene in ways) / len(ways)
         agents += float(weight.sum())
     return total / agents

@@ -112,6 +112,11 @@ class Predictor(ABC):
     def check(self, task: Task) -> None:  # noqa: B027
         """Raise InputError if this predictor cannot serve the task."""
 
+    def suited_to(self, task: Task) -> "Predictor":
+        """What will serve the task: itself once checked, unless it has to adapt."""
+        self.check(task)
+        return self
+
     @abstractmethod
     def predict(self, history: History, steps: int, samples: int) -> Forecast:
         """`steps` future steps, as `samples` futures or fewer."""
@@ -132,7 +137,7 @@ def load_predictor(predictor: PredictorLike, task: Task, device: torch.device) -
         found = found.for_task(task)
     if not isinstance(found, Predictor):
         raise InputError(f"predictor {registry.label(predictor)} is not a trajsim.Predictor")
-    found.check(task)
+    found = found.suited_to(task)
     if isinstance(found, torch.nn.Module):
         found.to(device).eval()
     return found

@@ -18,12 +18,11 @@ from . import layout
 SITE = "deathCircle"
 ISLAND_PIXELS = {0: (826, 1120), 1: (664, 1022), 2: (701, 1150), 3: (627, 962), 4: (653, 1044)}
 TEST_ONLY = (2, 4)  # seconds long, too short to split in time
-SCALES = Path("raw/estimated_scales.yaml")
 
 
 def files(folder: Path) -> list[Path]:
     tracks = _track_files(folder)
-    beside = [folder / SCALES, *(_mask(folder, video) for video in tracks)]
+    beside = [folder / sdd.SCALES, *(_mask(folder, video) for video in tracks)]
     return [*tracks.values(), *filter(Path.is_file, beside)] if tracks else []
 
 
@@ -42,16 +41,10 @@ def read(folder: Path, dt: float) -> Contents:
             recording = sdd.read_labelled(path, name, camera)
             cleaning.count_gaps(recording, tally)
             recording = cleaning.trim_frozen(recording, tally)
-        recording = replace(repair(recording, tally).resample(dt), layout=len(layouts))
+        recording = replace(sdd.repair(recording, tally).resample(dt), layout=len(layouts))
         recordings += [recording] if video in TEST_ONLY else recording.split_in_time()
         layouts.append(layout.from_mask(_mask(folder, video), camera))
     return Contents(recordings, layouts, tally)
-
-
-def repair(recording: Recording, tally: cleaning.Tally) -> Recording:
-    recording = cleaning.join_pieces(recording, tally, overlap=6, apart=2, within=1.5)
-    recording = cleaning.split_at_jumps(recording, tally, speed=12.0)
-    return cleaning.drop_duplicates(recording, tally, within=0.4)
 
 
 def photo(data: str | Path, recording: str) -> Photo | None:
@@ -66,7 +59,7 @@ def photo(data: str | Path, recording: str) -> Photo | None:
 
 
 def _camera(folder: Path, video: int) -> sdd.Camera:
-    return sdd.Camera(sdd.read_scale(folder / SCALES, SITE, video), ISLAND_PIXELS[video])
+    return sdd.Camera(sdd.read_scale(folder / sdd.SCALES, SITE, video), ISLAND_PIXELS[video])
 
 
 def _track_files(folder: Path) -> dict[int, Path]:

@@ -12,7 +12,7 @@ from trajsim.data.windows import Batch
 from trajsim.evaluation import forecast_metrics as metrics
 from trajsim.evaluation.intervals import mean_interval, rate_interval
 from trajsim.predictors import checkpoint
-from trajsim.predictors.learned import WEIGHTS
+from trajsim.predictors.shipped import WEIGHTS
 
 
 def test_scene_and_agent_best_of_k_by_hand():

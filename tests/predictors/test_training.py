@@ -9,7 +9,8 @@ import trajsim
 from trajsim import InputError, registry
 from trajsim.predictor import load_predictor
 from trajsim.predictors import checkpoint, study, study_text, training
-from trajsim.predictors.learned import WEIGHTS, LearnedPredictor
+from trajsim.predictors.learned import LearnedPredictor
+from trajsim.predictors.shipped import WEIGHTS
 from trajsim.scenario import load_scenario
 from trajsim.tensor_files import read_tensors, write_tensors
 

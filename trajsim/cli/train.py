@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Argument, Typer
+from typer import Argument, Option, Typer
 
 from trajsim.cli import options
 from trajsim.cli.output import Result, number, percent, report
@@ -16,6 +16,12 @@ def predictor(
     benchmark: options.Benchmark,
     out: options.TrainingFolder,
     data: options.BenchmarkData = None,
+    start: Annotated[
+        str | None,
+        Option(
+            "--from", help="Fine-tune a checkpoint; the model's name means its shipped weights."
+        ),
+    ] = None,
     changes: options.Changes = None,
     seed: options.Seed = 0,
     device: options.Device = None,
@@ -38,6 +44,7 @@ def predictor(
                 name,
                 folder,
                 data=data,
+                start=start,
                 settings=settings,
                 seed=seed,
                 device=device,
@@ -49,6 +56,8 @@ def predictor(
         for run in result["folds"].values() if "folds" in result else [result]:
             error, step = number(run["best_error"]), run["best_step"]
             print(f"{run['benchmark']} on {run['data']}: best val error {error} m, at step {step}")
+            if run["first_error"] is not None:
+                print(f"Before fine-tuning it was {number(run['first_error'])} m.")
         print(f"Use it with --predictor {out}")
 
     report(work, json, show)

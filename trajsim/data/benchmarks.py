@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from trajsim import registry
-from trajsim.data import cache
+from trajsim.data import cache, cleaning
 from trajsim.data.dataset import Contents, Dataset, cached_dataset, locate
-from trajsim.data.readers import nba, trajair, trajnet
+from trajsim.data.readers import nba, sdd, trajair, trajnet
 from trajsim.data.recording import Recording
 from trajsim.data.windows import LoopWindows, WholeWindows, Windows
 from trajsim.errors import InputError, check_choice
@@ -21,6 +21,8 @@ from trajsim.settings import Horizon, Symmetry
 SAMPLES = 20
 UNITS = {"m": 1.0, "km": trajair.KILOMETRE, "ft": nba.FOOT}  # metres in each
 PLAY_SLACK = 10  # steps either side of a training play's window at which others may start
+NEIGHBOURS = 16  # as in a loop
+WALKING = Horizon(0.4, 8, 12)
 FOLDS = {  # of `eth-ucy`: the files that each leaves out
     "eth": ("biwi_eth",),
     "hotel": ("biwi_hotel",),
@@ -41,6 +43,16 @@ class Benchmark:
     unscored: tuple[int, ...] = ()
     neighbours: int | None = None  # set for a loop: windows as the robot sees traffic
     planning_horizon: float | None = None  # set for a loop: the seconds that matter most
+
+    @property
+    def family(self) -> str:
+        """Its name, or that of the benchmark of which it is a fold."""
+        return self.dataset if self.task.name in folds_of(self.dataset) else self.task.name
+
+    def partial_windows(self, dataset: Dataset) -> Windows:
+        """More from the train split: any moment, with whatever is known of each track."""
+        neighbours = self.neighbours or NEIGHBOURS
+        return LoopWindows(dataset.split("train"), self.task.horizon, neighbours, self.unscored)
 
     def windows(self, dataset: Dataset, split: str) -> Windows:
         recordings, horizon = dataset.split(split), self.task.horizon
@@ -143,8 +155,32 @@ def _pedestrians(
         return sorted(folder.rglob("*.txt"))
 
     symmetry = Symmetry(fixed_map=False, mirror=True, rotation=rotation, zoom=0.15)
-    task = Task(name, Horizon(0.4, 8, 12), 2, ("pedestrian",), 0, SAMPLES, symmetry)
+    task = Task(name, WALKING, 2, ("pedestrian",), 0, SAMPLES, symmetry)
     return Benchmark(task, dataset, partial(_load_files, name, dataset, find, read))
+
+
+def _campus() -> Benchmark:
+    """A loop for any ground site, from SDD. The roundabout is left out, to test transfer on."""
+
+    def find(folder: Path) -> list[Path]:
+        videos = [path for path in sdd.find_labelled(folder) if "deathCircle" not in path.name]
+        return [*videos, *filter(Path.is_file, [folder / sdd.SCALES])] if videos else []
+
+    def load(data: str | Path) -> Dataset:
+        folder = locate(data, "sdd")
+
+        def read(path: Path) -> list[Recording]:
+            if (camera := sdd.camera_of(folder, path)) is None:
+                return []
+            recording, tally = sdd.read_labelled(path, path.stem, camera), cleaning.Tally()
+            recording = sdd.repair(cleaning.trim_frozen(recording, tally), tally)
+            return recording.resample(WALKING.dt).split_in_time(80, 10)
+
+        return _load_files("pedestrians", "sdd", find, read, data)
+
+    symmetry = Symmetry(fixed_map=False, mirror=True, rotation=180.0, zoom=0.2)
+    task = Task("pedestrians", WALKING, 2, sdd.CLASSES, 0, 6, symmetry)
+    return Benchmark(task, "sdd", load, neighbours=NEIGHBOURS, planning_horizon=4.0)
 
 
 def _sdd_roundabout() -> Benchmark:
@@ -180,5 +216,6 @@ _BENCHMARKS: dict[str, Callable[[], Benchmark]] = {
     "nba-plays": _nba_plays,
     "trajnet-sdd": _trajnet_sdd,
     "sdd-roundabout": _sdd_roundabout,
+    "pedestrians": _campus,
     **{f"eth-ucy-{fold}": partial(_eth_ucy, fold) for fold in FOLDS},
 }

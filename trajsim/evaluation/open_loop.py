@@ -193,6 +193,8 @@ def _refuse_leak(trained_on: dict[str, Any], protocol: Benchmark) -> None:
             f"this predictor was trained on {trained_on['benchmark']}, which holds tracks that "
             f"{protocol.task.name} tests on; train it on {protocol.task.name}"
         )
+    if "started_from" in trained_on:
+        _refuse_leak(trained_on["started_from"], protocol)
 
 
 def _in_fold(predictor: PredictorLike, fold: str) -> PredictorLike:

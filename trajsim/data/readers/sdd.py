@@ -1,11 +1,13 @@
 """The Stanford Drone Dataset, as original annotations and as the 3 Hz labelled copy."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import yaml
 
+from trajsim.data import cleaning
 from trajsim.data.readers.table import read_table
 from trajsim.data.recording import Array, Recording
 from trajsim.errors import InputError
@@ -13,6 +15,12 @@ from trajsim.errors import InputError
 CLASSES = ("pedestrian", "biker", "skater", "cart", "car", "bus")
 FRAME_RATE = 30
 FRAMES_A_LABELLED_STEP = 10
+SCALES = Path("raw/estimated_scales.yaml")
+_LABELLED_NAME = re.compile(r"stan_(?P<site>[A-Za-z]+)_(?P<video>\d+)\.txt")
+
+
+class _UnknownScaleError(InputError):
+    """The table lists the video, but with no certainty."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +42,30 @@ def read_scale(path: Path, site: str, video: int) -> float:
     except (OSError, yaml.YAMLError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path}: cannot read the scale of {site} video {video}") from error
     if not (certainty > 0 and 0 < scale < np.inf):
-        raise InputError(f"{path}: the scale of {site} video {video} is not known")
+        raise _UnknownScaleError(f"{path}: the scale of {site} video {video} is not known")
     return scale
+
+
+def find_labelled(folder: Path) -> list[Path]:
+    videos = (path for path in folder.glob("labelled/**/*") if _LABELLED_NAME.fullmatch(path.name))
+    return sorted(videos, key=lambda path: path.name)
+
+
+def camera_of(folder: Path, labelled: Path) -> Camera | None:
+    """None if the file is not a labelled video of known scale."""
+    name = _LABELLED_NAME.fullmatch(labelled.name)
+    try:
+        return (
+            Camera(read_scale(folder / SCALES, name["site"], int(name["video"]))) if name else None
+        )
+    except _UnknownScaleError:
+        return None
+
+
+def repair(recording: Recording, tally: cleaning.Tally) -> Recording:
+    recording = cleaning.join_pieces(recording, tally, overlap=6, apart=2, within=1.5)
+    recording = cleaning.split_at_jumps(recording, tally, speed=12.0)
+    return cleaning.drop_duplicates(recording, tally, within=0.4)
 
 
 def read_original(path: Path, name: str, camera: Camera) -> tuple[Recording, int]:

@@ -9,8 +9,6 @@ from trajsim.data.windows import Batch
 from trajsim.settings import Symmetry
 from trajsim.tensors import rotate
 
-from .learned import VERTICAL_GAIN
-
 SHORTENED = 0.08  # share of agents whose history is cut
 MOST_LOST, MOST_NOISE = 0.4, 0.25  # share of detections; standard deviation in typical steps
 
@@ -54,6 +52,5 @@ def degrade(batch: Batch, share: float, step: float) -> Batch:
     lossy, noisy = torch.rand(2, len(seen), 1, 1) * (torch.rand(2, len(seen), 1, 1) < share)
     kept = torch.rand(seen.shape) >= lossy * MOST_LOST
     kept[..., -1] = True  # a forecast is only asked for agents that are seen
-    deviation = torch.tensor([1, 1, 1 / VERTICAL_GAIN][: position.shape[-1]]) * (MOST_NOISE * step)
-    position = position + torch.randn_like(position) * (noisy[..., None] * deviation)
+    position = position + torch.randn_like(position) * (noisy[..., None] * MOST_NOISE * step)
     return batch._replace(history=batch.history._replace(position=position, seen=seen & kept))

@@ -12,15 +12,12 @@ from .layers import squash
 
 def bridged(history: History) -> Tensor:
     """As `History.filled`, but a gap is crossed in a straight line, so that speeds stay true."""
-    count, unseen = history.seen.shape[-1], ~history.seen[..., None, :]
-    steps = torch.arange(count, device=unseen.device)
-    earlier = steps.masked_fill(unseen | (steps > steps[:, None]), -1).amax(-1)
-    later = steps.masked_fill(unseen | (steps < steps[:, None]), count - 1).amin(-1)
-    earlier = torch.where(earlier < 0, later, earlier)
-    start, end = (
-        history.position.gather(2, index[..., None].expand_as(history.position))
-        for index in (earlier, later)
-    )
+    seen, count = history.seen, history.seen.shape[-1]
+    steps = torch.arange(count, device=seen.device)
+    later = torch.where(seen, steps, count - 1).flip(-1).cummin(-1).values.flip(-1)
+    earlier = torch.where(seen, steps, later[..., :1]).cummax(-1).values
+    ends = torch.cat([earlier, later], -1)[..., None].expand(-1, -1, -1, history.position.shape[-1])
+    start, end = history.position.gather(2, ends).chunk(2, 2)
     share = (steps - earlier) / (later - earlier).clamp(min=1)
     return torch.where(history.valid[..., None, None], start.lerp(end, share[..., None]), 0)
 
@@ -34,9 +31,9 @@ def facing_of(past: Tensor) -> Tensor:
     )
 
 
-def pairs(offset: Tensor, move: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+def pairs(position: Tensor, move: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     """(B, N, N, 2 D + 2): where agent j is and how it moves, in agent i's frame."""
-    closing = move[:, None] - move[:, :, None]
+    offset, closing = (each[:, None] - each[:, :, None] for each in (position, move))
     distance = norm(offset)[..., None]
     offset, closing = rotate(squash(offset), cos, -sin), rotate(closing, cos, -sin)
     return torch.cat([offset, closing, distance.log1p(), (-distance).exp()], -1)

@@ -174,8 +174,8 @@ class Joint(learned.LearnedPredictor):
         now, valid, facing = past[:, :, -1], history.valid, features.facing_of(past)
         cos, sin = facing[..., 0, None], facing[..., 1, None]
         tokens = self.embed(self._describe(history, past, moves, facing)).float()
-        offset = (now[:, None] - now[:, :, None]) * (self.gain / (2 * self.scales.step))
-        edges = self.relate(features.pairs(offset, moves[:, :, -1], cos, sin))
+        place = (now - self.centre) * (self.gain / (2 * self.scales.step))
+        edges = self.relate(features.pairs(place, moves[:, :, -1], cos, sin))
         bias = self.bias(edges).masked_fill(~valid[:, None, :, None], -1e4)
         *biases, mode_bias = bias.permute(0, 3, 1, 2).split(HEADS, 1)
         for block, block_bias in zip(self.encoder, biases, strict=True):
@@ -222,8 +222,7 @@ class Joint(learned.LearnedPredictor):
         classes = torch.arange(len(self.task.classes), device=past.device)
         wind = self.wind(history)
         parts = [
-            rotate(moves, cos, -sin).flatten(2),
-            rotate(trail, cos, -sin).flatten(2),
+            rotate(torch.cat([moves, trail], 2), cos, -sin).flatten(2),
             history.seen[..., :-1].float(),
             (history.kind[..., None] == classes).float(),
             rotate(wind, cos[..., 0], -sin[..., 0]) if self.task.context else wind,

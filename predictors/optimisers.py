@@ -22,6 +22,13 @@ def make_optimiser(name: Name, model: nn.Module, weight_decay: float) -> torch.o
     return (Muon if name == "muon" else torch.optim.AdamW)(groups, betas=(0.9, 0.98), fused=True)
 
 
+@torch.no_grad()
+def blend(mean: nn.Module, latest: nn.Module, share: float) -> None:
+    """Move a running mean of weights this share of the way to the latest."""
+    for ours, theirs in zip(mean.parameters(), latest.parameters(), strict=True):
+        ours.lerp_(theirs, share)
+
+
 class Muon(torch.optim.AdamW):
     """Jordan's Muon for the hidden matrices, scaled to AdamW's step size; AdamW for the rest.
 

@@ -28,6 +28,7 @@ class Schedule(Checked):
     clip: PositiveFloat = 1.0  # the gradient's greatest norm
     partial: Share = 0.0  # of the first batches, with tracks only partly in view; it falls to 0
     degraded: Share = 0.0  # of scenes with lost detections, and of those with noise
+    average: Share = 0.0  # keep a running mean of the weights, over about this share of the run
     validations: PositiveInt = 12  # spread evenly over the run
     validation_windows: PositiveInt = 2048
     patience: PositiveInt = 5  # validations in a row with no improvement before it stops
@@ -38,9 +39,9 @@ class Schedule(Checked):
         return state.seconds / (60 * self.minutes) if self.minutes else state.step / self.steps
 
     def learning_rate_at(self, share: float) -> float:
-        return (
-            self.learning_rate * min(1.0, 0.02 + share / 0.03) * (1 + math.cos(math.pi * share)) / 2
-        )
+        """A warm-up, then a cosine. Averaging does the work of its second half, and better."""
+        fall = (1 + math.cos(math.pi * share * (0.5 if self.average else 1))) / 2
+        return self.learning_rate * min(1.0, 0.02 + share / 0.03) * fall
 
 
 @dataclass

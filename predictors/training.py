@@ -1,5 +1,6 @@
 """The one training loop: a cosine schedule, with validation, early stopping and resume."""
 
+import copy
 import math
 import time
 from collections.abc import Iterator, Mapping
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from trajsim.checked import parse
 from trajsim.data.benchmarks import Benchmark, load_benchmark
@@ -62,28 +63,30 @@ def train(
     if origin:
         model.inherit(origin)
     model.to(where)
+    kept = copy.deepcopy(model) if schedule.average else model  # what is validated and saved
+    weights = nn.ModuleList([model, kept]) if schedule.average else model
     optimiser = optimisers.make_optimiser(schedule.optimiser, model, schedule.weight_decay)
     step_weight = _step_weight(benchmark).to(where)
     source = {"model": model_name, "benchmark": benchmark_name, "dataset": benchmark.dataset}
     source |= {"data": Path(dataset.name).name, "fingerprint": dataset.fingerprint}
     run = {**source, "seed": seed, "schedule": asdict(schedule)}
     run |= {"started_from": origin.trained_on} if origin else {}
-    state = Progress(**restore_training(out, run, model, optimiser) if resume else {})
+    state = Progress(**restore_training(out, run, weights, optimiser) if resume else {})
 
     def validate() -> float:
-        error = _validate(model, validation, step_weight, benchmark, schedule.validation_windows)
+        error = _validate(kept, validation, step_weight, benchmark, schedule.validation_windows)
         if not math.isfinite(error):
             raise InputError(f"training diverged by step {state.step}; lower the learning_rate")
         state.since_best += 1
         if error < state.best_error:
             state.best_error, state.best_step, state.since_best = error, state.step, 0
-            model.trained_on = {**run, "step": state.step, "val_error": error}
-            checkpoint.save(model, out / checkpoint.FILE_NAME)
+            kept.trained_on = {**run, "step": state.step, "val_error": error}
+            checkpoint.save(kept, out / checkpoint.FILE_NAME)
         return error
 
     if origin and not resume:
         state.first_error = validate()  # the weights to beat
-    store_training(out, run, asdict(state), model, optimiser)  # from here on it can be resumed
+    store_training(out, run, asdict(state), weights, optimiser)  # from here on it can be resumed
 
     with progress_bar(f"training {model_name}", 100, progress) as show:
         while state.validations < schedule.validations and state.since_best < schedule.patience:
@@ -96,10 +99,12 @@ def train(
                 batch = next(cut if torch.rand(()) < schedule.partial * (1 - share) else whole)
                 _learn(model, optimiser, batch, step_weight, schedule, share)
                 state.step += 1
+                if schedule.average:
+                    optimisers.blend(kept, model, 1 / max(schedule.average * state.step, 1))
                 state.seconds += time.process_time() - began
                 show(int(100 * share))
             error = validate()
-            store_training(out, run, asdict(state), model, optimiser)
+            store_training(out, run, asdict(state), weights, optimiser)
             note = f"step {state.step}, val {error:.4g} m, best {state.best_error:.4g} m"
             show(int(100 * schedule.share(state)), note)
     return {**run, **asdict(state), "out": str(out)}

@@ -1,5 +1,6 @@
-"""The floor and the reference."""
+"""The floors and the reference."""
 
+import torch
 from torch import Tensor
 
 from trajsim.agent import Agent
@@ -13,6 +14,22 @@ class Blind(Agent):
     def act(self, observation: Observation) -> Tensor:
         settings, robot = observation.settings, observation.robot
         command = follow(settings.route, observation.target, robot, observation.pace)
+        return settings.robot.steer(robot, command, settings.dt)
+
+
+class Swerve(Agent):
+    """A cheap trick: blind, but flat out, and keeping to the right of the route at first."""
+
+    COURSE = -0.3  # radians off the follower's
+    UNTIL = 0.25  # of the time limit
+
+    def act(self, observation: Observation) -> Tensor:
+        settings, robot = observation.settings, observation.robot
+        speed = torch.full_like(observation.pace, settings.robot.max_speed)
+        command = follow(settings.route, observation.target, robot, speed)
+        seconds = observation.step * settings.dt
+        early = seconds < self.UNTIL * (seconds + observation.time_left)
+        command = command._replace(course=command.course + self.COURSE * early)
         return settings.robot.steer(robot, command, settings.dt)
 
 

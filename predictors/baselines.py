@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from trajsim.predictor import Forecast, History, Predictor, extrapolate
+from trajsim.predictor import Forecast, History, Predictor, extrapolate, last_move
 from trajsim.tensors import rotate
 
 HEADING_NOISE = 25.0  # degrees
@@ -18,7 +18,7 @@ class ConstantVelocity(Predictor):
     capturable = True
 
     def predict(self, history: History, steps: int, samples: int) -> Forecast:
-        move = history.displacements()[:, :, -1]
+        move = last_move(history.position, history.seen)
         return Forecast.certain(extrapolate(_now(history), move, _ahead(history, steps)), history)
 
 
@@ -31,7 +31,7 @@ class SampledConstantVelocity(Predictor):
     def predict(self, history: History, steps: int, samples: int) -> Forecast:
         angle = history.normal(samples).transpose(1, 2) * math.radians(HEADING_NOISE)
         angle[:, 0] = 0
-        move = rotate(history.displacements()[:, None, :, -1], angle.cos(), angle.sin())
+        move = rotate(last_move(history.position, history.seen)[:, None], angle.cos(), angle.sin())
         position = extrapolate(_now(history)[:, None], move, _ahead(history, steps))
         return Forecast.sampled(position, history, mode_first=True)
 

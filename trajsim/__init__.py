@@ -33,10 +33,15 @@ _MODULES = {
     "Predictor": "trajsim.predictor",
     "Recording": "trajsim.data.recording",
     "Run": "trajsim.evaluation.run",
+    "Snapshot": "trajsim.snapshot",
+    "Tracks": "trajsim.plain_predictor",
+    "compare": "trajsim.evaluation.comparison",
     "evaluate": "trajsim.evaluation.closed_loop",
     "forecast": "trajsim.evaluation.open_loop",
     "make_parallel": "trajsim.envs.parallel",
     "make_sb3": "trajsim.envs.sb3",
+    "report": "trajsim.reporting.page",
+    "stress": "trajsim.evaluation.stress",
 }
 __all__ = ["InputError", *_MODULES]
 

@@ -1,7 +1,8 @@
 """The Agent interface: observations in, actions out."""
 
+import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,11 +12,13 @@ from gymnasium import spaces
 from torch import Tensor
 
 from trajsim import registry
+from trajsim.data.layout import Layout
 from trajsim.engine.observation import Observation
 from trajsim.envs.actions import Actions
 from trajsim.envs.features import Features
-from trajsim.errors import InputError
+from trajsim.errors import InputError, is_failure
 from trajsim.settings import Settings
+from trajsim.snapshot import Snapshots
 from trajsim.tensors import to_numpy
 
 
@@ -26,6 +29,7 @@ class Setup(NamedTuple):
     predictor: str | None  # its name
     device: torch.device
     compile: bool  # whether the run is long enough for compiling to pay
+    layouts: Sequence[Layout] = ()  # the maps, which `Observation.layout` numbers
 
 
 class Agent(ABC):
@@ -34,6 +38,7 @@ class Agent(ABC):
     looks_ahead = False  # if true it replays the recording, and every output says so
     # (B, M, T, D) metres: the path that it last chose, then any that it rejected. For playback.
     plans: Tensor | None = None
+    failures: dict[int, str] | None = None  # by row: why its last action was NaN
 
     def start(self, setup: Setup) -> None:  # noqa: B027
         """Called once, before the first episode."""
@@ -46,7 +51,54 @@ class Agent(ABC):
         """(B, D) actions in [-1, 1]."""
 
 
-class Policy(Agent):
+class OneByOne(Agent):
+    """Asks for each episode's action in turn, so that an exception fails that episode alone."""
+
+    def act_each(self, observation: Observation, decide: Callable[[int], Any]) -> Tensor:
+        actions, self.failures = np.zeros(observation.robot.position.shape, dtype=np.float32), {}
+        for row in observation.running.nonzero()[:, 0].tolist():
+            try:
+                action = to_numpy(decide(row))
+            except Exception as error:
+                if not is_failure(error):
+                    raise
+                actions[row], self.failures[row] = np.nan, traceback.format_exc()
+                continue
+            if np.shape(action) != actions.shape[1:]:
+                raise InputError(
+                    f"an action is {actions.shape[1]} numbers; the agent gave {action!r}"
+                )
+            actions[row] = action
+        return torch.from_numpy(actions)
+
+
+class Planner(OneByOne):
+    """A NumPy class with `act(snapshot)`. Each episode has an object of its own."""
+
+    def __init__(self, given: Any) -> None:
+        self.given = given
+
+    def start(self, setup: Setup) -> None:
+        self.free_spaces = [layout.free for layout in setup.layouts]
+
+    def reset(self, observation: Observation) -> None:
+        self.objects: dict[int, Any] = {}
+
+    def act(self, observation: Observation) -> Tensor:
+        snapshots = Snapshots(observation, self.free_spaces)
+
+        def decide(row: int) -> Any:
+            snapshot = snapshots[row]
+            if row not in self.objects:
+                self.objects[row] = registry.fresh(self.given)
+                if hasattr(self.given, "reset"):
+                    self.objects[row].reset(snapshot)
+            return self.objects[row].act(snapshot)
+
+        return self.act_each(observation, decide)
+
+
+class Policy(OneByOne):
     """A plain function of one episode's Gymnasium observation."""
 
     def __init__(self, function: Callable[[dict[str, Any]], Any]) -> None:
@@ -56,17 +108,10 @@ class Policy(Agent):
         self.features = Features(setup.settings, setup.predictor is not None, setup.device)
 
     def act(self, observation: Observation) -> Tensor:
-        features = {name: value.cpu().numpy() for name, value in self.features(observation).items()}
-        actions = np.zeros(observation.robot.position.shape, dtype=np.float32)
-        for row in observation.running.nonzero()[:, 0].tolist():
-            action = self.function({name: value[row] for name, value in features.items()})
-            action = to_numpy(action)
-            if np.shape(action) != actions.shape[1:]:
-                raise InputError(
-                    f"an action is {actions.shape[1]} numbers; the agent gave {action!r}"
-                )
-            actions[row] = action
-        return torch.from_numpy(actions)
+        features = to_numpy(self.features(observation))
+        return self.act_each(
+            observation, lambda row: self.function({k: v[row] for k, v in features.items()})
+        )
 
 
 class Model(Policy):
@@ -99,13 +144,16 @@ class Model(Policy):
         )
 
 
-AgentLike = Any  # a name, a path, an Agent or its class, a Stable-Baselines3 model, or a function
+AgentLike = Any  # a name, a path, an Agent or a NumPy planner or their class, a model, a function
 
 
 def load_agent(agent: AgentLike) -> Agent:
     found = agent
     if isinstance(agent, str | Path):
         found = registry.find("agent", str(agent), registry.AGENTS, registry.AGENT_LOADER)
+    batched = issubclass(found if isinstance(found, type) else type(found), Agent)
+    if hasattr(found, "act") and not batched:
+        return Planner(found)
     found = found() if isinstance(found, type) else found
     if isinstance(found, Agent):
         return found
@@ -113,6 +161,12 @@ def load_agent(agent: AgentLike) -> Agent:
         return Model(found)
     if not callable(found):
         raise InputError(
-            f"agent {registry.label(agent)} is not a trajsim.Agent, a model or a function"
+            f"agent {registry.label(agent)} is not a trajsim.Agent, a class with `act`, a model or "
+            "a function"
         )
     return Policy(found)
+
+
+def check_on_the_ground(name: str, settings: Settings) -> None:
+    if settings.robot.dimensions != 2:
+        raise InputError(f"{name} is for robots on the ground, and {settings.name} is in the air")

@@ -7,6 +7,15 @@ class InputError(ValueError):
     """A bad file, name or setting. The command line prints it as one line and exits with 2."""
 
 
+class NotFinite(InputError):
+    """A planner or a predictor gave NaN or infinity. In an evaluation it fails just one episode."""
+
+
+def is_failure(error: Exception) -> bool:
+    """Whether this fails one episode. A misuse that every episode would meet ends the run."""
+    return isinstance(error, NotFinite) or not isinstance(error, InputError)
+
+
 def check_choice(what: str, value: object, choices: Collection[str]) -> None:
     if value not in choices:
         raise InputError(f"unknown {what} {value!r}; choose from {', '.join(choices)}")

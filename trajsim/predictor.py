@@ -1,16 +1,15 @@
 """The Predictor interface: histories in, joint futures out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from trajsim import registry
 from trajsim.engine import noise
-from trajsim.errors import InputError
+from trajsim.errors import InputError, NotFinite
 from trajsim.settings import Horizon, Symmetry
 from trajsim.tensors import norm
 
@@ -28,6 +27,8 @@ class History(NamedTuple):
     key: Tensor  # (B,) for `trajsim.engine.noise`, so that sampling is reproducible
     dt: float  # seconds between steps
     true_future: Tensor | None = None  # (B, N, F, D), only for predictors that look ahead
+    environment: Tensor | None = None  # (B,) in a loop: which environment each scene is of
+    step: Tensor | None = None  # (B,) in a loop: how far into its episode
 
     @property
     def valid(self) -> Tensor:
@@ -64,6 +65,8 @@ class Forecast(NamedTuple):
     # (B, K, N, F) metres, from models that know when they are unsure: the `miss` to expect of this
     # future if it is the agent's nearest. Only proportions matter; calibration sets the scale.
     spread: Tensor | None = None
+    # (B, K, N, F) metres, set by calibration: 9 times in 10 the truth is this near to some future
+    radius: Tensor | None = None
 
     @property
     def sub_goals(self) -> Tensor | None:
@@ -117,7 +120,7 @@ class Predictor(ABC):
         """`steps` future steps, as `samples` futures or fewer."""
 
 
-PredictorLike = str | Path | Predictor | Callable[[], Predictor] | None
+PredictorLike = Any  # None, a name, a path, a Predictor or its class, a NumPy class, or a function
 
 
 def load_predictor(predictor: PredictorLike, task: Task, device: torch.device) -> Predictor | None:
@@ -131,7 +134,14 @@ def load_predictor(predictor: PredictorLike, task: Task, device: torch.device) -
     if isinstance(found, type) and issubclass(found, Predictor):
         found = found.for_task(task)
     if not isinstance(found, Predictor):
-        raise InputError(f"predictor {registry.label(predictor)} is not a trajsim.Predictor")
+        if not (callable(found) or hasattr(found, "predict")):
+            raise InputError(
+                f"predictor {registry.label(predictor)} is not a trajsim.Predictor, a class with "
+                "`predict`, or a function"
+            )
+        from trajsim.plain_predictor import PlainPredictor
+
+        found = PlainPredictor(found)
     found.check(task)
     if isinstance(found, torch.nn.Module):
         found.to(device).eval()
@@ -154,6 +164,8 @@ def checked_forecast(predictor: Predictor, history: History, steps: int, samples
         )
     if forecast.weight.is_cpu:  # on a GPU, reading values would stall every step
         weight = forecast.weight
+        if weight.isnan().any():
+            raise NotFinite(f"{name} gave weights that are not finite")
         if (
             weight.shape != expected[:2]
             or not ((weight >= 0) & ((weight.sum(1, True) - 1).abs() < 1e-2)).all()
@@ -166,7 +178,7 @@ def checked_forecast(predictor: Predictor, history: History, steps: int, samples
 def check_finite(position: Tensor, valid: Tensor) -> None:
     """Of the agents that are valid (B, N), in (B, K, N, F, D) futures."""
     if not (position.sum((1, 3, 4)).isfinite() | ~valid).all():
-        raise InputError("the predictor gave a forecast that is not finite")
+        raise NotFinite("the predictor gave a forecast that is not finite")
 
 
 def miss(offset: Tensor) -> Tensor:
@@ -174,6 +186,16 @@ def miss(offset: Tensor) -> Tensor:
     if offset.shape[-1] == 2:
         return norm(offset)
     return torch.maximum(norm(offset), HEIGHT_GAIN * offset[..., 2].abs())
+
+
+def last_move(position: Tensor, seen: Tensor) -> Tensor:
+    """(..., H, D) to (..., D) metres a step, from the latest earlier sighting to the present."""
+    count = seen.shape[-1]
+    number = torch.arange(1, count, device=seen.device)
+    latest = (seen[..., :-1] * number).amax(-1, keepdim=True)  # counted from 1; 0 is never
+    earlier = position.take_along_dim((latest - 1).clamp(min=0)[..., None], -2)[..., 0, :]
+    move = (position[..., -1, :] - earlier) / (count - latest)
+    return torch.where((latest > 0) & seen[..., -1:], move, 0)
 
 
 def extrapolate(position: Tensor, velocity: Tensor, seconds: Tensor) -> Tensor:

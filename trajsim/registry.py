@@ -4,6 +4,7 @@ import hashlib
 import importlib.util
 import sys
 from collections.abc import Mapping
+from copy import deepcopy
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -37,6 +38,9 @@ PREDICTORS = {
 AGENTS = {
     "mppi": "trajsim.agents.mppi:Mppi",
     "ppo": "trajsim.agents.ppo:Ppo",
+    "social-force": "trajsim.agents.social_force:SocialForce",
+    "orca": "trajsim.agents.orca:Orca",
+    "swerve": "trajsim.agents.baselines:Swerve",
     "blind": "trajsim.agents.baselines:Blind",
     "recorded": "trajsim.agents.baselines:Recorded",
 }
@@ -71,6 +75,22 @@ def label(plug_in: object) -> str:
     if isinstance(plug_in, str | Path):
         return str(plug_in)
     return getattr(plug_in, "__name__", type(plug_in).__name__)
+
+
+def stamp(plug_in: object) -> str | None:
+    """A hash of the user's file or checkpoint that a name stands for, to notice when it changes."""
+    if not isinstance(plug_in, str | Path) or plug_in in (*AGENTS, *PREDICTORS):
+        return None
+    source = str(plug_in).rpartition(":")[0]
+    path = Path(getattr(sys.modules.get(source), "__file__", None) or source or plug_in)
+    files = sorted(path.glob("p*.safetensors")) if path.is_dir() else [path]
+    content = b"".join(file.read_bytes() for file in files if file.is_file())
+    return hashlib.sha256(content).hexdigest()[:16] if content else None
+
+
+def fresh(given: Any) -> Any:
+    """An object for one episode: a new one of a class, or a copy of one that was given."""
+    return given() if isinstance(given, type) else deepcopy(given)
 
 
 def _import_module(name: str) -> ModuleType:

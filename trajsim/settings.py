@@ -1,5 +1,6 @@
 """The description of a scenario, as its TOML file gives it. Metres, seconds and degrees."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -80,6 +81,33 @@ class Planning(Checked):
 
 
 @dataclass(frozen=True)
+class Agility(Checked):
+    """How far an agent of some class may depart from its recorded motion."""
+
+    acceleration: PositiveFloat  # on top of the recorded
+    max_speed: PositiveFloat  # when it catches up
+    sidestep: NonNegativeFloat  # speed away from its path
+    steering: NonNegativeFloat = 1e9  # that speed over its speed along the path, for vehicles
+    slowest: Annotated[float, Field(ge=0, le=1)] = 0.0  # times its recorded speed
+
+
+@dataclass(frozen=True)
+class Reactions(Checked):
+    """For reactive traffic. What is left out follows from the robot and its planning horizon."""
+
+    anticipation: PositiveFloat | None = None  # how far ahead they look
+    classes: dict[str, Agility] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Sensing(Checked):
+    range: PositiveFloat | None = None  # over the ground
+    noise: NonNegativeFloat = 0.0  # standard deviation on each axis
+    dropout: Annotated[float, Field(ge=0, le=1)] = 0.0  # chance that a detection is missed
+    latency: NonNegativeFloat = 0.0
+
+
+@dataclass(frozen=True)
 class RewardWeights(Checked):
     progress: float = 1.0  # for the whole route
     success: float = 1.0
@@ -106,12 +134,25 @@ class Settings(Checked):
     symmetry: Symmetry
     planning: Planning
     reward: RewardWeights = field(default_factory=RewardWeights)
+    reactions: Reactions = field(default_factory=Reactions)
+    sensing: Sensing = field(default_factory=Sensing)
     neighbours: PositiveInt = 16  # how many of the nearest others the robot sees
     samples: PositiveInt = 6  # futures in a forecast
     forecast_every: PositiveInt | None = None  # engine steps; by default one predictor step
 
     def steps(self, seconds: float) -> int:
         return round(seconds / self.dt)
+
+    def agility(self, name: str) -> Agility:
+        """A class with no limits of its own is as agile as the robot."""
+        top, slowest = self.robot.max_speed, self.robot.min_speed / self.robot.max_speed
+        like_robot = Agility(self.robot.acceleration, top, top / 5, slowest=slowest)
+        return self.reactions.classes.get(name, like_robot)
+
+    @property
+    def latency(self) -> int:
+        """The sensor's, rounded up to whole steps."""
+        return math.ceil(self.sensing.latency / self.dt - 1e-6)
 
     @property
     def stride(self) -> int:

@@ -21,16 +21,16 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, Any]
     write_atomically(path, save(tensors, {"trajsim": json.dumps({**header, "format": FORMAT})}))
 
 
-def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+def read_tensors(path: Path, what: str = "checkpoint") -> tuple[dict[str, Tensor], dict[str, Any]]:
     try:
         with safe_open(path, "pt") as file:
             header = json.loads(file.metadata()["trajsim"])
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         version = header.pop("format")
     except FileNotFoundError:
-        raise InputError(f"no checkpoint at {path}") from None
+        raise InputError(f"no {what} at {path}") from None
     except (OSError, SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
-        raise InputError(f"{path} is not a trajsim checkpoint, or is damaged") from error
+        raise InputError(f"{path} is not a trajsim {what}, or is damaged") from error
     if version != FORMAT:
         raise InputError(f"{path} has format {version}; this trajsim reads {FORMAT}, so upgrade it")
     return tensors, header

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -17,18 +17,22 @@ from trajsim.data.timeline import Timeline
 from trajsim.engine.engine import Engine
 from trajsim.engine.loop import Loop, View
 from trajsim.engine.observation import Observation
+from trajsim.engine.reactive import Reactive
 from trajsim.engine.state import Episodes
 from trajsim.engine.terrain import Terrain
+from trajsim.engine.traffic import Replay, Steered
 from trajsim.episodes.mining import Miner
-from trajsim.episodes.suite import Suite
+from trajsim.episodes.suite import Suite, time_limit
+from trajsim.episodes.variants import Variants
 from trajsim.errors import InputError, check_choice, check_count
-from trajsim.predictor import Predictor, Task
+from trajsim.predictor import Predictor, Task, load_predictor
 from trajsim.scenario import DEMO, Scenario, load_scenario
-from trajsim.settings import RewardWeights, Settings
+from trajsim.settings import MapRules, RewardWeights, Sensing, Settings
 from trajsim.tensors import to_device
 
 SUITES = ("hard", "all", "mix")
-TRAFFIC = ("replay",)
+TRAFFIC = {"replay": Replay, "reactive": Reactive, "learned": Steered}
+MAX_LATENCY = 50  # steps
 MINING_CODE = (
     *(f"episodes/{name}.py" for name in ("filters", "mining", "suite", "trips")),
     *(f"engine/{name}.py" for name in ("contact", "dynamics", "noise", "route", "terrain")),
@@ -45,6 +49,8 @@ class World:
     split: str
     suite_name: str
     suite: Suite
+    traffic: str = "replay"  # a mode; `learned:PREDICTOR` says which one drives
+    variants: Variants | None = None  # if the suite has recordings of its own
 
     @classmethod
     def load(
@@ -52,22 +58,27 @@ class World:
         scenario: str | Scenario,
         data: str | Path = DEMO,
         split: str = "test",
-        suite: str = "hard",
+        suite: str | Path = "hard",
         *,
         traffic: str = "replay",
+        sensing: Mapping[str, float] | None = None,
         neighbours: int | None = None,
         samples: int | None = None,
         forecast_every: int | None = None,
         reward: Mapping[str, float] | None = None,
     ) -> Self:
         check_choice("split", split, SPLITS)
-        check_choice("suite", suite, SUITES)
-        check_choice("traffic", traffic, TRAFFIC)
+        _mode(traffic)
+        if suite not in SUITES and not Path(suite).expanduser().is_file():
+            check_choice("suite", str(suite), [*SUITES, "a file from trajsim stress"])
         scenario = load_scenario(scenario)
         weights = parse(
             RewardWeights, {**asdict(scenario.settings.reward), **(reward or {})}, "reward"
         )
-        settings = replace(scenario.settings, reward=weights)
+        sensor = parse(Sensing, {**asdict(scenario.settings.sensing), **(sensing or {})}, "sensing")
+        settings = replace(scenario.settings, reward=weights, sensing=sensor)
+        if settings.latency > MAX_LATENCY:
+            raise InputError(f"sensing: latency: at most {MAX_LATENCY * settings.dt:g} s here")
         for name, value, most in (
             ("neighbours", neighbours, 256),
             ("samples", samples, 256),
@@ -76,29 +87,51 @@ class World:
             if value is not None:
                 check_count(name, value, most=most)
                 settings = replace(settings, **{name: int(value)})  # type: ignore[arg-type]
-        dataset = scenario.load(data)
-        return cls(
-            scenario, settings, dataset, split, suite, _suite(scenario, dataset, split, suite)
+        if suite in SUITES:
+            dataset, name = scenario.load(data), str(suite)
+            mined = _suite(scenario, dataset, split, name)
+            return cls(scenario, settings, dataset, split, name, mined, traffic)
+        variants, origin = Variants.load(Path(suite).expanduser())
+        if (origin.scenario, origin.dt) != (settings.name, settings.dt):
+            raise InputError(f"{suite} is a suite of {origin.scenario}, at steps of {origin.dt} s")
+        dataset = scenario.load(origin.data if data == DEMO else data)
+        world = cls(
+            scenario, settings, dataset, origin.split, str(suite), variants.suite, traffic, variants
         )
+        if world.maps != origin.maps:
+            raise InputError(f"{suite} was made on other maps than those of {dataset.name}")
+        return world
+
+    def with_traffic(self, traffic: str) -> Self:
+        _mode(traffic)
+        return replace(self, traffic=traffic)
+
+    def with_variants(self, variants: Variants) -> Self:
+        return replace(self, suite=variants.suite, variants=variants)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
     @cached_property
     def recordings(self) -> list[Recording]:
-        return self.dataset.split(self.split)
+        return self.variants.recordings if self.variants else self.dataset.split(self.split)
+
+    @property
+    def maps(self) -> str:
+        """A fingerprint of where the robot may go."""
+        return cache.fingerprint([layout.to_text()["free"] for layout in self.dataset.layouts])
 
     @cached_property
     def timeline(self) -> Timeline:
-        return Timeline.of(self.recordings)
+        ends = self.suite.start + time_limit(self.settings, self.suite.duration)
+        return Timeline.of(self.recordings, int(ends.max()) + 1 if self.variants else 0)
 
     @cached_property
     def episodes(self) -> Episodes:
         return self.suite.tensors(self.settings, self.recordings, self.timeline)
 
-    def terrain(self, device: torch.device) -> Terrain:
-        assert self.dataset.grids
-        return Terrain(self.dataset.grids, self.settings.map, device)
+    def terrain(self, device: torch.device | str = "cpu") -> Terrain:
+        return _terrain(self.dataset, self.settings.map, torch.device(device))
 
     @property
     def task(self) -> Task:
@@ -114,16 +147,33 @@ class World:
         history: bool = False,
         free_motion: bool = False,
     ) -> Loop[View]:
-        settings = self.settings
+        mode, name = _mode(self.traffic)
+        driver = load_predictor(name, self.task, device)
+        if mode is Steered and (driver is None or driver.looks_ahead):
+            raise InputError(f"{name} cannot drive traffic; name a predictor that forecasts")
         engine = Engine(
-            settings,
+            self.settings,
             to_device(self.timeline, device),
             self.terrain(device),
             to_device(self.episodes, device),
-            history=history or predictor is not None,
+            history=history or predictor is not None or driver is not None,
             free_motion=free_motion,
+            mode=mode,
         )
-        return Loop(engine, predictor, view, compile)
+        return Loop(engine, predictor, view, compile, driver)
+
+
+@lru_cache(maxsize=2)
+def _terrain(dataset: Dataset, rules: MapRules, device: torch.device) -> Terrain:
+    assert dataset.grids
+    return Terrain(dataset.grids, rules, device)
+
+
+def _mode(traffic: str) -> tuple[type[Replay], str | None]:
+    """How the others move, and the predictor that drives them."""
+    name, _, driver = str(traffic).partition(":")
+    check_choice("traffic", name if name == "learned" else traffic, TRAFFIC)
+    return TRAFFIC[name], (driver or "joint") if name == "learned" else None
 
 
 def suite_size(dataset: Dataset, split: str) -> int:

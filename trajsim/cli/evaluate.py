@@ -3,60 +3,131 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 import trajsim
 from trajsim.cli import options
-from trajsim.cli.output import Result, interval, number, percent, print_table, report, source
+from trajsim.cli.output import Result, print_table, report
+from trajsim.evaluation.metrics import MEANS, RATES, REALISM, title
+from trajsim.evaluation.wording import interval, number, percent, source
 
 
 def evaluate(
     scenario: options.Scenario,
     data: options.Data = "demo",
-    agent: options.Agent = "mppi",
-    predictor: options.Predictor = "joint",
-    traffic: options.Traffic = "replay",
+    agent: options.Agents = None,
+    predictor: options.Predictors = None,
+    traffic: options.Traffics = None,
+    seed: options.Seeds = None,
     split: options.Split = "test",
     suite: options.Suite = "hard",
     episodes: options.Episodes = None,
-    seed: options.Seed = 0,
-    out: Annotated[Path | None, Option(help="Save the run in this new folder.")] = None,
+    sensing: options.Sensing = None,
+    out: Annotated[Path | None, Option(help="Save the run, or the grid, in this folder.")] = None,
+    resume: options.Resume = False,
+    overwrite: options.Overwrite = False,
+    require: Annotated[
+        list[str] | None, Option(help="Such as 'success_rate>=0.9'; else the exit status is 1.")
+    ] = None,
+    baseline: Annotated[
+        Path | None, Option(help="A saved run; doing significantly worse exits with 1.")
+    ] = None,
     neighbours: Annotated[int | None, Option(help="How many others the robot sees; 16.")] = None,
     samples: options.Samples = None,
     forecast_every: Annotated[int | None, Option(help="Steps between forecasts; 2.")] = None,
-    batch: Annotated[int | None, Option(help="Episodes run at once; 50, or 500 on a GPU.")] = None,
+    batch: options.Batch = None,
     device: options.Device = None,
     compile: options.Compile = None,
+    workers: options.Workers = None,
+    cluster: options.Cluster = None,
     json: options.Json = False,
 ) -> None:
-    """Steer a robot through a suite of episodes, and measure how it does."""
+    """Steer a robot through a suite of episodes, and measure how it does.
+
+    Give several agents, predictors, traffic modes or seeds, with commas, to run every combination.
+    """
     arguments = {name: value for name, value in locals().items() if name != "json"}
-    report(lambda: trajsim.evaluate(**arguments, progress=True).summary, json, _show)
+    for axis in ("agent", "predictor", "traffic", "seed"):
+        if values := options.parse_several(axis, arguments.pop(axis)):
+            arguments[axis] = values if len(values) > 1 else values[0]
+    arguments |= {"sensing": options.parse_changes(sensing), "require": require or ()}
+
+    def work() -> Result:
+        made = trajsim.evaluate(**arguments, progress=True)
+        if not isinstance(made, list):
+            return made.summary
+        runs = [run.summary | {"label": run.label, "out": out and str(run.folder)} for run in made]
+        return {"runs": runs}
+
+    result = report(work, json, lambda result: (_show_grid if "runs" in result else _show)(result))
     if out and not json:
         print(f"Saved in {out}")
+    gates = [gate for run in result.get("runs", [result]) for gate in run.get("gates", ())]
+    if not all(gate["passed"] for gate in gates):
+        raise Exit(1)
 
 
 def _show(summary: Result) -> None:
-    from trajsim.evaluation.summary import MEANS, RATES
-
-    print(f"{summary['scenario']}: agent {summary['agent']}, predictor {summary['predictor']}")
-    print(source(summary))
-    print(
-        f"Suite {summary['suite']}: {summary['episodes']} episodes "
-        f"({summary['replace_episodes']} replace an agent) from {summary['stretches']} stretches"
-    )
-    ends = summary["intervals"]
+    print("{scenario}: agent {agent}, predictor {predictor}, traffic {traffic}".format(**summary))
+    _show_suite(summary)
     rows = [
-        (title, percent(summary[key]), interval(ends[key], percent)) for key, title in RATES.items()
+        (title(key), style(summary[key]), interval(summary["intervals"][key], style))
+        for keys, style in ((RATES, percent), (MEANS, number))
+        for key in keys
+        if summary[key] is not None and (summary[key] or key != "error_rate")
     ]
     if summary["agent"] == "recorded":
         rows.insert(1, ("  where it replaces itself", percent(summary["replace_success_rate"]), ""))
-    rows += [
-        (f"{title} ({unit})", number(summary[key]), interval(ends[key]))
-        for key, (title, unit) in MEANS.items()
-        if summary[key] is not None
-    ]
     for part in ("planner", "predictor"):
         if (time := summary[f"{part}_ms_per_step"]) is not None:
             rows.append((f"{part.capitalize()} time a step (ms)", number(time), ""))
     print_table(("", "Mean", "95% interval"), rows)
+    if summary["realism"]:
+        rows = [
+            ("{} ({})".format(*REALISM[key]), number(both["simulated"]), number(both["recorded"]))
+            for key, both in summary["realism"].items()
+        ]
+        print_table(("Others, while off their recording", "Simulated", "Recorded"), rows)
+    _show_verdicts(summary, "")
+
+
+def _show_grid(result: Result) -> None:
+    runs = result["runs"]
+    print(f"{runs[0]['scenario']}: {len(runs)} runs")
+    _show_suite(runs[0] | {"looks_ahead": False})
+    rows = (
+        (
+            run["label"] + " (looks ahead)" * run["looks_ahead"],
+            percent(run["success_rate"]),
+            interval(run["intervals"]["success_rate"], percent),
+            percent(run["collision_rate"]),
+            number(run["others_delay"]),
+        )
+        for run in runs
+    )
+    print_table(("", "Success", "95% interval", "Collision", "Others' delay (s)"), rows)
+    for run in runs:
+        _show_verdicts(run, f"{run['label']}: ")
+
+
+def _show_suite(summary: Result) -> None:
+    print(source(summary))
+    if summary["sensing"]:
+        print(
+            "Sensing:", ", ".join(f"{key} {value:g}" for key, value in summary["sensing"].items())
+        )
+    print(
+        f"Suite {summary['suite']}: {summary['episodes']} episodes "
+        f"({summary['replace_episodes']} replace an agent) from {summary['stretches']} stretches"
+    )
+
+
+def _show_verdicts(summary: Result, prefix: str) -> None:
+    if summary["first_error"]:
+        count = round(summary["error_rate"] * summary["episodes"])
+        print(
+            f"{prefix}{count} episode(s) ended in an error. The first:\n{summary['first_error']}\n"
+        )
+    for gate in summary.get("gates", ()):
+        verdict = "Passed" if gate["passed"] else "FAILED"
+        print(f"{prefix}{verdict}: {gate['gate']} ({number(gate['value'])})")

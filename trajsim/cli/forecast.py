@@ -7,7 +7,8 @@ from typer import Argument, Option
 
 import trajsim
 from trajsim.cli import options
-from trajsim.cli.output import Result, interval, number, percent, print_table, report, source
+from trajsim.cli.output import Result, print_table, report
+from trajsim.evaluation.wording import interval, number, percent, source
 
 WAYS = {"scene_min": "Scene best", "agent_min": "Agent best", "most_likely": "Most likely"}
 

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from trajsim import __version__
-from trajsim.cli import data, evaluate, forecast, play, train
+from trajsim.cli import compare, data, evaluate, forecast, play, stress, train
 from trajsim.errors import InputError
 
 app = typer.Typer(
@@ -17,6 +17,9 @@ app = typer.Typer(
 )
 app.command()(evaluate.evaluate)
 app.command()(play.play)
+app.command()(compare.compare)
+app.command("report")(compare.write_report)
+app.command()(stress.stress)
 app.command()(forecast.forecast)
 app.command()(forecast.table)
 app.add_typer(train.app, name="train")

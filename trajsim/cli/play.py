@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -25,6 +25,8 @@ def play(
         str, Option(help="As for evaluate; keyboard; or none for the bare recording.")
     ] = "mppi",
     predictor: options.Predictor = "joint",
+    traffic: options.Traffic = "replay",
+    sensing: options.Sensing = None,
     split: options.Split = "test",
     suite: options.Suite = "hard",
     seed: options.Seed = 0,
@@ -67,7 +69,8 @@ def play(
     )
 
     if what[0] in SCENARIOS and len(what) == 1:
-        source = _scenario(what[0], data, agent, predictor, split, suite, seed)
+        world = {"suite": suite, "traffic": traffic, "sensing": options.parse_changes(sensing)}
+        source = _scenario(what[0], data, agent, predictor, split, seed, world)
     else:
         source = _runs(what)
     index = source.index(episode or "0")
@@ -108,11 +111,11 @@ def _pixels(size: str) -> tuple[int, int]:
 
 
 def _scenario(
-    name: str, data: str, agent: str, predictor: str, split: str, suite: str, seed: int
+    name: str, data: str, agent: str, predictor: str, split: str, seed: int, rest: dict[str, Any]
 ) -> "Source":
     import torch
 
-    from trajsim.evaluation.closed_loop import Bench
+    from trajsim.evaluation.bench import Bench
     from trajsim.predictor import load_predictor
     from trajsim.progress import progress_bar
     from trajsim.scenario import load_scenario
@@ -129,7 +132,7 @@ def _scenario(
                 split,
                 load_predictor(predictor, scenario.task(), cpu),
             )
-        world = World.load(scenario, data, split, suite)
+        world = World.load(scenario, data, split, **rest)
     if agent == "keyboard":
         return ByHand(Bench(world, Keyboard(), predictor, seed, cpu))
     return Driven(Bench(world, agent, predictor, seed, cpu))

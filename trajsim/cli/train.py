@@ -5,7 +5,8 @@ from typing import Annotated
 from typer import Argument, Typer
 
 from trajsim.cli import options
-from trajsim.cli.output import Result, number, percent, report
+from trajsim.cli.output import Result, report
+from trajsim.evaluation.wording import number, percent
 
 app = Typer(help="Train a predictor or a policy.", no_args_is_help=True)
 

@@ -27,3 +27,12 @@ def round_corners(points: Array, window: int) -> Array:
     """A moving average over 2 × window + 1 evenly spaced points that keeps both ends in place."""
     padded = np.pad(points, ((window, window), (0, 0)), "reflect", reflect_type="odd")
     return np.lib.stride_tricks.sliding_window_view(padded, 2 * window + 1, axis=0).mean(-1)
+
+
+def project(points: Array, line: Array) -> tuple[Array, Array]:
+    """(n, segments) each: metres from each point to each segment, and the index along the line,
+    with a fraction, of the nearest place on it."""
+    start, along = line[:-1], np.diff(line, axis=0)
+    offset = points[:, None] - start
+    share = ((offset * along).sum(-1) / ((along * along).sum(-1) + 1e-12)).clip(0, 1)
+    return np.linalg.norm(offset - share[..., None] * along, axis=-1), np.arange(len(start)) + share

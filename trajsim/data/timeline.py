@@ -31,9 +31,13 @@ class Timeline(NamedTuple):
     end: Tensor  # (recordings,) last frame
 
     @classmethod
-    def of(cls, recordings: Sequence[Recording]) -> "Timeline":
+    def of(cls, recordings: Sequence[Recording], least: int = 0) -> "Timeline":
+        """With `least`, each recording has its first so many steps even if nobody is in them."""
         first_step = np.array([r.step.min() for r in recordings], dtype=np.int64)
-        steps = np.array([r.step.max() for r in recordings]) - first_step + 1
+        last_step = np.array([r.step.max() for r in recordings])
+        if least:
+            first_step, last_step = first_step.clip(max=0), last_step.clip(min=least - 1)
+        steps = last_step - first_step + 1
         begin = np.cumsum(steps) - steps
         rows = Recording.concatenate(recordings)
         frame = rows.step + np.repeat(begin - first_step, [len(r) for r in recordings])

@@ -9,6 +9,7 @@ from trajsim.data.timeline import AGE, AGENT, KIND, Timeline
 from trajsim.engine import contact, noise, route
 from trajsim.engine.contact import FAR
 from trajsim.engine.dynamics import Robot, move_freely
+from trajsim.engine.sensor import Sensor
 from trajsim.engine.state import (
     COLLISION,
     NOBODY,
@@ -21,7 +22,8 @@ from trajsim.engine.state import (
     Transition,
 )
 from trajsim.engine.terrain import Terrain
-from trajsim.settings import Settings
+from trajsim.engine.traffic import Replay
+from trajsim.settings import Sensing, Settings
 from trajsim.tensors import map_tensors, take_rows
 
 
@@ -41,12 +43,16 @@ class Engine:
         *,
         history: bool,
         free_motion: bool = False,
+        mode: type[Replay] = Replay,
     ) -> None:
         self.settings, self.timeline, self.terrain = settings, timeline, terrain
-        self.episodes, self.history, self.free_motion = episodes, history, free_motion
+        self.episodes, self.free_motion, self.mode = episodes, free_motion, mode(settings, timeline)
+        imperfect = settings.sensing != Sensing()
+        self.history = history = history or imperfect  # a velocity may have to span a gap
         self.device = device = timeline.position.device
         trail = (settings.forecast.observed - 1) * settings.stride + 1 if history else 2
         self.trail_offsets = torch.arange(1 - trail, 1, device=device)
+        self.sensor = Sensor(settings, trail, device) if imperfect else None
         self.radii = torch.tensor(list(settings.classes.values()), device=device)
         self.weights = torch.tensor(astuple(settings.reward), device=device)
         self.empty = torch.tensor([-1, NOBODY, 0], dtype=torch.int32, device=device)[:, None]
@@ -57,19 +63,27 @@ class Engine:
 
     def reset(self, episode: Tensor, seed: Tensor, draws: Tensor) -> State:
         frame, robot = self.episodes.frame[episode], take_rows(self.episodes.start, episode)
-        seconds = self.trail_offsets[:, None] * self.settings.dt
-        zero = torch.zeros_like(episode)
-        return State(
-            episode=episode,
-            step=zero,
-            waypoint=zero,
-            robot=robot,
-            robot_trail=robot.position[:, None] + robot.velocity[:, None] * seconds,
-            trail=self.timeline.position[(frame[:, None] + self.trail_offsets).clamp(min=0)],
-            tags=self._tags(episode, frame),
-            seed=seed,
-            draws=draws,
-        )
+        tags, zero = self._tags(episode, frame), torch.zeros_like(episode)
+
+        def past(offsets: Tensor) -> tuple[Tensor, Tensor]:
+            seconds = offsets[:, None] * self.settings.dt
+            return (
+                robot.position[:, None] + robot.velocity[:, None] * seconds,
+                self.timeline.position[(frame[:, None] + offsets).clamp(min=0)],
+            )
+
+        state = State(episode, zero, zero, robot, *past(self.trail_offsets), tags, seed, draws)
+        if self.mode.planes:
+            detour = state.trail.new_zeros(len(tags), self.mode.planes, tags.shape[2])
+            state = state._replace(detour=detour)
+        if self.sensor:
+            path, others = past(self.sensor.offsets)
+            state = state._replace(readings=self.sensor.begin(self.key(state), others, tags, path))
+        return state
+
+    def key(self, state: State) -> Tensor:
+        """(B,) for the noise of each environment's episode."""
+        return state.seed ^ self.episodes.key[state.episode]
 
     def restart(self, state: State) -> State:
         """Each environment's next episode."""
@@ -85,16 +99,15 @@ class Engine:
         else:
             action = action.clamp(-1, 1)
             robot = settings.robot.step(before, action, settings.dt)
-        step = state.step + 1
-        others, tags = self.traffic(state, robot)
-        gap, time_to_collision, at_fault, struck = self._meet(state, robot, others, tags)
+        after = self.around(state, robot)
+        gap, time_to_collision, at_fault, struck = self._meet(state, after)
 
         way = route.Route(self.episodes.route[episode])
         target = way.at(state.waypoint)
         path = torch.stack([torch.lerp(before.position, robot.position, 0.5), robot.position], 1)
         outside = self.terrain.clearance(self.episodes.layout[episode], path).amin(1) < 0
         limit = self.episodes.limit[episode]
-        outcome = (step >= limit) * TIMEOUT
+        outcome = (after.step >= limit) * TIMEOUT
         for happened, code in (  # a later one overrides an earlier one
             (route.arrived(settings.route, way.goal, target, before, robot), SUCCESS),
             (outside, OUT_OF_BOUNDS),
@@ -116,17 +129,7 @@ class Engine:
             action.square().mean(1) * (share * (not self.free_motion)),
         ]
         terms = torch.stack([term.float() for term in unweighted], 1) * self.weights
-        state = State(
-            episode=episode,
-            step=step,
-            waypoint=state.waypoint + route.passed(settings.route, target, robot.position),
-            robot=robot,
-            robot_trail=torch.cat([state.robot_trail[:, 1:], robot.position[:, None]], 1),
-            trail=torch.cat([state.trail[:, 1:], others[:, None]], 1),
-            tags=tags,
-            seed=state.seed,
-            draws=state.draws,
-        )
+        waypoint = state.waypoint + route.passed(settings.route, target, robot.position)
         events = (
             outcome,
             at_fault,
@@ -135,28 +138,47 @@ class Engine:
             time_to_collision,
             intrusion.masked_fill(outside, 1),
         )
-        return state, Transition(terms.sum(1), terms, *events)
+        return after._replace(waypoint=waypoint), Transition(terms.sum(1), terms, *events)
 
-    def idle(self, like: Transition) -> Transition:
-        """What a step reports when it only begins an episode."""
-        values = Transition(0, 0, RUNNING, False, NOBODY, FAR, FAR, 0)  # type: ignore[arg-type]
+    def around(self, state: State, robot: Robot) -> State:
+        """The world a step on, once the robot has moved here."""
+        others, tags, detour = self.traffic(state, robot)
+        step, readings = state.step + 1, state.readings
+        if self.sensor and readings:
+            key = self.key(state)
+            readings = self.sensor.advance(readings, key, step, others, tags, robot.position)
+        return state._replace(
+            step=step,
+            robot=robot,
+            robot_trail=torch.cat([state.robot_trail[:, 1:], robot.position[:, None]], 1),
+            trail=torch.cat([state.trail[:, 1:], others[:, None]], 1),
+            tags=tags,
+            detour=detour,
+            readings=readings,
+        )
+
+    def idle(self, like: Transition, outcome: int = RUNNING) -> Transition:
+        """What a step reports when it only begins an episode, or is not taken."""
+        values = Transition(0, 0, outcome, False, NOBODY, FAR, FAR, 0)  # type: ignore[arg-type]
         return map_tensors(torch.full_like, like, values)
 
-    def traffic(self, state: State, robot: Robot) -> tuple[Tensor, Tensor]:
-        """The others' positions (B, D, S) and tags (B, 3, S) a step on; `robot` has moved."""
+    def traffic(self, state: State, robot: Robot) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The others' positions (B, D, S), tags (B, 3, S) and detour a step on."""
         frame = self.frame(state.episode, state.step + 1)
-        return self.timeline.position[frame], self._tags(state.episode, frame)
+        tags = self._tags(state.episode, frame)
+        position, detour = self.mode.advance(state, robot, frame, tags)
+        return position, tags, detour
 
     def _tags(self, episode: Tensor, frame: Tensor) -> Tensor:
         tags = self.timeline.tags[frame]
         hidden = tags[:, AGENT, None] == self.episodes.hidden[episode].view(-1, 1, 1)
         return torch.where(hidden, self.empty, tags)
 
-    def _meet(self, state: State, robot: Robot, others: Tensor, tags: Tensor) -> tuple[Tensor, ...]:
+    def _meet(self, state: State, moved: State) -> tuple[Tensor, ...]:
         """The step's least gap, least time to collision, fault, and who was touched: (B,) each."""
-        settings, rules = self.settings, self.settings.contact
+        settings, rules, robot, tags = self.settings, self.settings.contact, moved.robot, moved.tags
         age, radius = tags[:, AGE], self.radii[tags[:, KIND]]
-        after = others - robot.position[..., None]
+        after = moved.trail[:, -1] - robot.position[..., None]
         before = state.trail[:, -1] - state.robot.position[..., None]
         start, end, ghost = contact.sweep(before, after, age, radius)
         radius = radius + rules.robot_radius

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from trajsim.engine.accelerate import CudaGraph, compiled
 from trajsim.engine.engine import Engine
-from trajsim.engine.forecasting import Forecaster
+from trajsim.engine.forecasting import Driver, Forecaster
 from trajsim.engine.observation import Observation
 from trajsim.engine.sensing import Memory, observe
 from trajsim.engine.state import State, Transition
@@ -34,29 +34,35 @@ class Loop(Generic[View]):
         predictor: Predictor | None,
         view: Callable[[Observation], View],
         compile: bool = False,
+        driver: Predictor | None = None,
     ) -> None:
         self.engine, self.view = engine, view
         self.forecaster = None if predictor is None else Forecaster(engine, predictor)
+        self.driver = None if driver is None else Driver(engine, driver)
+        models = [model for model in (predictor, driver) if model is not None]
         self.move, self.look = self._move, self._look
         self.step: Callable[..., tuple[Moment, Transition, View]] = self._step
         self.restart = self._restart
         if not compile:
             return
-        if predictor is None:
+        if not models:
             self.step = compiled(self._step, engine.device)
             self.restart = compiled(self._restart, engine.device)
         else:  # a predictor may be any code, so it stays outside
             self.move = compiled(self._move, engine.device)
             self.look = compiled(self._look, engine.device)
-        if engine.device.type == "cuda" and (predictor is None or predictor.capturable):
+        if engine.device.type == "cuda" and all(model.capturable for model in models):
             self.step = CudaGraph(self.step, engine.device)
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self
 
-    def reset(self, episode: Tensor, seed: Tensor, draws: Tensor) -> tuple[Moment, View]:
+    def begin(self, episode: Tensor, seed: Tensor, draws: Tensor) -> State:
         # Compiled code is specialised to its inputs' strides and aliasing, so give it plain ones.
-        state = map_tensors(_plain, self.engine.reset(episode, seed, draws))
+        return map_tensors(_plain, self.engine.reset(episode, seed, draws))
+
+    def reset(self, episode: Tensor, seed: Tensor, draws: Tensor) -> tuple[Moment, View]:
+        state = self.begin(episode, seed, draws)
         memory = self.forecaster.refresh(state, None) if self.forecaster else None
         return Moment(state, memory), self._look(state, memory)
 
@@ -64,7 +70,8 @@ class Loop(Generic[View]):
         self, moment: Moment, action: Tensor, restart: Tensor | None = None
     ) -> tuple[Moment, Transition, View]:
         """Environments marked in `restart` (B,) begin a new episode instead, with no reward."""
-        state, transition = self.move(moment.state, action, restart)
+        state = self.driver.steer(moment.state) if self.driver else moment.state
+        state, transition = self.move(state, action, restart)
         memory = self.forecaster.refresh(state, moment.memory) if self.forecaster else None
         return Moment(state, memory), transition, self.look(state, memory)
 

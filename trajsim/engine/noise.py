@@ -6,7 +6,7 @@ import math
 import torch
 from torch import Tensor
 
-EPISODE, PREDICTOR, PLANNER = range(1, 4)  # streams
+EPISODE, PREDICTOR, PLANNER, SENSOR, TRAFFIC = range(1, 6)  # streams
 _MASK = 2**32 - 1
 
 

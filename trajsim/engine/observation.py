@@ -53,14 +53,23 @@ class Observation(NamedTuple):
     def futures(self, seconds: Tensor) -> Tensor:
         """(B, K, N, T, D) the forecast at (T,) seconds from now, allowing for its age."""
         assert self.forecast is not None, "there is no predictor"
-        position, dt, age = self.forecast.position, self.forecast.dt, self.forecast_age[:, None]
-        scenes, _, _, steps, _ = position.shape
+        return self._at(seconds, self.forecast.position, self.others.position)
+
+    def regions(self, seconds: Tensor) -> Tensor:
+        """(B, K, N, T) metres: radii round the `futures` that hold the truth 9 times in 10."""
+        assert self.forecast is not None and self.forecast.radius is not None, "not calibrated"
+        now = torch.zeros_like(self.others.position[..., :1])
+        return self._at(seconds, self.forecast.radius[..., None], now)[..., 0]
+
+    def _at(self, seconds: Tensor, values: Tensor, now: Tensor) -> Tensor:
+        """Interpolate (B, K, N, F, C) values. Up to their first step, go from `now` (B, N, C)."""
+        dt, age = self.settings.forecast.dt, self.forecast_age[:, None]
+        scenes, _, _, steps, _ = values.shape
         along = (seconds + age) / dt - 1  # (B, T) in steps of the forecast
         index = along.long().clamp(0, steps - 2)
         rows = torch.arange(scenes, device=index.device)[:, None]
-        before, after = (position[rows, :, :, i].permute(0, 2, 3, 1, 4) for i in (index, index + 1))
-        # Up to the forecast's first step, go from where the agent is seen to be.
+        before, after = (values[rows, :, :, i].permute(0, 2, 3, 1, 4) for i in (index, index + 1))
         early = (along < 0)[:, None, None, :, None]
         share = torch.where(along < 0, seconds / (dt - age).clamp(min=1e-6), along - index)
-        start = torch.where(early, self.others.position[:, None, :, None], before)
+        start = torch.where(early, now[:, None, :, None], before)
         return torch.lerp(start, torch.where(early, before, after), share[:, None, None, :, None])

@@ -11,8 +11,9 @@ from trajsim.engine import noise
 from trajsim.engine.engine import Engine
 from trajsim.engine.observation import Observation, Others
 from trajsim.engine.route import Route
+from trajsim.engine.sensor import Percept, perceive
 from trajsim.engine.state import NOBODY, State
-from trajsim.predictor import Forecast, History, extrapolate
+from trajsim.predictor import Forecast, History, extrapolate, last_move
 
 
 class Memory(NamedTuple):
@@ -23,13 +24,14 @@ class Memory(NamedTuple):
     slot: Tensor  # (B, N); -1 where there was nobody
     step: Tensor  # (B,) when it was made
     patterns: Tensor | None  # (B, N, P, D) metres: a pattern model's next steps, for drawing
+    radius: Tensor | None = None  # (B, K, N, F) metres, from a calibrated predictor
 
 
-def nearest(engine: Engine, state: State) -> Tensor:
+def nearest(engine: Engine, state: State, percept: Percept) -> Tensor:
     """(B, N) slots, nearest first over the ground, then empty ones. Ties go to the lower slot."""
     settings, slots = engine.settings, state.tags.shape[-1]
-    x, y, *_ = (state.trail[:, -1] - state.robot.position[..., None]).unbind(1)
-    squared = (x * x + y * y + 1e-6).masked_fill(state.tags[:, AGE] < 0, 1e30)
+    x, y, *_ = (percept.trail[:, -1] - state.robot.position[..., None]).unbind(1)
+    squared = (x * x + y * y + 1e-6).masked_fill(percept.tags[:, AGE] < 0, 1e30)
     # The slot takes the place of the distance's last bits, so that keys differ and carry it along.
     bits = (1 << (slots - 1).bit_length()) - 1
     key = squared.view(torch.int32) & ~bits | torch.arange(
@@ -41,21 +43,18 @@ def nearest(engine: Engine, state: State) -> Tensor:
 
 def observe(engine: Engine, state: State, memory: Memory | None) -> Observation:
     settings, episodes, episode = engine.settings, engine.episodes, state.episode
-    slot = nearest(engine, state)
-    tags = state.tags.gather(2, slot[:, None].expand(-1, 3, -1))
+    slot = nearest(engine, state, percept := perceive(state))
+    tags = percept.tags.gather(2, slot[:, None].expand(-1, 3, -1))
     age = tags[:, AGE]
     valid = age >= 0
-    before, now = (
-        torch.stack([plane.gather(1, slot) for plane in state.trail[:, step].unbind(1)], 2)
-        for step in (-2, -1)
-    )
+    now, move = _motion(engine, percept, slot, age)
     others = Others(
         valid=valid,
         id=tags[:, AGENT] * valid,
         kind=tags[:, KIND].long(),
         radius=engine.radii[tags[:, KIND]] * valid,
         position=now * valid[..., None],
-        velocity=(now - before) * ((age > 0) / settings.dt)[..., None],
+        velocity=move / settings.dt,
     )
     forecast_age = (state.step - (state.step if memory is None else memory.step)) * settings.dt
     wind = engine.timeline.context[engine.frame(episode, state.step)]
@@ -72,7 +71,7 @@ def observe(engine: Engine, state: State, memory: Memory | None) -> Observation:
         pace=episodes.pace[episode],
         wind=wind,
         others=others,
-        history=history_of(engine, state, slot) if engine.history else None,
+        history=history_of(engine, state, percept, slot) if engine.history else None,
         forecast=None if memory is None else _recall(engine, state, memory, slot, age, others),
         forecast_age=forecast_age,
         running=torch.ones_like(episode, dtype=torch.bool),
@@ -80,25 +79,25 @@ def observe(engine: Engine, state: State, memory: Memory | None) -> Observation:
     )
 
 
-def history_of(engine: Engine, state: State, slot: Tensor) -> History:
+def history_of(engine: Engine, state: State, percept: Percept, slot: Tensor) -> History:
     """The past of the agents in (B, N) slots, at the predictor's step."""
-    stride = engine.settings.stride
-    seen = state.tags[:, AGE].gather(1, slot)[..., None] + engine.trail_offsets[::stride] >= 0
+    stride, tags = engine.settings.stride, percept.tags
+    seen = _seen(engine, percept, slot, stride)
     return History(
-        position=_gather_trail(state.trail[:, ::stride], slot) * seen[..., None],
+        position=_gather_trail(percept.trail[:, ::stride], slot) * seen[..., None],
         seen=seen,
-        id=state.tags[:, AGENT].gather(1, slot),
-        kind=state.tags[:, KIND].gather(1, slot).long(),
+        id=tags[:, AGENT].gather(1, slot),
+        kind=tags[:, KIND].gather(1, slot).long(),
         context=engine.timeline.context[engine.frame(state.episode, state.step)],
         key=noise.mix(_key(engine, state), noise.PREDICTOR),
         dt=engine.settings.forecast.dt,
     )
 
 
-def with_robot(engine: Engine, state: State, history: History) -> History:
+def with_robot(engine: Engine, state: State, history: History, shown: bool = True) -> History:
     """Add the robot as a last agent. It starts with one step of history, from its velocity."""
     stride = engine.settings.stride
-    seen = state.step[:, None] + stride + engine.trail_offsets[::stride] >= 0
+    seen = (state.step[:, None] + stride + engine.trail_offsets[::stride] >= 0) & shown
     position = state.robot_trail[:, ::stride] * seen[..., None]
     return history._replace(
         position=torch.cat([history.position, position[:, None]], 1),
@@ -108,13 +107,33 @@ def with_robot(engine: Engine, state: State, history: History) -> History:
     )
 
 
+def _seen(engine: Engine, percept: Percept, slot: Tensor, stride: int) -> Tensor:
+    """(B, N, L / stride) at which steps of the trail each agent was there, and was detected."""
+    seen = percept.tags[:, AGE].gather(1, slot)[..., None] + engine.trail_offsets[::stride] >= 0
+    if percept.detected is None:
+        return seen
+    return seen & _gather_trail(percept.detected[:, ::stride, None], slot)[..., 0]
+
+
+def _motion(engine: Engine, percept: Percept, slot: Tensor, age: Tensor) -> tuple[Tensor, Tensor]:
+    """(B, N, D) where they are, and the metres a step since they were last seen."""
+    if percept.detected is None:
+        before, now = (
+            torch.stack([plane.gather(1, slot) for plane in percept.trail[:, step].unbind(1)], 2)
+            for step in (-2, -1)
+        )
+        return now, (now - before) * (age > 0)[..., None]
+    trail = _gather_trail(percept.trail, slot)
+    return trail[:, :, -1], last_move(trail, _seen(engine, percept, slot, 1))
+
+
 def _recorded_next(engine: Engine, state: State) -> Tensor:
     recorded = engine.episodes.recorded
     return recorded[state.episode, (state.step + 1).clamp(max=recorded.shape[1] - 1)]
 
 
 def _key(engine: Engine, state: State) -> Tensor:
-    return noise.mix(state.seed ^ engine.episodes.key[state.episode], state.step)
+    return noise.mix(engine.key(state), state.step)
 
 
 def _gather_trail(trail: Tensor, slot: Tensor) -> Tensor:
@@ -132,17 +151,21 @@ def _recall(
     source = (same * torch.arange(agents, device=slot.device)).amax(2)
     known = same.any(2) & (age >= since)  # a younger track has only taken over the slot
     first = torch.arange(scenes * samples, device=slot.device).view(scenes, samples, 1) * agents
-    tracks = memory.position.flatten(0, 2).index_select(0, (first + source[:, None]).flatten())
+    source = (first + source[:, None]).flatten()
+
+    def carried(values: Tensor, otherwise: Tensor) -> Tensor:
+        kept = values.flatten(0, 2).index_select(0, source).view(scenes, samples, agents, -1)
+        return torch.where(known[:, None, :, None], kept, otherwise).view_as(values)
+
     seconds = torch.arange(1, steps + 1, device=slot.device) * settings.forecast.dt
     straight = extrapolate(
         others.position, others.velocity, (seconds - since * settings.dt)[:, None]
     )
-    position = torch.where(
-        known[:, None, :, None],
-        tracks.view(scenes, samples, agents, -1),
-        straight.flatten(2)[:, None],
-    ).view_as(memory.position)
-    return Forecast(position, memory.weight, others.valid, settings.forecast.dt)
+    position, radius = carried(memory.position, straight.flatten(2)[:, None]), memory.radius
+    if radius is not None:  # a newcomer is as uncertain as anyone in the scene
+        in_use = torch.where((memory.slot >= 0)[:, None, :, None], radius, 0)
+        radius = carried(radius, in_use.amax((1, 2), keepdim=True))
+    return Forecast(position, memory.weight, others.valid, settings.forecast.dt, radius=radius)
 
 
 def _smallest(key: Tensor, count: int) -> Tensor:

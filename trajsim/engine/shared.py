@@ -30,13 +30,12 @@ class SharedEngine(Engine):
             trail=torch.cat([state.trail, trail], 3), tags=torch.cat([state.tags, tags], 2)
         )
 
-    def traffic(self, state: State, robot: Robot) -> tuple[Tensor, Tensor]:
-        (position, tags), robots = super().traffic(state, robot), len(state.step)
+    def traffic(self, state: State, robot: Robot) -> tuple[Tensor, Tensor, None]:
+        (position, tags, _), robots = super().traffic(state, robot), len(state.step)
         own = state.tags[:, :, -robots:].clone()
         own[:, AGE] += own[:, AGE] >= 0
-        return torch.cat([position, robot.position.T.expand(robots, -1, -1)], 2), torch.cat(
-            [tags, own], 2
-        )
+        position = torch.cat([position, robot.position.T.expand(robots, -1, -1)], 2)
+        return position, torch.cat([tags, own], 2), None
 
     def leave(self, state: State, ended: Tensor) -> State:
         """Take the robots marked (R,) out of the others' traffic."""

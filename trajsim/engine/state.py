@@ -7,8 +7,8 @@ from torch import Tensor
 from trajsim.engine.dynamics import Robot
 
 NOBODY = -(2**31)  # an id that no agent has
-OUTCOMES = ("running", "success", "collision", "out_of_bounds", "timeout")
-RUNNING, SUCCESS, COLLISION, OUT_OF_BOUNDS, TIMEOUT = range(len(OUTCOMES))
+OUTCOMES = ("running", "success", "collision", "out_of_bounds", "timeout", "error")
+RUNNING, SUCCESS, COLLISION, OUT_OF_BOUNDS, TIMEOUT, ERROR = range(len(OUTCOMES))
 
 
 class Episodes(NamedTuple):
@@ -27,6 +27,14 @@ class Episodes(NamedTuple):
     recorded: Tensor  # (E, steps, D) the recorded agent's path; its last position repeats
 
 
+class Readings(NamedTuple):
+    """What an imperfect sensor has measured. The latest `latency` steps have yet to arrive."""
+
+    position: Tensor  # (B, L + latency, D, S) metres
+    detected: Tensor  # (B, L + latency, S) bool
+    tags: Tensor  # (B, 1 + latency, 3, S)
+
+
 class State(NamedTuple):
     episode: Tensor  # (B,) index into Episodes
     step: Tensor  # (B,)
@@ -37,6 +45,8 @@ class State(NamedTuple):
     tags: Tensor  # (B, 3, S) as in Timeline
     seed: Tensor  # (B,) 32-bit key
     draws: Tensor  # (B,) episodes drawn so far
+    detour: Tensor | None = None  # (B, planes, S) how traffic has left the recording; see Replay
+    readings: Readings | None = None  # None with perfect sensing
 
 
 class Transition(NamedTuple):

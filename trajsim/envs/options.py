@@ -29,6 +29,7 @@ class Options:
     suite: str | None = None  # `mix` on the training split, else `hard`
     predictor: PredictorLike = "joint"
     traffic: str = "replay"
+    sensing: Mapping[str, float] | None = None
     neighbours: int | None = None
     samples: int | None = None
     forecast_every: int | None = None
@@ -61,6 +62,7 @@ class Options:
             self.split,
             self.suite or ("mix" if self.split == "train" else "hard"),
             traffic=self.traffic,
+            sensing=self.sensing,
             neighbours=self.neighbours,
             samples=self.samples,
             forecast_every=self.forecast_every,

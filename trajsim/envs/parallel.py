@@ -39,6 +39,8 @@ class TrafficParallelEnv(ParallelEnv[str, Arrays, Any]):
             raise InputError(
                 "a shared scene is not compiled, and has no oracle: robots' futures are open"
             )
+        if options.traffic != "replay" or core.loop.engine.sensor:
+            raise InputError("a shared scene has replayed traffic and perfect sensing only")
         self.world, self.render_mode, self.base = core.world, core.render_mode, core.loop.engine
         self.metadata = {**self.metadata, "render_fps": core.world.settings.frame_rate}
         self.possible_agents = [f"robot_{row}" for row in range(robots)]

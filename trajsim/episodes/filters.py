@@ -43,9 +43,8 @@ class Judge:
         return index
 
     def _starts_clear(self, some: Candidates) -> Tensor:
-        start = self.trips.recorded[some.trip, :1].expand(-1, 2, -1)
-        gap, _ = self._gaps(some._replace(frame=some.frame - 1), start, only_ends=True)
-        return gap.amin((1, 2)) > self.settings.contact.personal_space
+        start = self.trips.recorded[some.trip, 0]
+        return starts_clear(self.settings, self.timeline, some.frame, some.hidden, start)
 
     def _blind_collides(self, some: Candidates, speed: int) -> Tensor:
         """Its first contact comes after the grace period, with an agent that it could have seen."""
@@ -79,17 +78,13 @@ class Judge:
         near &= steps <= self.trips.blind_steps[some.trip[row], RECORDED_PACE, None]
         return torch.ones_like(some.replaces).index_fill(0, row[near.any(1)], False)
 
-    def _gaps(
-        self, some: Candidates, path: Tensor, only_ends: bool = False
-    ) -> tuple[Tensor, Tensor]:
+    def _gaps(self, some: Candidates, path: Tensor) -> tuple[Tensor, Tensor]:
         """Along (C, T + 1, D) paths: each step's gap to each slot, and its age. (C, T, S) both."""
         rules = self.settings.contact
         position, tags = self._traffic(some, path.shape[1])
         age, agent, kind = (tags[:, 1:, plane] for plane in (AGE, AGENT, KIND))
         offset, radius = position - path[..., None], self.radii[kind]
-        start, end, ghost = sweep(
-            offset[:, 1:] if only_ends else offset[:, :-1], offset[:, 1:], age, radius
-        )
+        start, end, ghost = sweep(offset[:, :-1], offset[:, 1:], age, radius)
         gap = swept_gap(start, end, radius + rules.robot_radius, rules.height)
         ghost |= agent == some.hidden[:, None, None]
         return gap.masked_fill(ghost, FAR), age
@@ -97,3 +92,15 @@ class Judge:
     def _traffic(self, some: Candidates, steps: int) -> tuple[Tensor, Tensor]:
         frames = (some.frame[:, None] + torch.arange(steps)).clamp(max=len(self.timeline.tags) - 1)
         return self.timeline.position[frames], self.timeline.tags[frames]
+
+
+def starts_clear(
+    settings: Settings, timeline: Timeline, frame: Tensor, hidden: Tensor, start: Tensor
+) -> Tensor:
+    """(C,) whether robots at `start` (C, D) are outside everyone's personal space."""
+    rules, (age, agent, kind) = settings.contact, timeline.tags[frame].unbind(1)
+    offset = timeline.position[frame] - start[..., None]
+    radius = start.new_tensor(list(settings.classes.values()))[kind]
+    before, after, ghost = sweep(offset, offset, age, radius)
+    gap = swept_gap(before, after, radius + rules.robot_radius, rules.height)
+    return (ghost | (agent == hidden[:, None]) | (gap > rules.personal_space)).all(1)

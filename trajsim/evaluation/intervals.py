@@ -33,3 +33,13 @@ def rate_interval(happened: Array, stretch: Array) -> Interval | None:
         return None
     wilson = stats.binomtest(int(happened.sum()), len(happened)).proportion_ci(method="wilson")
     return min(resampled[0], float(wilson.low)), max(resampled[1], float(wilson.high))
+
+
+def paired_rate_interval(change: Array, stretch: Array) -> Interval:
+    """For a mean of differences from -1 to 1. It is never narrower than Agresti and Min's, which
+    holds when few episodes differ."""
+    count = len(change) + 2
+    mean, square = change.sum() / count, ((change**2).sum() + 1) / count
+    reach = stats.norm.ppf(0.975) * math.sqrt((square - mean**2) / count)
+    low, high = mean_interval(change, stretch) or (mean, mean)
+    return float(max(min(low, mean - reach), -1)), float(min(max(high, mean + reach), 1))

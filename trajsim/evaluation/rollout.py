@@ -1,6 +1,7 @@
 """Running one batch of episodes to its end, and keeping what happened at every step."""
 
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -11,25 +12,20 @@ from torch import Tensor
 from trajsim.agent import Agent
 from trajsim.engine import noise
 from trajsim.engine.dynamics import Robot
-from trajsim.engine.loop import Loop, Moment
-from trajsim.engine.observation import Observation
-from trajsim.engine.state import RUNNING, Transition
-from trajsim.errors import InputError
-from trajsim.evaluation.forecast_metrics import likeliest
+from trajsim.engine.loop import Loop
+from trajsim.engine.observation import Observation, Others
+from trajsim.engine.sensing import Memory
+from trajsim.engine.state import ERROR, RUNNING, Transition
+from trajsim.errors import InputError, is_failure
+from trajsim.evaluation.air import Conflict
+from trajsim.evaluation.others import Crowd
+from trajsim.evaluation.sightings import Sighting, sight
 from trajsim.predictor import check_finite
-from trajsim.tensors import map_tensors, to_device, where_rows
+from trajsim.tensors import map_tensors, take_rows, to_device, where_rows
 
 
-class Sighting(NamedTuple):
-    """A forecast when it was made, and how it turned out."""
-
-    id: Tensor  # (B, N)
-    valid: Tensor  # (B, N)
-    position: Tensor  # (B, K, N, F, D) metres
-    weight: Tensor  # (B, K)
-    patterns: Tensor | None  # (B, N, P, D) metres
-    error: Tensor  # (B, 4) sums over agents: the likeliest future's ADE and FDE, then the best's
-    scored: Tensor  # (B,) agents in those sums
+class Crash(Exception):
+    """A batched planner or predictor raised, so it is not known which episode is the cause."""
 
 
 class Trace(NamedTuple):
@@ -41,125 +37,136 @@ class Trace(NamedTuple):
     transition: Transition  # (B, T, ...)
     plans: Tensor | None  # (B, T, M, horizon, D)
     sightings: dict[int, Sighting]  # by step
-
-
-class Stopwatch:
-    def __init__(self, device: torch.device) -> None:
-        self.device = device
-        self.laps: dict[str, list[float]] = {"planner": [], "predictor": []}  # seconds an episode
-
-    @contextmanager
-    def lap(self, what: str, episodes: int) -> Iterator[None]:
-        began = self._now()
-        yield
-        self.laps[what].append((self._now() - began) / episodes)
-
-    def _now(self) -> float:
-        if self.device.type == "cuda":
-            torch.cuda.synchronize(self.device)
-        return time.perf_counter()
+    crowd: Crowd | None  # unless the others are replayed
+    conflict: Conflict | None  # in the air
+    errors: dict[int, str]  # by row
+    laps: dict[str, list[float]]  # seconds that the planner and the predictor took for an episode
 
 
 class Rollout:
     """A batch of episodes under way. Those past the first `wanted` only pad it to a fixed size."""
 
     def __init__(
-        self,
-        loop: Loop[Observation],
-        agent: Agent,
-        episode: Tensor,
-        wanted: int,
-        seed: int,
-        stopwatch: Stopwatch,
+        self, loop: Loop[Observation], agent: Agent, episode: Tensor, wanted: int, seed: int
     ) -> None:
-        self.loop, self.agent, self.wanted, self.stopwatch = loop, agent, wanted, stopwatch
-        self.steps = torch.zeros_like(episode)
-        self.running = torch.arange(len(episode), device=episode.device) < wanted
-        self.moment, self.observation = loop.reset(
-            episode, self.steps + noise.key_of(seed), self.steps
-        )
-        self.robots = [self.moment.state.robot]
+        self.loop, self.engine, self.agent, self.wanted = loop, loop.engine, agent, wanted
+        self.steps = zero = torch.zeros_like(episode)
+        self.running = self.moving = torch.arange(len(episode), device=episode.device) < wanted
+        self.state = self.first = loop.begin(episode, zero + noise.key_of(seed), zero)
+        self.memory: Memory | None = None
+        self.conflict = Conflict(zero, zero > 0) if self.engine.settings.contact.height else None
+        self.robots = [self.state.robot]
+        self.others: list[tuple[Tensor, Tensor]] = [(self.state.trail[:, -1], self.state.tags)]
         self.moves: list[tuple[Tensor, Transition]] = []
         self.plans: list[Tensor] = []
-        self.sightings: dict[int, Sighting] = {}
-        agent.reset(self._shown())
+        self.forecasts: dict[int, tuple[Memory, Others]] = {}
+        self.errors: dict[int, str] = {}
+        self.laps: dict[str, list[float]] = {"planner": [], "predictor": []}
 
     def finish(self) -> Trace:
-        while self.running.any():
+        while self.moving.any():
             self.step()
         return self.trace()
 
     def step(self) -> None:
-        loop, forecaster, (state, memory) = self.loop, self.loop.forecaster, self.moment
-        if forecaster and len(self.moves) % forecaster.every == 0:
-            self.sightings[len(self.moves)] = to_device(
-                _sight(loop, self.moment, self.observation), "cpu"
-            )
-        shown = self._shown()
-        with self.stopwatch.lap("planner", len(self.steps)):
-            action = self.agent.act(shown)
-        action = _checked(action, self.observation, self.running)
-        moved, transition = loop.move(state, action, None)
-        state, self.steps = where_rows(self.running, moved, state), self.steps + self.running
-        self.running = self.running & (transition.outcome == RUNNING)
-        self.robots.append(state.robot)
+        loop, (action, failed) = self.loop, self._decide()
+        before = loop.driver.steer(self.state, self.moving) if loop.driver else self.state
+        after, transition = loop.move(before, action, None)
+        transition = where_rows(failed, self.engine.idle(transition, ERROR), transition)
+        self.state, self.steps = where_rows(self.moving, after, before), self.steps + self.running
+        lost = self.moving & (transition.gap < 0)
+        self.running = self.moving = self.running & (transition.outcome == RUNNING)
+        if self.conflict and lost.any():
+            self.conflict, flies_on = self.conflict.watch(self.engine, before, after, lost)
+            self.moving = self.running | flies_on
+        self.robots.append(self.state.robot)
         self.moves.append((action, transition))
-        if self.agent.plans is not None:
-            self.plans.append(self.agent.plans.detach().clone())
-        if forecaster and len(self.moves) % forecaster.every == 0:
-            with self.stopwatch.lap("predictor", len(self.steps) * forecaster.every):
-                memory = forecaster.refresh(state, memory, self.running)
-        self.moment, self.observation = Moment(state, memory), loop.look(state, memory)
+        if self.state.detour is not None:
+            self.others.append((self.state.trail[:, -1].clone(), self.state.tags))
 
     def trace(self) -> Trace:
-        def in_time(*frames: Tensor) -> Tensor:
-            return torch.stack(frames, 1)[: self.wanted].cpu()
+        plans = _in_time(*self.plans) if len(self.plans) == len(self.moves) else None
+        robot, moves = map_tensors(_in_time, *self.robots), map_tensors(_in_time, *self.moves)
+        crowd = None if self.state.detour is None else self._crowd()
+        astray = crowd and crowd.position - crowd.recorded
+        sightings = {
+            step: sight(self.engine, self.state.episode, *made, astray)
+            for step, made in self.forecasts.items()
+        }
+        tensors = (self.steps, robot, *moves, plans, sightings, crowd, self.conflict)
+        wanted = to_device(take_rows(tensors, slice(self.wanted)), "cpu")
+        return Trace(*wanted, self.errors, self.laps)
 
-        plans = in_time(*self.plans) if len(self.plans) == len(self.moves) else None
-        robot, moves = map_tensors(in_time, *self.robots), map_tensors(in_time, *self.moves)
-        return Trace(self.steps[: self.wanted].cpu(), robot, *moves, plans, self.sightings)
+    def _decide(self) -> tuple[Tensor, Tensor]:
+        """Actions (B, D), and the episodes (B,) that fail for want of one."""
+        like, reasons = self.state.robot.position, self.agent.failures
+        try:
+            action = torch.as_tensor(self._ask()).detach().to(like)
+            reasons = self.agent.failures
+        except Exception as error:
+            if not is_failure(error):
+                raise
+            if self.wanted > 1:
+                raise Crash from error
+            action, reasons = torch.full_like(like, torch.nan), {0: traceback.format_exc()}
+        if action.shape != like.shape:
+            raise InputError(
+                f"the agent gave actions of shape {tuple(action.shape)}, not {tuple(like.shape)}"
+            )
+        failed = self.moving & ~action.isfinite().all(1)
+        for row in (failed & self.running).nonzero()[:, 0].tolist():
+            reason = f"the agent gave the action {action[row].tolist()}, which is not finite"
+            self.errors[row] = (reasons or {}).get(row, reason).strip()
+        return torch.where((self.moving & ~failed)[:, None], action, 0).contiguous(), failed
 
-    def _shown(self) -> Observation:
-        """Copies, so that nothing that an agent does to them can move the robot."""
-        return map_tensors(torch.clone, self.observation._replace(running=self.running))
+    def _ask(self) -> Tensor:
+        step, forecaster = len(self.moves), self.loop.forecaster
+        if due := forecaster is not None and step % forecaster.every == 0:
+            with self._lap("predictor", forecaster.every):
+                self.memory = forecaster.refresh(self.state, self.memory, self.moving)
+        observation = self.loop.look(self.state, self.memory)._replace(running=self.moving)
+        if due and self.memory:
+            if not self.moving.is_cpu:  # the predictor's own check would have waited for the GPU
+                check_finite(self.memory.position, self.memory.slot >= 0)
+            self.forecasts[step] = self.memory, observation.others
+        # Copies, so that nothing that an agent does to them can move the robot.
+        if step == 0:
+            self.agent.reset(map_tensors(torch.clone, observation))
+        shown = map_tensors(torch.clone, observation)
+        with self._lap("planner"):
+            action = self.agent.act(shown)
+        if self.agent.plans is not None:
+            self.plans.append(self.agent.plans.detach().clone())
+        return action
 
-
-def _checked(action: object, observation: Observation, running: Tensor) -> Tensor:
-    like = observation.robot.position
-    given = torch.as_tensor(action).detach().to(like)
-    if given.shape != like.shape:
-        raise InputError(
-            f"the agent gave actions of shape {tuple(given.shape)}, not {tuple(like.shape)}"
+    def _crowd(self) -> Crowd:
+        position, tags = map_tensors(_in_time, *self.others)
+        steps = torch.arange(position.shape[1], device=position.device)
+        frames = self.engine.frame(
+            self.state.episode[:, None], steps.minimum(self.state.step[:, None])
         )
-    given = torch.where(running[:, None], given, 0).contiguous()
-    if not given.isfinite().all():
-        raise InputError(
-            f"the agent gave an action that is not finite at step {int(observation.step.max())}"
-        )
-    return given
+        recorded = self.engine.timeline.position[frames]
+        if self.loop.driver is None:
+            return Crowd(position, recorded, recorded, tags)
+        # Learned traffic leaves the recording anyway: run it again, unaware of the robot.
+        state, undisturbed = self.first, [position[:, 0]]
+        for step, robot in enumerate(self.robots[1:]):
+            state = self.loop.driver.steer(state, self.steps > step, heed=False)
+            state = self.engine.around(state, robot)
+            undisturbed.append(state.trail[:, -1])
+        return Crowd(position, _in_time(*undisturbed), recorded, tags)
+
+    @contextmanager
+    def _lap(self, what: str, steps: int = 1) -> Iterator[None]:
+        began = self._now()
+        yield
+        self.laps[what].append((self._now() - began) / (steps * len(self.steps)))
+
+    def _now(self) -> float:
+        if self.engine.device.type == "cuda":
+            torch.cuda.synchronize(self.engine.device)
+        return time.perf_counter()
 
 
-def _sight(loop: Loop[Observation], moment: Moment, observation: Observation) -> Sighting:
-    """Score a fresh forecast over the planning horizon, for solid agents who stay that long."""
-    engine, (state, memory), others = loop.engine, moment, observation.others
-    assert memory
-    check_finite(memory.position, memory.slot >= 0)
-    settings = engine.settings
-    steps = min(round(settings.planning.horizon / settings.forecast.dt), settings.forecast.future)
-    offsets = torch.arange(1, steps + 1, device=engine.device) * settings.stride
-    frame = engine.frame(state.episode, state.step)
-    truth, present = engine.timeline.follow(frame, memory.slot.clamp(min=0), offsets)
-    scored = present[..., -1] & (others.radius > 0) & (memory.slot >= 0)
-    distance = (memory.position[..., :steps, :] - truth[:, None]).square().sum(-1).sqrt()
-    error = torch.stack([distance.mean(-1), distance[..., -1]], -1)
-    error = torch.where(scored[:, None, :, None], error, 0).sum(2)  # (B, K, 2)
-    both = torch.cat([likeliest(error, memory.weight), error.amin(1)], 1)
-    return Sighting(
-        others.id,
-        others.valid,
-        memory.position,
-        memory.weight,
-        memory.patterns,
-        both,
-        scored.sum(1),
-    )
+def _in_time(*frames: Tensor) -> Tensor:
+    return torch.stack(frames, 1)

@@ -1,7 +1,6 @@
 """A finished evaluation, in memory and as a folder. docs/formats.md describes the files."""
 
 import json
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -10,12 +9,15 @@ import pandas as pd
 import pyarrow
 
 from trajsim.errors import InputError
-from trajsim.files import replacing
+from trajsim.files import check_vacant, replacing
 
-FORMAT = 1
+FORMAT = 2
 HEADER = "run.json"
+UNFINISHED = "unfinished"
 SECTIONS = ("summary", "settings", "versions", "layouts")
-TABLES = ("episodes", "steps", "forecasts", "plans", "traffic")
+TABLES = ("episodes", "steps", "forecasts", "plans", "detours", "traffic")
+
+Tables = dict[str, pd.DataFrame]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,31 +30,46 @@ class Run:
     steps: pd.DataFrame  # a row for each step of each episode
     forecasts: pd.DataFrame  # of failed episodes: a row a forecast
     plans: pd.DataFrame  # of failed episodes: a row a step
-    traffic: pd.DataFrame  # the other agents, so that playback needs no dataset
+    detours: pd.DataFrame  # where others left the recording: a row for each at each such step
+    traffic: pd.DataFrame  # the recorded agents, so that playback needs no dataset
+    folder: Path | None = None  # where it was saved or loaded
 
     def __repr__(self) -> str:
         keys = ("scenario", "data", "agent", "predictor", "episodes", "success_rate")
         return f"Run({', '.join(f'{key}={self.summary[key]!r}' for key in keys)})"
 
+    @property
+    def label(self) -> str:
+        """Such as `mppi + joint, reactive, seed 1`; what is as usual is left out."""
+        agent, predictor, traffic, seed = map(
+            self.summary.get, ("agent", "predictor", "traffic", "seed")
+        )
+        agent, predictor = Path(str(agent)).name, Path(str(predictor)).name
+        parts = [agent if predictor == "none" else f"{agent} + {predictor}"]
+        parts += [str(traffic)] * (traffic != "replay") + [f"seed {seed}"] * bool(seed)
+        return ", ".join(parts + [f"{k} {v:g}" for k, v in self.summary["sensing"].items()])
+
     def save(self, folder: str | Path) -> None:
         """The folder appears whole or not at all, and one that holds anything is never touched."""
-        folder = check_vacant(folder)
         header = {"format": FORMAT, **{name: getattr(self, name) for name in SECTIONS}}
-        text = json.dumps(header, indent=2, allow_nan=False)
-        with replacing(folder) as partial:
-            partial.mkdir()
+        with replacing(check_vacant(folder)) as partial:
+            write_tables(partial, {name: getattr(self, name) for name in TABLES})
+            text = json.dumps(header, indent=2, allow_nan=False)
             (partial / HEADER).write_text(text + "\n", encoding="utf-8")
-            for name in TABLES:
-                getattr(self, name).to_parquet(partial / f"{name}.parquet", compression="zstd")
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
         folder = Path(folder).expanduser()
+        if (folder / UNFINISHED).is_dir() and not (folder / HEADER).exists():
+            raise InputError(f"{folder} is unfinished; repeat its command with --resume")
         try:
             header = json.loads(Path(folder, HEADER).read_text(encoding="utf-8"))
-            if header["format"] == FORMAT:
-                tables = {name: pd.read_parquet(Path(folder, f"{name}.parquet")) for name in TABLES}
-                return cls(**{name: header[name] for name in SECTIONS}, **tables)
+            if header["format"] in (1, FORMAT):
+                tables = read_tables(folder)
+                if header["format"] == 1:
+                    _from_format_1(header, tables)
+                sections = {name: header[name] for name in SECTIONS}
+                return cls(**sections, **{name: tables[name] for name in TABLES}, folder=folder)
         except (OSError, ValueError, KeyError, TypeError, pyarrow.ArrowException) as error:
             raise InputError(f"{folder} is not a trajsim run, or is damaged: {error}") from error
         raise InputError(
@@ -60,13 +77,37 @@ class Run:
         )
 
 
-def check_vacant(folder: str | Path) -> Path:
-    """Make sure, before any work is done, that a run can be saved here."""
-    folder = Path(folder).expanduser().resolve()
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(
-            f"{folder} already exists; choose another place for this run, or remove it"
-        )
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=folder.parent).close()
-    return folder
+RunLike = Run | str | Path
+
+
+def load_runs(given: RunLike | list[Run]) -> list[Run]:
+    """A run, or all the runs of a grid."""
+    if not isinstance(given, str | Path):
+        return given if isinstance(given, list) else [given]
+    folder = Path(given).expanduser()
+    if not folder.is_dir():
+        raise InputError(f"no run at {folder}")
+    marks = [*folder.glob(f"*/{HEADER}"), *folder.glob(f"*/{UNFINISHED}")]
+    inside = sorted({mark.parent for mark in marks} - {folder / UNFINISHED})
+    return [Run.load(each) for each in inside or [folder]]
+
+
+def write_tables(folder: Path, tables: Tables) -> None:
+    folder.mkdir()
+    for name, table in tables.items():
+        table.to_parquet(folder / f"{name}.parquet", compression="zstd")
+
+
+def read_tables(folder: Path) -> Tables:
+    return {path.stem: pd.read_parquet(path) for path in sorted(folder.glob("*.parquet"))}
+
+
+def no_rows() -> pd.DataFrame:
+    return pd.DataFrame({"episode": pd.Series(dtype=str), "step": pd.Series(dtype=int)})
+
+
+def _from_format_1(header: dict[str, Any], tables: Tables) -> None:
+    """It had replayed traffic and perfect sensing only, and an error ended the run."""
+    tables["detours"] = no_rows()
+    tables["episodes"] = tables["episodes"].assign(error="")
+    header["summary"] |= {"sensing": {}, "error_rate": 0.0}

@@ -5,29 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from trajsim.engine.state import OUTCOMES
 from trajsim.evaluation.intervals import mean_interval, rate_interval
-
-RATES = {
-    "success_rate": "Success",
-    "collision_rate": "Collision",
-    "at_fault_rate": "  at fault",
-    "out_of_bounds_rate": "Out of bounds",
-    "timeout_rate": "Timeout",
-}
-MEANS = {  # column: (title, unit)
-    "closest_approach": ("Closest approach", "m"),
-    "least_time_to_collision": ("Least time to collision", "s"),
-    "time_in_others_space": ("Time in others' space", "s"),
-    "time_ratio": ("Time, successes", "× recorded"),
-    "path_ratio": ("Path length, successes", "× recorded"),
-    "path_deviation": ("Distance from recorded path", "m"),
-    "acceleration": ("Acceleration", "m/s²"),
-    "jerk": ("Jerk", "m/s³"),
-    "forecast_ade": ("Forecast ADE, likeliest", "m"),
-    "forecast_fde": ("Forecast FDE, likeliest", "m"),
-    "forecast_min_ade": ("Forecast ADE, scene best", "m"),
-    "forecast_min_fde": ("Forecast FDE, scene best", "m"),
-}
+from trajsim.evaluation.metrics import MEANS, RATES, REALISM, SOURCES
 
 
 def summarise(episodes: pd.DataFrame) -> dict[str, Any]:
@@ -39,16 +19,27 @@ def summarise(episodes: pd.DataFrame) -> dict[str, Any]:
         "stretches": len(set(stretch)),
     }
     intervals = {}
-    for name in RATES:
-        event = name.removesuffix("_rate")
-        happened = episodes[event] if event in episodes else episodes["outcome"] == event
-        summary[name] = float(happened.mean())
-        intervals[name] = rate_interval(happened.to_numpy(), stretch)
+    for name in (*RATES, *MEANS):
+        values = metric(episodes, name)
+        summary[name] = _mean(values)
+        interval = rate_interval if name in RATES else mean_interval
+        intervals[name] = None if summary[name] is None else interval(values.to_numpy(), stretch)
     summary["replace_success_rate"] = _mean(episodes["outcome"][replaced] == "success")
-    for name in MEANS:
-        summary[name] = _mean(episodes[name])
-        intervals[name] = mean_interval(episodes[name].to_numpy(), stretch)
+    summary["first_error"] = next(filter(None, episodes["error"]), None)
+    summary["realism"] = {
+        name: {source: _mean(episodes[f"{source}_{name}"]) for source in SOURCES}
+        for name in REALISM
+        if f"{SOURCES[0]}_{name}" in episodes
+    }
     return summary | {"intervals": {name: ends and list(ends) for name, ends in intervals.items()}}
+
+
+def metric(episodes: pd.DataFrame, name: str) -> pd.Series:
+    """Each episode's value of one of RATES or MEANS; NaN where it has none."""
+    column = name.removesuffix("_rate")
+    if column in OUTCOMES:
+        return (episodes["outcome"] == column).astype(float)
+    return episodes.get(column, pd.Series(math.nan, episodes.index)).astype(float)
 
 
 def _mean(values: pd.Series) -> float | None:

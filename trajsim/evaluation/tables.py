@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from trajsim.data.paths import project
 from trajsim.data.recording import Array
 from trajsim.engine.contact import FAR
 from trajsim.engine.state import NOBODY, OUTCOMES, SUCCESS
 from trajsim.episodes.suite import time_limit
+from trajsim.evaluation import others
 from trajsim.evaluation.rollout import Trace
+from trajsim.evaluation.run import Tables, no_rows
 from trajsim.tensors import take_rows, to_numpy
 from trajsim.world import World
 
@@ -17,33 +20,46 @@ FORECAST_ERRORS = ("forecast_ade", "forecast_fde", "forecast_min_ade", "forecast
 Columns = dict[str, Any]
 
 
-def tabulate(
-    world: World, index: Array, trace: Trace, keep_all: bool = False
-) -> dict[str, pd.DataFrame]:
-    """The rows of `episodes` and `steps` and, for failures or all, of `forecasts` and `plans`."""
-    episodes, steps, forecasts, plans = [], [], [], []
+def tabulate(world: World, index: Array, trace: Trace, keep_all: bool = False) -> Tables:
+    """The rows of a run's tables; `forecasts` and `plans` only of failures, or of all."""
+    episodes, steps, forecasts, plans, detours = [], [], [], [], []
     for row, episode in enumerate(index.tolist()):
-        one = to_numpy(take_rows(trace, row))
-        count = int(one.steps)
-        name = world.suite.ids[episode]
+        own = take_rows(trace._replace(errors={}, laps={}), row)
+        one, count, name = to_numpy(own), int(own.steps), world.suite.ids[episode]
         sightings = {step: seen for step, seen in one.sightings.items() if step < count}
-        episodes.append(
-            _describe(world, episode) | _measure(world, episode, one, count) | _errors(sightings)
-        )
+        columns = _describe(world, episode) | _measure(world, episode, one, count)
+        columns |= _errors(sightings) | {"error": trace.errors.get(row, "")}
+        if own.crowd:
+            crowd, settings = take_rows(own.crowd, slice(count + 1)), world.settings
+            columns |= others.costs(crowd, settings)
+            columns |= others.realism(crowd, settings, world.terrain(), columns["layout"])
+            step, agent, position = others.detours(crowd)
+            moved = {"step": step.astype(np.int32), "agent": agent, **_axes("", position)}
+            detours.append({"episode": np.full(len(step), name, dtype=object), **moved})
+        episodes.append(columns)
         steps.append(_steps(name, one, count))
         if keep_all or one.transition.outcome[count - 1] != SUCCESS:
             forecasts += [_forecast(name, step, seen) for step, seen in sightings.items()]
             if one.plans is not None:
                 shared = {"episode": name, "paths": one.plans.shape[1]}
                 plans += [{**shared, "step": t, **_flat("", one.plans[t])} for t in range(count)]
+    laps = [(what, seconds) for what, each in trace.laps.items() for seconds in each]
     return {
         "episodes": pd.DataFrame(episodes),
-        "steps": pd.DataFrame(
-            {key: np.concatenate([part[key] for part in steps]) for key in steps[0]}
-        ),
+        "steps": _stacked(steps),
         "forecasts": pd.DataFrame(forecasts),
         "plans": pd.DataFrame(plans),
+        "detours": _stacked(detours),
+        "laps": pd.DataFrame(laps, columns=["what", "seconds"]),
     }
+
+
+def join(parts: list[Tables]) -> Tables:
+    tables = {}
+    for name, first in parts[0].items():
+        filled = [part[name] for part in parts if len(part[name])]
+        tables[name] = pd.concat(filled) if filled else first if name == "laps" else no_rows()
+    return tables
 
 
 def traffic_table(world: World, episodes: pd.DataFrame) -> pd.DataFrame:
@@ -87,7 +103,7 @@ def _measure(world: World, episode: int, trace: Any, count: int) -> Columns:
     recorded = world.suite.recorded[episode, : world.suite.duration[episode] + 1]
     success = step.outcome[-1] == SUCCESS
     acceleration = np.diff(velocity, axis=0) / dt
-    return {
+    columns = {
         "outcome": OUTCOMES[step.outcome[-1]],
         "at_fault": bool(step.at_fault[-1]),
         "steps": count,
@@ -99,9 +115,21 @@ def _measure(world: World, episode: int, trace: Any, count: int) -> Columns:
         "time_ratio": count / (len(recorded) - 1) if success else np.nan,
         "path_length": _length(path),
         "path_ratio": _length(path) / _length(recorded) if success else np.nan,
-        "path_deviation": float(_distance_to_line(path, recorded).mean()),
+        "path_deviation": float(project(path, recorded)[0].min(1).mean()),
         "acceleration": _mean_size(acceleration),
         "jerk": _mean_size(np.diff(acceleration, axis=0) / dt),
+    }
+    if trace.conflict is None:
+        return columns
+    gate = settings.route.waypoint_radius
+    gain = np.array([1, 1, gate / (settings.route.waypoint_height or settings.contact.height or 1)])
+    return columns | {
+        "loss_of_separation": bool(trace.conflict.steps),
+        "time_without_separation": float(trace.conflict.steps * dt),
+        "near_mid_air_collision": bool(trace.conflict.near_miss),
+        "time_off_pattern": float(
+            (project(path[1:] * gain, recorded * gain)[0].min(1) > gate).sum() * dt
+        ),
     }
 
 
@@ -166,8 +194,5 @@ def _mean_size(vectors: Array) -> float:
     return float(np.linalg.norm(vectors, axis=1).mean()) if len(vectors) else np.nan
 
 
-def _distance_to_line(points: Array, line: Array) -> Array:
-    start, along = line[:-1], np.diff(line, axis=0)
-    offset = points[:, None] - start
-    share = ((offset * along).sum(-1) / ((along * along).sum(-1) + 1e-12)).clip(0, 1)
-    return np.linalg.norm(offset - share[..., None] * along, axis=-1).min(1)
+def _stacked(parts: list[Columns]) -> pd.DataFrame:
+    return pd.DataFrame({key: np.concatenate([p[key] for p in parts]) for key in (*parts, {})[0]})

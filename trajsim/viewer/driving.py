@@ -11,7 +11,7 @@ from torch import Tensor
 from trajsim.agent import Agent
 from trajsim.engine.dynamics import Command, PointMass
 from trajsim.engine.observation import Observation
-from trajsim.evaluation.closed_loop import Bench
+from trajsim.evaluation.bench import Bench, assemble
 from trajsim.evaluation.rollout import Rollout, Trace
 from trajsim.evaluation.tables import tabulate
 from trajsim.tensors import bearing, norm
@@ -64,7 +64,8 @@ class Driven(Source):
         return self.bench.begin(np.array([index]), 1)
 
     def _clip(self, index: int, trace: Trace) -> Clip:
-        run = self.bench.run([tabulate(self.bench.world, np.array([index]), trace, keep_all=True)])
+        tables = tabulate(self.bench.world, np.array([index]), trace, keep_all=True)
+        run = assemble(self.bench.world, self.bench.description, [tables])
         clip = Runs([run]).clip(0)
         layout = self.bench.world.dataset.layouts[run.episodes["layout"][0]]
         return replace(clip, title=f"{index}: {self.names[index]}", layout=layout)

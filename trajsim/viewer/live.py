@@ -7,6 +7,7 @@ from trajsim.data.recording import Array
 from trajsim.data.timeline import AGE, AGENT
 from trajsim.engine.engine import Engine
 from trajsim.engine.loop import Moment
+from trajsim.episodes.variants import original
 from trajsim.tensors import take_rows, to_numpy
 from trajsim.viewer.clip import Clip, Drive, Foresight
 from trajsim.viewer.renderer import Renderer, big_enough, to_array
@@ -24,7 +25,7 @@ class LiveView:
         self.surface = surface(SIZE, 'use render_mode="rgb_array"' if window else None)
         self.clock = pygame.time.Clock()
         self.photos = {
-            each.layout: world.scenario.photo(world.dataset.name, each.name)
+            each.layout: world.scenario.photo(world.dataset.name, original(each.name))
             for each in world.recordings
         }
 

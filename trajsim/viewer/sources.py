@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from trajsim.data.dataset import Dataset
 from trajsim.data.layout import Layout
 from trajsim.data.recording import Array, Recording
 from trajsim.data.timeline import AGE, AGENT, KIND, Timeline
+from trajsim.episodes.variants import original
 from trajsim.errors import InputError
 from trajsim.evaluation.run import Run
 from trajsim.predictor import History, Predictor, checked_forecast, continue_after_end
@@ -147,18 +149,26 @@ class Runs(Source):
             longest.summary,
             [run.forecasts[run.forecasts["episode"] == name] for run in self.runs],
         )
+        position, tags, wind = _window(recording, start - lead, start + steps + tail)
+        _displace(position[lead:], tags[lead:], longest.detours, name, steps)
+        source = caption(summary["data"], any(run.summary["looks_ahead"] for run in self.runs))
+        if summary["traffic"] != "replay":
+            whose = f" round {Path(summary['agent']).name}" * (len(self.runs) > 1)
+            source += f"  |  {summary['traffic']} traffic{whose}"
         made = next((log for log in logs if len(log)), logs[0]).to_dict("records")
         return Clip(
             f"{index}: {name}",
-            caption(summary["data"], any(run.summary["looks_ahead"] for run in self.runs)),
+            source,
             settings,
             self.layouts[episode["layout"]],
-            *_window(recording, start - lead, start + steps + tail),
+            position,
+            tags,
+            wind,
             lead=lead,
             steps=steps,
             drives=[_drive(run, name, row) for run, row in zip(self.runs, rows, strict=True)],
             foresight=latest_of({row["step"]: _foresight(row, settings) for row in made}),
-            photo=self.scenario.photo(summary["data"], episode["recording"]),
+            photo=self.scenario.photo(summary["data"], original(episode["recording"])),
         )
 
 
@@ -176,6 +186,17 @@ def _window(recording: Recording, first: int, last: int) -> tuple[Array, Array, 
     return position, tags, wind
 
 
+def _displace(position: Array, tags: Array, detours: Any, name: str, steps: int) -> None:
+    """Put the others where they went. After the episode they stay as far astray as they were."""
+    rows = detours[detours["episode"] == name]
+    if len(rows):
+        step, recorded = rows["step"].to_numpy(), position[steps].copy()
+        here = (tags[step, AGENT] == rows["agent"].to_numpy()[:, None]) & (tags[step, AGE] >= 0)
+        position[step, :, here.argmax(1)] = _vectors(rows)
+        stays = tags[steps + 1 :, AGENT, None] == tags[steps, AGENT]
+        position[steps + 1 :] += (position[steps] - recorded) * stays
+
+
 def _vectors(columns: Any, prefix: str = "") -> Array:
     return np.stack(
         [np.asarray(columns[prefix + axis]) for axis in "xyz" if prefix + axis in columns], -1
@@ -185,9 +206,8 @@ def _vectors(columns: Any, prefix: str = "") -> Array:
 def _drive(run: Run, name: str, episode: Any) -> Drive:
     steps, plans = (table[table["episode"] == name] for table in (run.steps, run.plans))
     struck, position = steps["contact_with"].dropna(), _vectors(steps)
-    agent, predictor = run.summary["agent"], run.summary["predictor"]
     return Drive(
-        label=agent if predictor == "none" else f"{agent} + {predictor}",
+        label=run.label,
         position=position,
         velocity=_vectors(steps, "v"),
         heading=steps["heading"].to_numpy(),

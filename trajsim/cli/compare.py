@@ -1,0 +1,52 @@
+"""`trajsim compare` and `trajsim report`"""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import trajsim
+from trajsim.cli import options
+from trajsim.cli.output import Result, print_table, report
+from trajsim.evaluation.wording import difference_rows, source, verdict
+
+SHOWN = 5  # flipped episodes of each kind
+
+
+def compare(
+    first: Annotated[Path, Argument(help="A saved run, or a grid of seeds: the old one.")],
+    second: Annotated[Path, Argument(help="The new one.")],
+    json: options.Json = False,
+) -> None:
+    """Paired differences on the same episodes, with intervals, and the episodes that flipped."""
+
+    def show(result: Result) -> None:
+        from trajsim.evaluation.run import HEADER
+
+        print(f"{result['scenario']}: A is {result['first']}; B is {result['second']}")
+        print(source(result))
+        print(f"{result['episodes']} episodes from {result['stretches']} stretches")
+        print_table(("", "A", "B", "B - A", "95% interval"), difference_rows(result))
+        print(verdict(result))
+        for kind, words in (("broken", "did worse"), ("fixed", "did better")):
+            print(f"B {words} on {len(result[kind])} episode(s){':' * bool(result[kind])}")
+            for episode in result[kind][:SHOWN]:
+                print(f"  {episode}")
+            if len(result[kind]) > SHOWN:
+                print("  ... --json lists them all")
+        flipped = result["broken"] + result["fixed"]
+        if flipped and (first / HEADER).exists() and (second / HEADER).exists():
+            watch = ["trajsim", "play", str(first), str(second), "--episode", flipped[0]]
+            print(f"Watch one: {shlex.join(watch)}")
+
+    report(lambda: trajsim.compare(first, second).summary, json, show)
+
+
+def write_report(
+    runs: Annotated[list[Path], Argument(help="Saved runs or grids, all on one suite.")],
+    out: Annotated[Path, Option("--out", "-o", help="The file to write.")] = Path("report.html"),
+) -> None:
+    """One HTML file: scorecard, outcomes, where collisions happen, and the worst episodes."""
+    trajsim.report(runs, out, progress=True)
+    print(f"Wrote {out}")

@@ -1,0 +1,94 @@
+"""`trajsim.compare`: how two runs differ on the same episodes."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from trajsim.errors import InputError
+from trajsim.evaluation.intervals import mean_interval, paired_rate_interval
+from trajsim.evaluation.metrics import MEANS, RATES
+from trajsim.evaluation.run import Run, RunLike, load_runs
+from trajsim.evaluation.summary import metric
+
+PLACE = ("scenario", "data", "split", "suite")
+SAME_SUITE = {
+    "scenario": "scenarios",
+    "data_fingerprint": "data",
+    "split": "splits",
+    "suite_fingerprint": "suites",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    summary: dict[str, Any]  # for each metric: both means, the second less the first, its interval
+    flipped: pd.DataFrame  # the episodes whose success differs
+
+
+def compare(first: RunLike | list[Run], second: RunLike | list[Run]) -> Comparison:
+    """Either side may be several seeds of one set-up; an episode then counts as their mean."""
+    sides = [seeds_of(given) for given in (first, second)]
+    for run in (*sides[0], *sides[1]):
+        check_same_suite(sides[0][0].summary, run.summary)
+    shared = min((run.episodes for side in sides for run in side), key=len).set_index("episode")
+    tables = [[run.episodes.set_index("episode").loc[shared.index] for run in s] for s in sides]
+
+    def values(name: str) -> list[pd.Series]:
+        return [pd.concat([metric(t, name) for t in side], axis=1).mean(axis=1) for side in tables]
+
+    metrics = {}
+    for name in (*RATES, *MEANS):
+        before, after = values(name)
+        if (both := before.notna() & after.notna()).any():
+            change, stretch = (after - before)[both].to_numpy(), shared["stretch"][both].to_numpy()
+            ends = (paired_rate_interval if name in RATES else mean_interval)(change, stretch)
+            metrics[name] = {
+                "first": float(before[both].mean()),
+                "second": float(after[both].mean()),
+                "difference": float(change.mean()),
+                "interval": ends and list(ends),
+                "significant": bool(ends and (ends[0] > 0 or ends[1] < 0)),
+            }
+    before, after = values("success_rate")
+    outcomes = (
+        pd.concat([t["outcome"] for t in side], axis=1).agg(", ".join, axis=1) for side in tables
+    )
+    flipped = pd.DataFrame(dict(zip(("first", "second"), outcomes, strict=True)))
+    flipped = flipped.assign(gain=after - before).query("gain != 0").reset_index()
+    summary = {
+        "first": _label(sides[0]),
+        "second": _label(sides[1]),
+        **{key: sides[0][0].summary[key] for key in PLACE},
+        "looks_ahead": any(side[0].summary["looks_ahead"] for side in sides),
+        "episodes": len(shared),
+        "stretches": int(shared["stretch"].nunique()),
+        "metrics": metrics,
+        "fixed": flipped["episode"][flipped["gain"] > 0].tolist(),
+        "broken": flipped["episode"][flipped["gain"] < 0].tolist(),
+    }
+    return Comparison(summary, flipped)
+
+
+def check_same_suite(ours: dict[str, Any], theirs: dict[str, Any]) -> None:
+    for key, what in SAME_SUITE.items():
+        if ours[key] != theirs[key]:
+            names = (" ".join(summary[part] for part in PLACE) for summary in (ours, theirs))
+            raise InputError(
+                f"these runs are on different {what} ({'; '.join(names)}), so their episodes "
+                "cannot be paired; evaluate both on one suite"
+            )
+
+
+def seeds_of(given: RunLike | list[Run]) -> list[Run]:
+    runs = load_runs(given)
+    if len({_label([run], seeds=False) for run in runs}) != 1:
+        raise InputError(f"{given} holds runs that differ in more than the seed; name one of them")
+    return runs
+
+
+def _label(runs: list[Run], seeds: bool = True) -> str:
+    if len(runs) == 1 and seeds:
+        return runs[0].label
+    label = replace(runs[0], summary=runs[0].summary | {"seed": 0}).label
+    return f"{label}, {len(runs)} seeds" if seeds else label

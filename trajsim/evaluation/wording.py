@@ -1,0 +1,48 @@
+"""Figures as text, the same in the terminal and in a report."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from trajsim.evaluation.metrics import RATES, title
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.{0 if abs(value) >= 100 else 2 if abs(value) >= 2 else 3}f}"
+
+
+def percent(value: float | None) -> str:
+    return "-" if value is None else f"{100 * value:.1f}%"
+
+
+def interval(ends: Sequence[float] | None, style: Callable[[float], str] = number) -> str:
+    return " to ".join(map(style, ends)) if ends else "-"
+
+
+def source(result: dict[str, Any]) -> str:
+    """The data that a result came from, and a warning if it knew the future."""
+    data = "generated demo traffic" if result["data"] == "demo" else result["data"]
+    warning = "\nThis run looks ahead: it was given the recorded future." * result["looks_ahead"]
+    return f"Data: {data}, {result['split']} split{warning}"
+
+
+def difference_rows(comparison: dict[str, Any]) -> list[tuple[str, ...]]:
+    """A star marks a difference whose interval leaves out zero."""
+    rows: list[tuple[str, ...]] = []
+    for name, both in comparison["metrics"].items():
+        style = percent if name in RATES else number
+        if both["first"] or both["second"] or name == "success_rate":
+            change = "+" * (both["difference"] > 0) + style(both["difference"])
+            ends = "* " * both["significant"] + interval(both["interval"], style)
+            rows.append((title(name), style(both["first"]), style(both["second"]), change, ends))
+    return rows
+
+
+def verdict(comparison: dict[str, Any]) -> str:
+    success = comparison["metrics"]["success_rate"]
+    if not success["significant"]:
+        return "These episodes do not show that either succeeds more often."
+    return (
+        f"B succeeds significantly {'more' if success['difference'] > 0 else 'less'} often than A."
+    )

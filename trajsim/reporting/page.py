@@ -1,0 +1,96 @@
+"""`trajsim.report`"""
+
+import base64
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+from PIL import Image
+
+from trajsim import __version__
+from trajsim.errors import InputError
+from trajsim.evaluation import wording
+from trajsim.evaluation.comparison import check_same_suite, compare
+from trajsim.evaluation.metrics import MEANS, RATES, REALISM, title
+from trajsim.evaluation.run import Run, RunLike, load_runs
+from trajsim.files import write_atomically
+from trajsim.progress import progress_bar
+from trajsim.reporting import charts
+from trajsim.reporting.worst import worst
+
+PICTURES = 24  # in all, shared between the runs
+MOST_PICTURES_A_RUN = 6
+
+
+def report(runs: RunLike | Sequence[RunLike], out: str | Path, progress: bool = False) -> None:
+    """Write one HTML file that needs nothing else. Later runs are compared with the first."""
+    given = [runs] if isinstance(runs, str | Path | Run) else runs
+    loaded, out = [run for each in given for run in load_runs(each)], Path(out).expanduser()
+    if not 1 <= len(loaded) <= len(ascii_uppercase):
+        raise InputError(f"a report takes 1 to {len(ascii_uppercase)} runs, not {len(loaded)}")
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"a report's name must end in .html, which {out} does not")
+    for run in loaded:
+        check_same_suite(loaded[0].summary, run.summary)
+    lettered = dict(zip(ascii_uppercase, loaded, strict=False))
+    count = min(max(PICTURES // len(loaded), 2), MOST_PICTURES_A_RUN)
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["embedded"] = _embedded
+    with progress_bar("drawing", None, progress):
+        page = templates.get_template("page.html").render(
+            version=__version__,
+            wording=wording,
+            runs=lettered,
+            first=loaded[0].summary,
+            scorecard=_scorecard(loaded),
+            comparisons={
+                k: compare(loaded[0], run).summary for k, run in list(lettered.items())[1:]
+            },
+            outcomes=charts.outcomes(lettered),
+            crashes=charts.crashes(lettered),
+            forecast_errors=charts.forecast_errors(lettered),
+            worst={key: worst(run, count) for key, run in lettered.items()},
+        )
+    write_atomically(out, page.encode())
+
+
+def _scorecard(runs: list[Run]) -> list[tuple[str, list[tuple[str, str]]]]:
+    """For each metric that any run has: its title, and each run's figure with a note under it."""
+    rows: list[Any] = []
+    for name in (*RATES, *MEANS):
+        style = wording.percent if name in RATES else wording.number
+        values = [(run.summary.get(name), run.summary["intervals"].get(name)) for run in runs]
+        if name == "success_rate" or any(value for value, _ in values):
+            cells = [(style(v), wording.interval(ends, style) * bool(ends)) for v, ends in values]
+            rows.append((title(name), cells))
+    for name, (words, unit) in REALISM.items():
+        pairs = [run.summary.get("realism", {}).get(name) for run in runs]
+        if any(pairs):
+            cells = [
+                (wording.number(p["simulated"]), f"recorded {wording.number(p['recorded'])}")
+                if p
+                else ("-", "")
+                for p in pairs
+            ]
+            rows.append((f"Others astray: {words.lower()} ({unit})", cells))
+    return rows
+
+
+def _embedded(picture: Figure | Image.Image) -> str:
+    content = io.BytesIO()
+    if isinstance(picture, Figure):
+        picture.savefig(content, format="png", dpi=150)
+    else:
+        picture.save(content, "jpeg", quality=88)
+    kind = "png" if isinstance(picture, Figure) else "jpeg"
+    return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"

@@ -1,0 +1,60 @@
+"""A run's worst episodes, each with a picture and the command that plays it."""
+
+import shlex
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from trajsim.evaluation.run import Run
+from trajsim.reporting.charts import kind_of
+from trajsim.viewer import window
+from trajsim.viewer.canvas import Camera
+from trajsim.viewer.clip import at_time
+from trajsim.viewer.renderer import Renderer, to_array
+from trajsim.viewer.scene import DEFAULT_OVERLAYS
+from trajsim.viewer.sources import Runs
+
+SIZE = (720, 480)
+BEFORE = 0.15  # planning horizons before a collision: when it could still be seen coming
+
+
+class Failure(NamedTuple):
+    episode: str
+    what: str
+    picture: Image.Image
+    command: str | None  # None for a run that was never saved
+    error: str
+
+
+def worst(run: Run, count: int) -> list[Failure]:
+    """The worst of each kind of failure in turn; of collisions, the fastest."""
+    last = run.steps.groupby("episode").last()
+    failed = run.episodes.assign(kind=kind_of(run.episodes)).query("outcome != 'success'")
+    failed = failed.join(np.hypot(last["vx"], last["vy"]).rename("speed"), on="episode")
+    failed = failed.sort_values(["at_fault", "speed"], ascending=False, kind="stable")
+    # Most places go to the commonest kind, but each kind is shown once.
+    rank = failed.groupby("kind").cumcount() / failed.groupby("kind")["kind"].transform("size")
+    source = Runs([run])
+    renderer = Renderer(source.scenario.look())
+    chosen = failed.loc[rank.sort_values(kind="stable").index[:count]]
+    return [_describe(run, source, renderer, row) for _, row in chosen.iterrows()]
+
+
+def _describe(run: Run, source: Runs, renderer: Renderer, row: pd.Series) -> Failure:
+    clip, settings = source.clip(source.index(row["episode"])), source.settings
+    lead = settings.steps(BEFORE * settings.planning.horizon) * (row["outcome"] == "collision")
+    time = max(clip.steps - lead, 0)
+    reach = 0.4 * settings.robot.max_speed * settings.planning.horizon
+    x, y = at_time(clip.drives[0].position, time)[:2]
+    camera = Camera.fitting(
+        (x - reach, y - reach, x + reach, y + reach), renderer.stage(SIZE, False).size
+    )
+    surface = window.surface(SIZE, None)
+    overlays = set(DEFAULT_OVERLAYS) - {"metrics"}
+    renderer.draw(surface, clip, time, camera=camera, overlays=overlays)
+    what = f"{row['kind']}, after {row['time']:.1f} s, at {row['speed']:.1f} m/s"
+    play = ["trajsim", "play", str(run.folder), "--episode", row["episode"]]
+    command = shlex.join(play) if run.folder else None
+    return Failure(row["episode"], what, Image.fromarray(to_array(surface)), command, row["error"])

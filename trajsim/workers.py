@@ -1,0 +1,82 @@
+"""Doing tasks in this process, or on Dask distributed. Results do not depend on which."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+import torch
+
+from trajsim.errors import InputError, check_count, missing_extra
+from trajsim.tensors import pick_device
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+MOST_WORKERS = 1024
+
+
+class Map(Protocol):
+    def __call__(
+        self, function: Callable[[Task], Result], tasks: Sequence[Task]
+    ) -> Iterator[tuple[int, Result]]:
+        """Each task's number and result, once, in the order in which they finish."""
+
+
+@contextmanager
+def task_map(workers: int | None, cluster: str | None) -> Iterator[Map]:
+    """On so many new processes, or on the scheduler at that address, or else right here."""
+    if workers is not None:
+        check_count("workers", workers, most=MOST_WORKERS)
+        if cluster is not None:
+            raise InputError("give workers or a cluster, not both")
+    if cluster is None and workers in (None, 1):
+        yield lambda function, tasks: enumerate(map(function, tasks))
+        return
+    try:
+        import distributed
+    except ModuleNotFoundError:
+        raise missing_extra("dask") from None
+    with ExitStack() as stack:
+        address = cluster or stack.enter_context(
+            distributed.LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+                memory_limit=None,
+                silence_logs=logging.CRITICAL,
+            )
+        )
+        yield partial(
+            _on_dask, stack.enter_context(distributed.Client(address, set_as_default=False))
+        )
+
+
+def device_here(device: str | None) -> torch.device:
+    """As `pick_device`; but numbered workers of one machine each take a GPU of their own."""
+    chosen = pick_device(device)
+    if chosen == torch.device("cuda") and (distributed := sys.modules.get("distributed")):
+        with suppress(ValueError):  # not on a worker, or on one with a name
+            return torch.device(
+                "cuda", int(distributed.get_worker().name) % torch.cuda.device_count()
+            )
+    return chosen
+
+
+def _on_dask(
+    client: Any, function: Callable[[Task], Result], tasks: Sequence[Task]
+) -> Iterator[tuple[int, Result]]:
+    from distributed import as_completed
+
+    # In a closure, Dask does not search a task for keys of its own.
+    numbers = {
+        client.submit(partial(function, task), pure=False, priority=-number): number
+        for number, task in enumerate(tasks)
+    }
+    for future in as_completed(list(numbers), loop=client.loop):
+        result = future.result()  # if its worker has died meanwhile, this waits for another's
+        yield numbers.pop(future), result
+        future.release()

@@ -82,6 +82,7 @@ def parse_several(name: str, given: Sequence[str] | None) -> list[Any]:
     """Values of an option that may be repeated, or hold commas unless they are part of a path."""
     values: list[Any] = []
     for text in given or ():
-        is_path = Path(text).exists() or Path(text.rpartition(":")[0]).is_file()
+        file, _, member = text.rpartition(":")
+        is_path = Path(text).exists() or (Path(file).is_file() and member.isidentifier())
         values += [text] if is_path else [part.strip() for part in text.split(",")]
     return [int(v) if name == "seed" and v.isdecimal() else v for v in dict.fromkeys(values)]

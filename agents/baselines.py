@@ -11,6 +11,8 @@ from trajsim.engine.route import follow
 class Blind(Agent):
     """Follows the route at the recorded agent's pace, and ignores traffic."""
 
+    reads_regions = False
+
     def act(self, observation: Observation) -> Tensor:
         settings, robot = observation.settings, observation.robot
         command = follow(settings.route, observation.target, robot, observation.pace)
@@ -20,6 +22,7 @@ class Blind(Agent):
 class Swerve(Agent):
     """A cheap trick: blind, but flat out, and keeping to the right of the route at first."""
 
+    reads_regions = False
     COURSE = -0.3  # radians off the follower's
     UNTIL = 0.25  # of the time limit
 
@@ -36,7 +39,7 @@ class Swerve(Agent):
 class Recorded(Agent):
     """Goes exactly where the route's owner went. Its actions are displacements in metres."""
 
-    looks_ahead = True
+    looks_ahead, reads_regions = True, False
 
     def act(self, observation: Observation) -> Tensor:
         assert observation.recorded_next is not None

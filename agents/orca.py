@@ -19,6 +19,8 @@ except ModuleNotFoundError:
 class Orca(Planner):
     """`margin` is in personal spaces, `horizon` in planning horizons, `haste` in recorded paces."""
 
+    reads_regions = False
+
     def __init__(self, margin: float = 1.0, horizon: float = 0.5, haste: float = 1.3) -> None:
         super().__init__(_Episode(margin, horizon, haste))
 

@@ -16,6 +16,8 @@ class SocialForce(Agent):
     Forces are given as the change of velocity that they make, in units of the top speed.
     """
 
+    reads_regions = False
+
     def __init__(
         self, push: float = 0.5, reach: float = 1.0, wall: float = 0.3, haste: float = 1.3
     ) -> None:

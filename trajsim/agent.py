@@ -36,6 +36,7 @@ class Agent(ABC):
     """Steers B robots at once. The episodes of a batch begin together; ended ones stand frozen."""
 
     looks_ahead = False  # if true it replays the recording, and every output says so
+    reads_regions = True  # if false, forecasts come without `radius`, which saves calibrating
     # (B, M, T, D) metres: the path that it last chose, then any that it rejected. For playback.
     plans: Tensor | None = None
     failures: dict[int, str] | None = None  # by row: why its last action was NaN
@@ -100,6 +101,8 @@ class Planner(OneByOne):
 
 class Policy(OneByOne):
     """A plain function of one episode's Gymnasium observation."""
+
+    reads_regions = False
 
     def __init__(self, function: Callable[[dict[str, Any]], Any]) -> None:
         self.function = function

@@ -112,6 +112,10 @@ class Predictor(ABC):
         """Called when the predictor is given by name; a learned one loads its weights here."""
         return cls()
 
+    def is_built_in(self) -> bool:
+        """Whether its code is all trajsim's, so that what is derived from it can be cached."""
+        return type(self).__module__.startswith("trajsim.predictors.")
+
     def check(self, task: Task) -> None:  # noqa: B027
         """Raise InputError if this predictor cannot serve the task."""
 
@@ -162,7 +166,10 @@ def checked_forecast(predictor: Predictor, history: History, steps: int, samples
             f"{name} gave positions {tuple(forecast.position.shape)} at "
             f"{forecast.dt} s; expected {expected} at {history.dt} s, with K up to {samples}"
         )
-    if forecast.weight.is_cpu:  # on a GPU, reading values would stall every step
+    if forecast.spread is not None and forecast.spread.shape != expected[:-1]:
+        raise InputError(f"{name} gave a spread {tuple(forecast.spread.shape)}, not {expected[:-1]}")
+    # On a GPU, reading values would stall every step.
+    if forecast.weight.is_cpu and not torch.compiler.is_compiling():
         weight = forecast.weight
         if weight.isnan().any():
             raise NotFinite(f"{name} gave weights that are not finite")

@@ -76,8 +76,6 @@ class Symmetry(Checked):
 @dataclass(frozen=True)
 class Planning(Checked):
     horizon: PositiveFloat
-    # The gap to keep at t seconds ahead is a + b t: (a, b) by predictor, with a `default`.
-    margins: dict[str, tuple[PositiveFloat, NonNegativeFloat]]
 
 
 @dataclass(frozen=True)

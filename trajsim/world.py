@@ -146,6 +146,7 @@ class World:
         compile: bool = False,
         history: bool = False,
         free_motion: bool = False,
+        single: bool = False,
     ) -> Loop[View]:
         mode, name = _mode(self.traffic)
         driver = load_predictor(name, self.task, device)
@@ -160,7 +161,7 @@ class World:
             free_motion=free_motion,
             mode=mode,
         )
-        return Loop(engine, predictor, view, compile, driver)
+        return Loop(engine, predictor, view, compile, driver, single)
 
 
 @lru_cache(maxsize=2)

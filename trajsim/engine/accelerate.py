@@ -5,14 +5,13 @@ import shutil
 import types
 from collections.abc import Callable
 from importlib.util import find_spec
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import torch
 
+from trajsim.engine.native import Native
 from trajsim.errors import InputError
 from trajsim.tensors import map_tensors
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def should_compile(asked: bool | None, pays: bool, device: torch.device) -> bool:
@@ -26,15 +25,19 @@ def should_compile(asked: bool | None, pays: bool, device: torch.device) -> bool
     return able and pays if asked is None else asked
 
 
-def compiled(function: Function, device: torch.device) -> Function:
+def compiled(
+    function: Callable[..., Any], owner: object, device: torch.device, single: bool = False
+) -> Callable[..., Any]:
+    """Like `partial(function, owner)`. See `Native` for what the function must keep to."""
+    if device.type == "cpu":
+        return Native(function, owner, single)
+
     def call(*arguments: Any) -> Any:
-        return function(*arguments)
+        return function(owner, *arguments)
 
     # The compiler keeps only a few versions of each code object, so every use gets its own.
     own = types.FunctionType(call.__code__.replace(), globals(), closure=call.__closure__)
-    # A C++ wrapper removes the Python between kernels, which is most of a small batch's time.
-    options: dict[str, Any] = {"cpp_wrapper": device.type == "cpu"}
-    return cast(Function, torch.compile(own, fullgraph=True, dynamic=False, options=options))
+    return torch.compile(own, fullgraph=True, dynamic=False)
 
 
 class CudaGraph:

@@ -74,7 +74,7 @@ class Engine:
 
         state = State(episode, zero, zero, robot, *past(self.trail_offsets), tags, seed, draws)
         if self.mode.planes:
-            detour = state.trail.new_zeros(len(tags), self.mode.planes, tags.shape[2])
+            detour = state.trail.new_zeros(tags.shape[0], self.mode.planes, tags.shape[2])
             state = state._replace(detour=detour)
         if self.sensor:
             path, others = past(self.sensor.offsets)

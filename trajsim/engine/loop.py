@@ -1,6 +1,7 @@
 """Engine, predictor and observation as one step, which every interface is an adapter on."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import torch
@@ -25,6 +26,32 @@ class Moment(NamedTuple):
     memory: Memory | None
 
 
+class Parts(Generic[View]):
+    """The parts of a step that hold no predictor, and so can always be compiled."""
+
+    def __init__(self, engine: Engine, view: Callable[[Observation], View]) -> None:
+        self.engine, self.view = engine, view
+
+    def move(self, state: State, action: Tensor, restart: Tensor | None) -> tuple[State, Transition]:
+        moved, transition = self.engine.step(state, action)
+        if restart is None:
+            return moved, transition
+        idle = self.engine.idle(transition)
+        return where_rows(restart, (self.engine.restart(state), idle), (moved, transition))
+
+    def look(self, state: State, memory: Memory | None) -> View:
+        return self.view(observe(self.engine, state, memory))
+
+    def move_and_look(
+        self, state: State, action: Tensor, restart: Tensor | None
+    ) -> tuple[State, Transition, View]:
+        state, transition = self.move(state, action, restart)
+        return state, transition, self.look(state, None)
+
+    def renew(self, state: State, restart: Tensor) -> State:
+        return where_rows(restart, self.engine.restart(state), state)
+
+
 class Loop(Generic[View]):
     """It keeps no state of its own. `view` turns an Observation into what the caller wants."""
 
@@ -35,27 +62,29 @@ class Loop(Generic[View]):
         view: Callable[[Observation], View],
         compile: bool = False,
         driver: Predictor | None = None,
+        single: bool = False,
     ) -> None:
-        self.engine, self.view = engine, view
+        """`single` promises a batch of one, which compiles to faster code."""
+        self.engine, self.view, self.parts = engine, view, Parts(engine, view)
         self.forecaster = None if predictor is None else Forecaster(engine, predictor)
         self.driver = None if driver is None else Driver(engine, driver)
-        models = [model for model in (predictor, driver) if model is not None]
-        self.move, self.look = self._move, self._look
         self.step: Callable[..., tuple[Moment, Transition, View]] = self._step
-        self.restart = self._restart
-        if not compile:
-            return
-        if not models:
-            self.step = compiled(self._step, engine.device)
-            self.restart = compiled(self._restart, engine.device)
-        else:  # a predictor may be any code, so it stays outside
-            self.move = compiled(self._move, engine.device)
-            self.look = compiled(self._look, engine.device)
-        if engine.device.type == "cuda" and all(model.capturable for model in models):
-            self.step = CudaGraph(self.step, engine.device)
+        self._bind(partial)
+        if compile:
+            self.compile(single)
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self
+
+    def compile(self, single: bool = False) -> None:
+        """Each part is compiled when it is first used."""
+        bind = partial(compiled, device=self.engine.device, single=single)
+        self._bind(bind)
+        models = [each for each in (self.forecaster, self.driver) if each]
+        for each in models:
+            each.compile(bind)
+        if self.engine.device.type == "cuda" and all(m.predictor.capturable for m in models):
+            self.step = CudaGraph(self._step, self.engine.device)
 
     def begin(self, episode: Tensor, seed: Tensor, draws: Tensor) -> State:
         # Compiled code is specialised to its inputs' strides and aliasing, so give it plain ones.
@@ -64,34 +93,35 @@ class Loop(Generic[View]):
     def reset(self, episode: Tensor, seed: Tensor, draws: Tensor) -> tuple[Moment, View]:
         state = self.begin(episode, seed, draws)
         memory = self.forecaster.refresh(state, None) if self.forecaster else None
-        return Moment(state, memory), self._look(state, memory)
+        return Moment(state, memory), self.parts.look(state, memory)
+
+    def restart(self, moment: Moment, restart: Tensor) -> tuple[Moment, View]:
+        """Begin a new episode in the environments marked (B,), and leave the others as they are."""
+        state = self.renew(moment.state, restart)
+        memory = self.forecaster.refresh(state, moment.memory, restart) if self.forecaster else None
+        return Moment(state, memory), self.look(state, memory)
 
     def _step(
         self, moment: Moment, action: Tensor, restart: Tensor | None = None
     ) -> tuple[Moment, Transition, View]:
         """Environments marked in `restart` (B,) begin a new episode instead, with no reward."""
         state = self.driver.steer(moment.state) if self.driver else moment.state
+        if not self.forecaster:
+            state, transition, view = self.move_and_look(state, action, restart)
+            return Moment(state, None), transition, view
         state, transition = self.move(state, action, restart)
-        memory = self.forecaster.refresh(state, moment.memory) if self.forecaster else None
+        memory = self.forecaster.refresh(state, moment.memory)
         return Moment(state, memory), transition, self.look(state, memory)
 
-    def _restart(self, moment: Moment, restart: Tensor) -> tuple[Moment, View]:
-        """Begin a new episode in the environments marked (B,), and leave the others as they are."""
-        state = where_rows(restart, self.engine.restart(moment.state), moment.state)
-        memory = self.forecaster.refresh(state, moment.memory, restart) if self.forecaster else None
-        return Moment(state, memory), self.look(state, memory)
+    def _bind(self, bind: Callable[..., Any]) -> None:
+        self.move, self.look, self.move_and_look, self.renew = (
+            bind(part, self.parts)
+            for part in (Parts.move, Parts.look, Parts.move_and_look, Parts.renew)
+        )
 
-    def _move(
-        self, state: State, action: Tensor, restart: Tensor | None
-    ) -> tuple[State, Transition]:
-        moved, transition = self.engine.step(state, action)
-        if restart is None:
-            return moved, transition
-        idle = self.engine.idle(transition)
-        return where_rows(restart, (self.engine.restart(state), idle), (moved, transition))
 
-    def _look(self, state: State, memory: Memory | None) -> View:
-        return self.view(observe(self.engine, state, memory))
+def as_it_is(observation: Observation) -> Observation:
+    return observation
 
 
 def _plain(tensor: Tensor) -> Tensor:

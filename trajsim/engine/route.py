@@ -28,7 +28,7 @@ class Route(NamedTuple):
 
     def at(self, index: Tensor) -> Waypoint:
         """The waypoints numbered (B,) or (B, M)."""
-        rows = torch.arange(len(index), device=index.device).view(-1, *[1] * (index.ndim - 1))
+        rows = torch.arange(index.shape[0], device=index.device).view(-1, *[1] * (index.ndim - 1))
         return _unpack(self.table[rows, index])
 
     @property

@@ -40,6 +40,16 @@ def _without_gradients(method: Method) -> Method:
     return cast(Method, call)
 
 
+class _Both:
+    """The Gymnasium observation and, for users' own reward terms, the one that it comes from."""
+
+    def __init__(self, features: Features, with_source: bool) -> None:
+        self.features, self.with_source = features, with_source
+
+    def __call__(self, observation: Observation) -> tuple[dict[str, Tensor], Observation | None]:
+        return self.features(observation), observation if self.with_source else None
+
+
 class EnvCore:
     def __init__(self, count: int, options: Options, tensors: bool = False) -> None:
         check_count("num_envs", count)
@@ -53,14 +63,12 @@ class EnvCore:
         self.actions = Actions(world.settings, options.action == "discrete", device)
         self.own_terms = own_terms = options.own_terms()
 
-        def view(observation: Observation) -> tuple[dict[str, Tensor], Observation | None]:
-            return features(observation), observation if own_terms else None
-
+        view = _Both(features, bool(own_terms))
         # On the CPU a predictor takes most of the time, and stays as it is.
         pays = count >= COMPILING_PAYS_FROM and (predictor is None or device.type != "cpu")
         compile = should_compile(options.compile, pays, device)
         self.loop = world.loop(
-            predictor, view, device, compile=compile, history=bool(self.render_mode)
+            predictor, view, device, compile=compile, history=bool(self.render_mode), single=count == 1
         )
         self.moment: Moment | None = None
         self.viewer: LiveView | None = None

@@ -14,15 +14,17 @@ from pydantic_core import to_jsonable_python
 
 from trajsim import __version__, registry
 from trajsim.agent import AgentLike, Setup, load_agent
+from trajsim.calibration import calibrate
+from trajsim.data.benchmarks import loop_benchmark
 from trajsim.data.recording import Array
 from trajsim.engine.accelerate import should_compile
-from trajsim.engine.loop import Loop
+from trajsim.engine.loop import Loop, as_it_is
 from trajsim.engine.observation import Observation
 from trajsim.evaluation.rollout import Crash, Rollout
 from trajsim.evaluation.run import Run, Tables
 from trajsim.evaluation.summary import summarise
 from trajsim.evaluation.tables import join, tabulate, traffic_table
-from trajsim.predictor import PredictorLike, load_predictor, name_of
+from trajsim.predictor import Predictor, PredictorLike, load_predictor, name_of
 from trajsim.world import World
 
 
@@ -62,11 +64,19 @@ class Bench:
         }
 
     @cached_property
+    def calibrated(self) -> Predictor | None:
+        if self.model is None or not self.agent.reads_regions:
+            return self.model
+        world = self.world
+        benchmark = loop_benchmark(world.scenario, world.settings)
+        return calibrate(self.model, benchmark, world.dataset, world.settings.samples, self.device)
+
+    @cached_property
     def loop(self) -> Loop[Observation]:
         # The engine's share of an evaluation is too small to repay compiling, so only on request.
         return self.world.loop(
-            self.model,
-            lambda observation: observation,
+            self.calibrated,
+            as_it_is,
             self.device,
             compile=bool(self.compile),
             history=True,
@@ -76,6 +86,7 @@ class Bench:
     def on(self, world: World) -> Self:
         """The same agent and predictor, for other episodes of the same place."""
         bench = copy(self)
+        bench.calibrated = self.calibrated
         vars(bench).pop("loop", None)
         bench.world, bench.compile = world, False
         return bench

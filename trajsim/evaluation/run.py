@@ -111,3 +111,4 @@ def _from_format_1(header: dict[str, Any], tables: Tables) -> None:
     tables["detours"] = no_rows()
     tables["episodes"] = tables["episodes"].assign(error="")
     header["summary"] |= {"sensing": {}, "error_rate": 0.0}
+    del header["settings"]["planning"]["margins"]  # they now come from calibration

@@ -1,0 +1,69 @@
+"""The plans that `mppi` searches among.
+
+A plan is not a list of controls. It is three phases of the route follower: two of a given length,
+each with a speed and an offset in course and climb, then the follower alone at a third speed. So
+few numbers are searched well by 128 samples, and every plan ends on the way to the goal.
+"""
+
+import torch
+from torch import Tensor
+
+from trajsim.engine import noise, route
+from trajsim.engine.dynamics import Command, Robot
+from trajsim.settings import Settings
+
+# A plan is (3 phases, 4): seconds, then speed, course and climb, each from -1 to 1.
+SECONDS, SPEED, COURSE, CLIMB = range(4)
+REFINED = 0.4  # share of samples that are small changes to the last best plan
+MAX_COURSE = 1.4  # radians
+
+
+def flat_out(like: Tensor) -> Tensor:
+    """(B, 3, 4) the follower alone, for each row of `like` (B,)."""
+    plan = like.new_zeros(len(like), 3, 4)
+    plan[:, :, SPEED] = 1
+    return plan
+
+
+def sample(best: Tensor, key: Tensor, count: int, horizon: float) -> Tensor:
+    """(B, 3, 4, M): the last best plan, small changes to it, new ones, and the follower."""
+    draw = 2 * noise.uniform(noise.mix(key, noise.PLANNER), 3, 4, count) - 1
+    size = torch.linspace(0, 1, count, device=key.device)
+    fresh = draw.clone()
+    fresh[:, :, SECONDS] = (draw[:, :, SECONDS] + 1) * (0.3 * horizon)
+    fresh[:, :, SPEED] = 1 - (draw[:, :, SPEED] + 1).square() / 2  # most are fast
+    fresh[:, :, COURSE:] = draw[:, :, COURSE:] * ((size - REFINED) / (1 - REFINED)).clamp(min=0)
+    change = draw * (size / REFINED * 0.35)
+    change[:, :, SECONDS] *= 0.5 * horizon
+    plans = torch.where(size < REFINED, best[..., None] + change, fresh)
+    plans[..., -1] = flat_out(best[:, 0, 0])
+    plans[:, :, SECONDS].clamp_(min=0)
+    plans[:, :, SPEED:].clamp_(-1, 1)
+    return plans
+
+
+def action(
+    settings: Settings, plans: Tensor, target: route.Waypoint, robot: Robot, seconds: Tensor
+) -> Tensor:
+    """What plans (B, 3, 4) or (B, 3, 4, M) do at this many seconds into them."""
+    dynamics = settings.robot
+    first, second, last = plans.unbind(1)
+    in_first = seconds < first[:, SECONDS]
+    in_either = seconds < first[:, SECONDS] + second[:, SECONDS]
+    phase = torch.where(in_first[:, None], first, second)
+    share = (torch.where(in_either, phase[:, SPEED], last[:, SPEED]) + 1) / 2
+    speed = dynamics.min_speed + share * (dynamics.max_speed - dynamics.min_speed)
+    command = route.follow(settings.route, target, robot, speed)
+    course = command.course + phase[:, COURSE] * in_either * MAX_COURSE
+    climb = command.climb + phase[:, CLIMB] * in_either * (2 * getattr(dynamics, "climb", 0.0))
+    return dynamics.steer(robot, Command(course, speed, climb), settings.dt)
+
+
+def shifted(plan: Tensor, dt: float) -> Tensor:
+    """The same (B, 3, 4) plan one step later. When its first phase is over, the second moves up."""
+    plan = plan.clone()
+    plan[:, 0, SECONDS] -= dt
+    following = torch.stack([plan[:, 1], plan[:, 2] * 0, plan[:, 2]], 1)
+    following[:, 0, SECONDS] += plan[:, 0, SECONDS]
+    following[:, 1, SPEED] = plan[:, 2, SPEED]
+    return torch.where(plan[:, :1, SECONDS, None] <= 0, following, plan)

@@ -42,7 +42,9 @@ def test_importing_registers_the_ids_without_torch():
     printed = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout
-    assert printed.split() == ["trajsim/Airspace-v0", "trajsim/Court-v0", "trajsim/Roundabout-v0"]
+    assert printed.split() == [
+        f"trajsim/{name}-v0" for name in ("Airspace", "Court", "Roundabout", "Scenario")
+    ]
 
 
 def test_shipped_weights_stay_small():

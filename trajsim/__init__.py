@@ -16,12 +16,12 @@ _checkout = Path(__file__).parent.parent
 if (_checkout / "pyproject.toml").exists():
     __path__.append(str(_checkout))
 
-for _name in SCENARIOS:
+for _name in (*SCENARIOS, "scenario"):  # the last takes a file: `gym.make(id, scenario=PATH)`
     gymnasium.register(
         f"trajsim/{_name.capitalize()}-v0",
         entry_point="trajsim.envs.single:TrafficEnv",
         vector_entry_point="trajsim.envs.vector:TrafficVectorEnv",
-        kwargs={"scenario": _name},
+        kwargs={"scenario": _name} if _name in SCENARIOS else {},
     )
 
 # These need torch, so they load on first use.

@@ -17,5 +17,10 @@ def check_count(what: str, value: object, least: int = 1, most: int = 1_000_000)
         raise InputError(f"{what} must be a whole number from {least} to {most:,}, not {value!r}")
 
 
+def check_format(path: object, found: object, known: int) -> None:
+    if found != known:
+        raise InputError(f"{path} has format {found!r}; this trajsim reads {known}, so upgrade it")
+
+
 def missing_extra(extra: str) -> InputError:
     return InputError(f"this needs {extra}; in trajsim's checkout, run: pip install '.[{extra}]'")

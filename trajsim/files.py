@@ -16,6 +16,11 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
 
 
+def is_vacant(folder: Path) -> bool:
+    """Whether a folder can be put here with nothing lost."""
+    return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     with replacing(path) as partial:
         partial.write_bytes(content)

@@ -40,6 +40,7 @@ AGENTS = {
     "blind": "trajsim.agents.baselines:Blind",
     "recorded": "trajsim.agents.baselines:Recorded",
 }
+OWN_SCENARIO = "trajsim.scenarios.own:OwnScenario"
 PREDICTOR_LOADER = "trajsim.predictors.checkpoint:load"
 AGENT_LOADER = "trajsim.agents.ppo:Ppo"
 

@@ -15,6 +15,7 @@ from trajsim.checked import parse
 from trajsim.data import cache
 from trajsim.data.dataset import Contents, Dataset, cached_dataset, locate
 from trajsim.data.layout import Photo
+from trajsim.data.provenance import Sources
 from trajsim.data.recording import Array, Recording
 from trajsim.errors import InputError
 from trajsim.predictor import Task
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from trajsim.viewer.look import Look
 
 DEMO = "demo"
+SCENARIO_FILE = "scenario.toml"
+OWN = "own/"  # before a scenario file's name, so that it never gets a built-in map's weights
 
 
 class Leg(NamedTuple):
@@ -43,7 +46,7 @@ class Scenario(ABC):
 
     @cached_property
     def settings(self) -> Settings:
-        path = self.folder / "scenario.toml"
+        path = self.folder / SCENARIO_FILE
         return parse(Settings, tomllib.loads(path.read_text(encoding="utf-8")), path)
 
     @abstractmethod
@@ -69,6 +72,10 @@ class Scenario(ABC):
     def admits(self, recording: Recording, steps: Array, legs: Sequence[Leg]) -> Array:
         """Whether each leg may be inserted into the recording at the matching step."""
         return np.ones(len(steps), dtype=bool)
+
+    def route_rules(self) -> object:
+        """Whatever routes depend on beside code and settings, so that suites notice a change."""
+        return None
 
     def look(self) -> "Look":
         """How it is drawn. Import it here, so that pygame loads only for those who draw."""
@@ -102,11 +109,40 @@ class Scenario(ABC):
             )
         stamp = (code, cache.files_stamp(files))
         return cached_dataset(
-            str(data), (identity, folder), stamp, lambda: self.read(folder), settings.map.cell
+            str(data),
+            (identity, folder),
+            stamp,
+            lambda: self.read(folder),
+            settings.map.cell,
+            Sources(files, folder, settings.dataset),
         )
 
 
-def load_scenario(scenario: str | Scenario) -> Scenario:
+def scenario_file(name: str | Path) -> Path | None:
+    """The file that this stands for, given as itself or its folder. A built-in name wins."""
+    path = Path(name).expanduser()
+    if name in registry.SCENARIOS:
+        return None
+    if path.suffix.lower() == ".toml":
+        return path
+    return path / SCENARIO_FILE if (path / SCENARIO_FILE).is_file() else None
+
+
+def load_scenario(scenario: str | Path | Scenario) -> Scenario:
     if isinstance(scenario, Scenario):
         return scenario
-    return registry.find("scenario", scenario, registry.SCENARIOS)()
+    if path := scenario_file(scenario):
+        return registry.load(registry.OWN_SCENARIO)(path)
+    if ":" not in str(scenario) and scenario not in registry.SCENARIOS:
+        raise InputError(
+            f"unknown scenario {str(scenario)!r}; choose from {', '.join(registry.SCENARIOS)}, "
+            "or give a scenario file that `trajsim data import` wrote"
+        )
+    return registry.find("scenario", str(scenario), registry.SCENARIOS)()
+
+
+def scenario_to_draw(settings: Settings) -> Scenario:
+    """That of a saved run, whose scenario file may be gone."""
+    if settings.name.startswith(OWN):
+        return registry.load(registry.OWN_SCENARIO)(Path(SCENARIO_FILE), settings)
+    return load_scenario(settings.name)

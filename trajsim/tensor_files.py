@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from trajsim.errors import InputError
+from trajsim.errors import InputError, check_format
 from trajsim.files import write_atomically
 
 FORMAT = 1
@@ -31,8 +31,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         raise InputError(f"no checkpoint at {path}") from None
     except (OSError, SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{path} is not a trajsim checkpoint, or is damaged") from error
-    if version != FORMAT:
-        raise InputError(f"{path} has format {version}; this trajsim reads {FORMAT}, so upgrade it")
+    check_format(path, version, FORMAT)
     return tensors, header
 
 

@@ -29,6 +29,8 @@ from trajsim.tensors import to_device
 
 SUITES = ("hard", "all", "mix")
 TRAFFIC = ("replay",)
+NOTHING_HARD = "a blind robot meets nobody there, so use --suite all, or add busier recordings"
+NO_EPISODE = "it needs longer recordings, or in a scenario file shorter [routes] or a faster robot"
 MINING_CODE = (
     *(f"episodes/{name}.py" for name in ("filters", "mining", "suite", "trips")),
     *(f"engine/{name}.py" for name in ("contact", "dynamics", "noise", "route", "terrain")),
@@ -49,7 +51,7 @@ class World:
     @classmethod
     def load(
         cls,
-        scenario: str | Scenario,
+        scenario: str | Path | Scenario,
         data: str | Path = DEMO,
         split: str = "test",
         suite: str = "hard",
@@ -143,7 +145,7 @@ def _suite(scenario: Scenario, dataset: Dataset, split: str, name: str) -> Suite
         else:
             raise InputError(
                 f"the {split} split of {dataset.name} gives no episode for the suite {name!r}; "
-                "it needs more, or busier, recordings"
+                + (NOTHING_HARD if name == "hard" else NO_EPISODE)
             )
         return suite.arrays(), {"ids": suite.ids}
 
@@ -151,5 +153,5 @@ def _suite(scenario: Scenario, dataset: Dataset, split: str, name: str) -> Suite
     rules = (s.dt, s.forecast.dt, s.classes, s.robot, s.contact, s.map, s.route, s.episodes)
     code = cache.code_stamp(scenario.folder, *(cache.CORE / name for name in MINING_CODE))
     identity = (s.name, dataset.fingerprint, split, name, size)
-    arrays, details = cache.cached("suite", identity, (rules, code), mine)
+    arrays, details = cache.cached("suite", identity, (rules, scenario.route_rules(), code), mine)
     return Suite(details["ids"], **arrays)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from trajsim.data.cleaning import Tally
 from trajsim.data.dataset import Contents, Dataset
-from trajsim.data.readers import nba
+from trajsim.data.readers import basketball, nba
 from trajsim.data.recording import Recording
 from trajsim.scenario import Leg, Scenario
 
@@ -23,11 +24,12 @@ MIN_LENGTH = 6.0  # metres
 
 class Court(Scenario):
     def files(self, folder: Path) -> list[Path]:
-        return nba.find_plays(folder)
+        return basketball.find_files(folder)
 
     def read(self, folder: Path) -> Contents:
-        plays = [nba.read_play(path).resample(self.settings.dt) for path in self.files(folder)]
-        return Contents(plays, [layout.court()])
+        tally, dt = Tally(), self.settings.dt
+        plays = (play for path in self.files(folder) for play in basketball.read_plays(path, tally))
+        return Contents([play.resample(dt) for play in plays], [layout.court()], tally)
 
     def generate(self, rng: np.random.Generator) -> Contents:
         return Contents(demo.generate(rng, self.settings.dt), [layout.court()])

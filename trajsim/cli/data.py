@@ -1,76 +1,152 @@
 """`trajsim data`"""
 
+import sys
+from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Typer
+from typer import Argument, Option, Typer
 
-from trajsim.cli import options
-from trajsim.cli.output import Result, print_table, report
-from trajsim.errors import check_choice
+from trajsim.cli import data_import, options
+from trajsim.cli.output import Result, number, print_table, report
+from trajsim.data.catalogue import CATALOGUE, GITHUB
+from trajsim.errors import InputError, check_choice
+from trajsim.registry import SCENARIOS
 
-app = Typer(help="See which recordings are at hand.", no_args_is_help=True)
-
-USES = {  # the scenario or benchmark that reads each dataset
-    "trajair": "airspace",
-    "sdd": "roundabout",
-    "nba-plays": "court",
-    "trajnet-sdd": "trajnet-sdd",
-    "eth-ucy": "eth-ucy-eth",
-}
+app = Typer(help="Fetch, import and inspect recordings.", no_args_is_help=True)
+app.command("import")(data_import.import_tracks)
 
 
 @app.command("list")
 def list_datasets(json: options.Json = False) -> None:
-    """The known datasets, and whether each is there."""
+    """The public datasets, and how much of each is here."""
     from trajsim.data.dataset import data_folder
+
+    def work() -> Result:
+        details = {name: _on_disk(name, data_folder() / name) for name in CATALOGUE}
+        present = {name: each["files"] > 0 for name, each in details.items()}
+        return {"folder": str(data_folder()), "datasets": present, "details": details}
 
     def show(result: Result) -> None:
         print(f"In {result['folder']} (set TRAJSIM_DATA for another)")
-        rows = ((name, "yes" if there else "no") for name, there in result["datasets"].items())
-        print_table(("Dataset", "Present"), rows)
+        rows = (
+            (
+                name,
+                "yes" if d["files"] else "no",
+                f"{d['files']:,}",
+                f"{d['bytes'] / 1e6:,.0f}",
+                d["about"],
+            )
+            for name, d in result["details"].items()
+        )
+        print_table(("Dataset", "Present", "Files", "MB", "What"), rows)
+        print("`trajsim data fetch NAME` gets one, and `trajsim data info NAME` describes it.")
 
-    present = {name: (data_folder() / name).is_dir() for name in USES}
-    report(lambda: {"folder": str(data_folder()), "datasets": present}, json, show)
+    report(work, json, show)
+
+
+@app.command()
+def fetch(
+    name: Annotated[str, Argument(help=f"{', '.join(CATALOGUE)}.")],
+    mirror: Annotated[
+        str, Option(help="An address or a folder that has the copies as OWNER/REPOSITORY.")
+    ] = GITHUB,
+    json: options.Json = False,
+) -> None:
+    """Download a public dataset into $TRAJSIM_DATA, from a copy pinned to one commit."""
+    from trajsim.data import fetch as fetching
+    from trajsim.data.dataset import data_folder
+    from trajsim.progress import progress_bar
+
+    check_choice("dataset", name, CATALOGUE)
+    entry, folder = CATALOGUE[name], data_folder() / name
+
+    def work() -> Result:
+        if _on_disk(name, folder)["files"]:
+            print(f"{name} is there already, and was left as it is.")
+        else:
+            print(f"{name}: {entry.about}\nCredit: {entry.credit}\nLicence: {entry.licence}")
+            with progress_bar(f"fetching {name}", len(entry.copies)) as show:
+
+                def tell(done: int, line: str) -> None:
+                    show(done, line if sys.stderr.isatty() or line.endswith("done.") else None)
+
+                fetching.fetch(entry, folder, mirror, tell)
+        return {"data": name, "folder": str(folder), **_on_disk(name, folder)}
+
+    def show(result: Result) -> None:
+        print(f"{result['files']:,} files in {folder}. {result['caveat']}".strip())
+
+    report(work, json, show)
 
 
 @app.command()
 def info(
-    name: Annotated[str, Argument(help=f"{', '.join(USES)}.")], json: options.Json = False
+    name: Annotated[str, Argument(help=f"{', '.join(CATALOGUE)}; a scenario, or its file.")],
+    data: options.BenchmarkData = None,
+    picture: Annotated[
+        Path | None, Option(help="Draw its tracks and speeds: .png, .pdf or .svg.")
+    ] = None,
+    json: options.Json = False,
 ) -> None:
-    """A dataset's size by split, and what cleaning did to it."""
+    """A dataset's size by split, its speeds by class, and what cleaning did to it."""
     from trajsim.data.benchmarks import load_benchmark
-    from trajsim.data.recording import SPLITS
+    from trajsim.data.importing.imported import load_header
+    from trajsim.data.statistics import describe
+    from trajsim.scenario import scenario_file
+    from trajsim.scenarios.own import OwnScenario
+
+    own = None if name in CATALOGUE else scenario_file(name)
+    if not (own or name in CATALOGUE or name in SCENARIOS):
+        raise InputError(f"unknown dataset {name!r}; give {', '.join(CATALOGUE)} or a scenario")
+    if picture:
+        check_choice(f"kind of file for {picture.name}:", picture.suffix, (".png", ".pdf", ".svg"))
 
     def work() -> Result:
-        check_choice("dataset", name, USES)
-        dataset, splits = load_benchmark(USES[name]).load(name), {}
-        for split in SPLITS:
-            recordings = [each for each in dataset.recordings if each.split == split]
-            splits[split] = {
-                "recordings": len(recordings),
-                "tracks": sum(len(each.starts) for each in recordings),
-                "rows": sum(map(len, recordings)),
-                "minutes": round(
-                    sum(int(e.step.max() - e.step.min()) * e.dt for e in recordings) / 60, 1
-                ),
-            }
-        return {
-            "data": name,
-            "fingerprint": dataset.fingerprint,
-            "splits": splits,
-            "cleaning": dataset.cleaning,
-        }
+        benchmark = load_benchmark(CATALOGUE[name].used_by if name in CATALOGUE else name)
+        source, classes = data or benchmark.dataset, benchmark.task.classes
+        dataset = benchmark.load(source)
+        result = {"read_as": benchmark.task.name, **describe(dataset, classes)}
+        header = load_header(OwnScenario(own).tracks_file(source)) if own else None
+        if picture:
+            from trajsim.viewer.overview import save_overview
 
-    def show(result: Result) -> None:
-        print(f"{name}, as {USES[name]} reads it; fingerprint {result['fingerprint']}")
-        rows = (
-            (split, *(f"{n:,}" for n in sizes.values()))
-            for split, sizes in result["splits"].items()
-        )
-        print_table(("Split", "Recordings", "Tracks", "Rows", "Minutes"), rows)
-        if result["cleaning"]:
-            print_table(
-                ("Cleaning", "Count"), ((what, f"{n:,}") for what, n in result["cleaning"].items())
-            )
+            save_overview(dataset, classes, picture, header.coordinates if header else None)
+        if header:
+            result["imported_from"] = header.files
+        if name in CATALOGUE:
+            result |= {"credit": CATALOGUE[name].credit, "licence": CATALOGUE[name].licence}
+        return result
 
-    report(work, json, show)
+    report(work, json, _show_info)
+    if not json:
+        print(f"Wrote {picture}" if picture else "For a picture, add --picture FILE.png")
+
+
+def _on_disk(name: str, folder: Path) -> Result:
+    entry, sizes = CATALOGUE[name], [p.stat().st_size for p in folder.rglob("*") if p.is_file()]
+    terms = {key: getattr(entry, key) for key in ("about", "credit", "licence")}
+    caveat = entry.caveat.format(folder=folder)
+    return {"files": len(sizes), "bytes": sum(sizes), **terms, "caveat": caveat}
+
+
+def _show_info(result: Result) -> None:
+    files = result["data_files"]
+    print(f"{result['data']}, as {result['read_as']} reads it; fingerprint {result['fingerprint']}")
+    if "credit" in result:
+        print(f"Credit: {result['credit']}. Licence: {result['licence']}.")
+    if files["published"] is not None:
+        which = "the files" if files["published"] else "other files than those"
+        print(f"Read from {files['count']:,}: {which} that the published figures use.")
+    print_table(
+        ("Split", "Recordings", "Tracks", "Rows", "Minutes", "Most at once"),
+        ((split, *(f"{n:,}" for n in sizes.values())) for split, sizes in result["splits"].items()),
+    )
+    print_table(
+        ("Class", "Tracks", "Median speed (m/s)", "99th percentile"),
+        (
+            (name, f"{each['tracks']:,}", number(each["median_speed"]), number(each["top_speed"]))
+            for name, each in result["classes"].items()
+        ),
+    )
+    if done := [(what, f"{count:,}") for what, count in result["cleaning"].items() if count]:
+        print_table(("Cleaning", "Count"), done)

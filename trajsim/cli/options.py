@@ -12,7 +12,9 @@ from trajsim.registry import AGENTS, PREDICTORS, SCENARIOS
 
 _OWN = "module:Name or file.py:Name"
 
-Scenario = Annotated[str, Argument(help=f"{', '.join(SCENARIOS)}.", show_default=False)]
+Scenario = Annotated[
+    str, Argument(help=f"{', '.join(SCENARIOS)}, or a scenario file.", show_default=False)
+]
 Benchmark = Annotated[
     str,
     Argument(
@@ -21,7 +23,9 @@ Benchmark = Annotated[
         show_default=False,
     ),
 ]
-Data = Annotated[str, Option(help="demo, a dataset's name under $TRAJSIM_DATA, or a folder.")]
+Data = Annotated[
+    str, Option(help="demo, a dataset's name, or a path. A scenario file has its own.")
+]
 BenchmarkData = Annotated[
     str | None, Option(help="A folder of other recordings; for a scenario, demo too.")
 ]

@@ -56,4 +56,6 @@ def source(result: Result) -> str:
     warning = (
         "\nThis run looks ahead: it was given the recorded future." if result["looks_ahead"] else ""
     )
+    if result.get("data_files", {}).get("published") is False:
+        warning += "\nThese are other files than the published figures use, so do not compare them."
     return f"Data: {data}, {result['split']} split{warning}"

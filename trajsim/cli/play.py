@@ -45,6 +45,7 @@ def play(
     figure: Annotated[Export, Option(help="Plot the forecast --at: .png, .pdf or .svg.")] = None,
 ) -> None:
     """Watch a recording, an agent or a saved run. Press ? for the controls."""
+    from trajsim.scenario import scenario_file
     from trajsim.viewer import export, window
     from trajsim.viewer.player import Player
     from trajsim.viewer.scene import DEFAULT_OVERLAYS, OVERLAYS
@@ -66,7 +67,7 @@ def play(
         _pixels(size), None if exporting else "add --video out.mp4, or --png out.png"
     )
 
-    if what[0] in SCENARIOS and len(what) == 1:
+    if len(what) == 1 and (what[0] in SCENARIOS or scenario_file(what[0])):
         source = _scenario(what[0], data, agent, predictor, split, suite, seed)
     else:
         source = _runs(what)
@@ -143,5 +144,7 @@ def _runs(folders: list[str]) -> "Source":
         raise InputError("at most two runs can be shown together")
     for folder in folders:
         if not Path(folder).is_dir():
-            raise InputError(f"{folder} is neither a saved run nor one of {', '.join(SCENARIOS)}")
+            raise InputError(
+                f"{folder} is neither a saved run, a scenario file nor {' or '.join(SCENARIOS)}"
+            )
     return Runs([Run.load(folder) for folder in folders])

@@ -9,13 +9,15 @@ import numpy as np
 
 from trajsim import registry
 from trajsim.data import cache
+from trajsim.data.cleaning import Tally
 from trajsim.data.dataset import Contents, Dataset, cached_dataset, locate
-from trajsim.data.readers import nba, trajair, trajnet
+from trajsim.data.provenance import Sources
+from trajsim.data.readers import basketball, nba, trajair, trajnet
 from trajsim.data.recording import Recording
 from trajsim.data.windows import LoopWindows, WholeWindows, Windows
 from trajsim.errors import InputError, check_choice
 from trajsim.predictor import Task
-from trajsim.scenario import load_scenario
+from trajsim.scenario import load_scenario, scenario_file
 from trajsim.settings import Horizon, Symmetry
 
 SAMPLES = 20
@@ -56,8 +58,10 @@ class Benchmark:
         return windows
 
 
-def load_benchmark(name: str) -> Benchmark:
-    """A benchmark by name. A scenario's name gives the task that predictors have in its loop."""
+def load_benchmark(name: str | Path) -> Benchmark:
+    """A benchmark by name. A scenario, or its file, gives the task of predictors in its loop."""
+    if isinstance(name, Path) or (name not in (*_BENCHMARKS, "eth-ucy") and scenario_file(name)):
+        return _loop(name)
     if name == "eth-ucy":
         raise InputError(f"eth-ucy has five folds; name one of {', '.join(folds_of(name))}")
     check_choice("benchmark", name, [*_BENCHMARKS, *registry.SCENARIOS])
@@ -69,7 +73,7 @@ def folds_of(name: str) -> list[str]:
     return [f"{name}-{fold}" for fold in FOLDS] if name == "eth-ucy" else []
 
 
-def _loop(name: str) -> Benchmark:
+def _loop(name: str | Path) -> Benchmark:
     scenario = load_scenario(name)
     settings = scenario.settings
     return Benchmark(
@@ -103,17 +107,22 @@ def _nba_plays() -> Benchmark:
     task = task._replace(symmetry=replace(task.symmetry, half_turn=False))
 
     def read(path: Path) -> list[Recording]:
-        return [_attack(nba.read_play(path).resample(task.horizon.dt), task.horizon)]
+        plays = basketball.read_plays(path, Tally())
+        return [_attack(play.resample(task.horizon.dt), task.horizon) for play in plays]
 
-    load = partial(_load_files, "nba-plays", "nba-plays", nba.find_plays, read)
+    load = partial(_load_files, "nba-plays", "nba-plays", basketball.find_files, read)
     return Benchmark(task, "nba-plays", load, "ft", unscored=(nba.BALL,))
 
 
 def _attack(play: Recording, horizon: Horizon) -> Recording:
     """One window, turned to attack towards +x, from when the ball first reaches that half."""
     ball = play.kind == nba.BALL
+    if not ball.any():
+        return play.select(ball)
     if play.position[ball][-1, 0] < 0:
         play = replace(play, position=-play.position)
+    if np.ptp(play.step) + 1 == horizon.observed + horizon.future and not play.group:
+        return play  # DAG-Net's, which are cut to one window already
     since = play.step - play.step[ball][np.argmax(play.position[ball, 0] >= 0)]
     slack = PLAY_SLACK if play.split == "train" else 0
     return play.select((since >= -slack) & (since < horizon.observed + horizon.future + slack))
@@ -172,6 +181,7 @@ def _load_files(
         ("benchmark", name, folder),
         cache.files_stamp(files),
         read=lambda: Contents([recording for path in files for recording in read(path)]),
+        sources=Sources(files, folder, dataset),
     )
 
 

@@ -52,7 +52,7 @@ def cached(name: str, settings: Any, stamp: Any, build: Callable[[], Entry]) -> 
     path = cache_folder() / f"{name}-{fingerprint(settings)}.safetensors"
     stamp = fingerprint(stamp)
     with (
-        contextlib.suppress(OSError, SafetensorError, KeyError, TypeError),
+        contextlib.suppress(OSError, SafetensorError, KeyError, TypeError, ValueError),
         safe_open(path, "numpy") as file,
     ):
         header = file.metadata()

@@ -79,7 +79,8 @@ def join_pieces(
     return Recording.concatenate(tracks) if tracks else recording
 
 
-def split_at_jumps(recording: Recording, tally: Tally, *, speed: float) -> Recording:
+def split_at_jumps(recording: Recording, tally: Tally, *, speed: float | Array) -> Recording:
+    """`speed` is in m/s, for all the rows or for each."""
     jumps = recording.speed > speed
     tally["jumps split"] += int(jumps.sum())
     return recording.cut(jumps)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import platformdirs
 
-from trajsim.data import cache
+from trajsim.data import cache, provenance
 from trajsim.data.layout import Grids, Layout, bake
 from trajsim.data.recording import COLUMNS, SPLITS, Recording
 from trajsim.errors import InputError, check_choice
@@ -32,6 +32,12 @@ class Dataset:
     layouts: Sequence[Layout] = ()
     grids: Grids | None = None
     cleaning: dict[str, int] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each that was read
+    like: str | None = None  # the public dataset that those files stand for
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return provenance.summarise(self.files, self.like)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -46,7 +52,10 @@ class Dataset:
         check_choice("split", split, SPLITS)
         recordings = [recording for recording in self.recordings if recording.split == split]
         if not recordings:
-            raise InputError(f"{self.name} has no recordings in the {split} split")
+            others = " or ".join(sorted({recording.split for recording in self.recordings}))
+            raise InputError(
+                f"{self.name} has no recordings in the {split} split, only in {others}"
+            )
         return recordings
 
 
@@ -55,21 +64,26 @@ def data_folder() -> Path:
 
 
 def locate(data: str | Path, expected: str) -> Path:
-    """The folder that a dataset's name or a path stands for. `expected` is the usual name."""
+    """The folder or file that a name or a path stands for. `expected` is the usual name."""
     named, given = data_folder() / data, Path(data).expanduser()
     for folder in (named, given) if isinstance(data, str) else (given,):
-        if folder.is_dir():
+        if folder.exists():
             return folder.resolve()
     if data == expected:
         raise InputError(
-            f"dataset {expected!r} is not at {named}; unpack it there, or set TRAJSIM_DATA to the "
-            "folder that holds it (docs/data.md says where to get it)"
+            f"dataset {expected!r} is not at {named}; run `trajsim data fetch {expected}`, or set "
+            "TRAJSIM_DATA to the folder that holds it"
         )
     raise InputError(f"no data {str(data)!r}: give {expected!r} or the path of a folder like it")
 
 
 def cached_dataset(
-    name: str, settings: Any, stamp: Any, read: Callable[[], Contents], cell: float | None = None
+    name: str,
+    settings: Any,
+    stamp: Any,
+    read: Callable[[], Contents],
+    cell: float | None = None,
+    sources: provenance.Sources | None = None,
 ) -> Dataset:
     """Read and bake once. `settings` and `stamp` are as for `cache.cached`."""
 
@@ -87,6 +101,7 @@ def cached_dataset(
             "recordings": [[r.name, r.dt, len(r), r.details()] for r in recordings],
             "layouts": [layout.to_text() for layout in layouts],
             "cleaning": cleaning or {},
+            "files": provenance.file_digests(sources.files, sources.folder) if sources else {},
             "fingerprint": Dataset(name, recordings, layouts).fingerprint,
         }
         if cell:
@@ -102,6 +117,7 @@ def cached_dataset(
         recordings.append(Recording(label, dt, **columns, **rest))
     layouts = [Layout.from_text(text) for text in details["layouts"]]
     grids = Grids(arrays["distance"], tuple(details["origin"]), cell) if cell else None
-    dataset = Dataset(name, recordings, layouts, grids, details["cleaning"])
+    like = sources.like if sources else None
+    dataset = Dataset(name, recordings, layouts, grids, details["cleaning"], details["files"], like)
     vars(dataset)["fingerprint"] = details["fingerprint"]  # spares hashing every row again
     return dataset

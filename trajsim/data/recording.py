@@ -13,6 +13,8 @@ Array = NDArray[Any]
 SPLITS = ("train", "val", "test")
 COLUMNS = ("step", "agent", "kind", "position", "context", "first")
 MAX_STEPS = 10_000_000
+MAX_ROWS = 50_000_000
+MAX_AGENTS = 4096  # at once
 _POSITION, _WIND = ("x", "y", "z"), ("wind_x", "wind_y")
 _INT32 = np.iinfo(np.int32)
 
@@ -79,6 +81,19 @@ class Recording:
             **details,
         )
 
+    @staticmethod
+    def from_dataframe(
+        table: Any, dt: float | None = None, name: str = "table", **options: Any
+    ) -> "Recording":
+        """From a pandas table of tracks, with the options of `trajsim data import`.
+
+        `dt` is by default the step of an imported scenario. `kind` counts the classes that are
+        present in alphabetical order.
+        """
+        from trajsim.data.importing.tracks import recording_from_dataframe
+
+        return recording_from_dataframe(table, dt, name, options)
+
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         """All the parts' tracks, under the first one's name."""
@@ -116,6 +131,10 @@ class Recording:
         """(rows,) m/s over the ground."""
         return np.linalg.norm(self.velocity[:, :2], axis=1)
 
+    @property
+    def most_at_once(self) -> int:
+        return int(np.bincount(self.step - self.step.min()).max())
+
     def tracks(self) -> Iterator[slice]:
         """The rows of each track."""
         for start, length in zip(self.starts.tolist(), self.lengths.tolist(), strict=True):
@@ -142,11 +161,7 @@ class Recording:
         """Interpolate each track linearly onto the multiples of `dt` that it spans."""
         ratio, starts, lengths = dt / self.dt, self.starts, self.lengths
         began = self.step[starts]
-        first_step = np.ceil(began / ratio - 1e-6).astype(np.int64)
-        counts = np.floor((began + lengths - 1) / ratio + 1e-6).astype(np.int64) - first_step + 1
-        track = np.repeat(np.arange(len(starts)), counts)
-        age = np.arange(len(track)) - np.repeat(np.cumsum(counts) - counts, counts)
-        step = first_step[track] + age
+        track, age, step = steps_spanned(self.name, began / ratio, (began + lengths - 1) / ratio)
         along = np.clip(np.round(step * ratio - began[track], 6), 0, lengths[track] - 1)
         before, after = (starts[track] + f(along).astype(np.int64) for f in (np.floor, np.ceil))
         share = (along % 1)[:, None]
@@ -186,6 +201,22 @@ class Recording:
 
     def details(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("split", "group", "layout", "pixel")}
+
+
+def steps_spanned(name: str, begin: Array, end: Array) -> tuple[Array, Array, Array]:
+    """A row for each whole step within tracks that begin and end at these (tracks,) moments.
+
+    Gives each row's track, its steps since that track's first, and its step.
+    """
+    first = np.ceil(begin - 1e-6).astype(np.int64)
+    counts = np.floor(end + 1e-6).astype(np.int64) - first + 1
+    if counts.sum() > MAX_ROWS:
+        raise InputError(
+            f"{name}: resampling would give {counts.sum():,} rows, past the limit of {MAX_ROWS:,}"
+        )
+    track = np.repeat(np.arange(len(begin)), counts)
+    age = np.arange(len(track)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return track, age, first[track] + age
 
 
 def whole_numbers(name: str, what: str, values: ArrayLike) -> Array:

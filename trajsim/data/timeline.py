@@ -8,12 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trajsim.data.recording import Array, Recording
+from trajsim.data.recording import MAX_AGENTS, Array, Recording
 from trajsim.errors import InputError
 
 AGE, AGENT, KIND = range(3)  # the planes of `Timeline.tags`
 LANES = 16  # slots come in whole vectors, which spares compiled loops their remainders
-MAX_SLOTS = 4096
 MAX_CELLS = 400_000_000
 
 
@@ -40,9 +39,9 @@ class Timeline(NamedTuple):
         starts, lengths = rows.starts, rows.lengths
         slot = np.repeat(_assign_slots(frame[starts], lengths), lengths)
         frames, slots = int(steps.sum()), int(slot.max()) + 1
-        if slots > MAX_SLOTS or frames * slots > MAX_CELLS:
+        if slots > MAX_AGENTS or frames * slots > MAX_CELLS:
             raise InputError(
-                f"{frames:,} steps of up to {slots:,} agents is past the limit of {MAX_SLOTS:,} "
+                f"{frames:,} steps of up to {slots:,} agents is past the limit of {MAX_AGENTS:,} "
                 f"agents at once and {MAX_CELLS:,} steps × agents"
             )
         if slots > LANES:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from trajsim.engine.observation import Observation
 from trajsim.engine.state import Transition
-from trajsim.errors import check_choice
+from trajsim.errors import InputError, check_choice
 from trajsim.predictor import PredictorLike
 from trajsim.scenario import DEMO, Scenario
 from trajsim.settings import RewardWeights
@@ -23,7 +23,7 @@ RewardTerm = Callable[[Observation, Transition], Tensor]  # after the step, to (
 
 @dataclass(frozen=True)
 class Options:
-    scenario: str | Scenario
+    scenario: str | Path | Scenario
     data: str | Path = DEMO
     split: str = "train"
     suite: str | None = None  # `mix` on the training split, else `hard`
@@ -43,6 +43,10 @@ class Options:
     def of(cls, given: Mapping[str, Any]) -> Self:
         for name in given:
             check_choice("option", name, [each.name for each in fields(cls)])
+        if "scenario" not in given:
+            raise InputError(
+                "give the path of a scenario file, as in scenario='site/scenario.toml'"
+            )
         options = cls(**{**given, "reward": given.get("reward") or {}})
         check_choice("action", options.action, ("continuous", "discrete"))
         if options.render_mode is not None:

@@ -32,7 +32,7 @@ COMPILING_PAYS_FROM = 200  # episodes
 
 
 def evaluate(
-    scenario: str | Scenario,
+    scenario: str | Path | Scenario,
     *,
     agent: AgentLike = "mppi",
     predictor: PredictorLike = "joint",
@@ -122,6 +122,7 @@ class Bench:
             "scenario": world.settings.name,
             "data": world.dataset.name,
             "data_fingerprint": world.dataset.fingerprint,
+            "data_files": world.dataset.provenance,
             "cleaning": world.dataset.cleaning,
             "split": world.split,
             "suite": world.suite_name,
@@ -149,6 +150,7 @@ class Bench:
             versions=_versions(),
             layouts=[layout.to_text() for layout in world.dataset.layouts],
             traffic=traffic_table(world, tables["episodes"]),
+            files=world.dataset.files,
             **tables,
         )
 

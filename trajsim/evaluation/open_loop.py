@@ -80,9 +80,10 @@ def forecast(
     tracks, unit = pd.concat(ours), UNITS[protocol.unit]
     crowded = tracks[tracks["agents"] >= CROWDED]
     return {
-        "benchmark": benchmark,
+        "benchmark": protocol.task.name,
         "data": dataset.name,
         "data_fingerprint": dataset.fingerprint,
+        "data_files": dataset.provenance,
         "split": split,
         "predictor": registry.label(predictor),
         "trained_on": trained_on.get("benchmark"),
@@ -102,6 +103,7 @@ def forecast(
         },
         "by_horizon": _by_horizon(tracks, protocol, unit),
         "baseline": {"predictor": BASELINE, **_means(pd.concat(theirs), LENGTHS, unit)},
+        "files": dataset.files,
     }
 
 
@@ -210,7 +212,7 @@ def _mean_of_folds(name: str, folds: list[dict[str, Any]]) -> dict[str, Any]:
             name: None if None in each else float(np.mean(each)) for name, each in values.items()
         }
 
-    shared = ("data", "split", "predictor", "looks_ahead", "samples", "seed", "unit")
+    shared = ("data", "data_files", "split", "predictor", "looks_ahead", "samples", "seed", "unit")
     return {
         "benchmark": name,
         **{key: folds[0][key] for key in shared},

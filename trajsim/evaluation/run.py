@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,11 +10,11 @@ import pandas as pd
 import pyarrow
 
 from trajsim.errors import InputError
-from trajsim.files import replacing
+from trajsim.files import is_vacant, replacing
 
 FORMAT = 1
 HEADER = "run.json"
-SECTIONS = ("summary", "settings", "versions", "layouts")
+SECTIONS = ("summary", "settings", "versions", "layouts", "files")
 TABLES = ("episodes", "steps", "forecasts", "plans", "traffic")
 
 
@@ -29,6 +29,7 @@ class Run:
     forecasts: pd.DataFrame  # of failed episodes: a row a forecast
     plans: pd.DataFrame  # of failed episodes: a row a step
     traffic: pd.DataFrame  # the other agents, so that playback needs no dataset
+    files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each file of the data
 
     def __repr__(self) -> str:
         keys = ("scenario", "data", "agent", "predictor", "episodes", "success_rate")
@@ -49,7 +50,7 @@ class Run:
     def load(cls, folder: str | Path) -> Self:
         folder = Path(folder).expanduser()
         try:
-            header = json.loads(Path(folder, HEADER).read_text(encoding="utf-8"))
+            header = {"files": {}} | json.loads(Path(folder, HEADER).read_text(encoding="utf-8"))
             if header["format"] == FORMAT:
                 tables = {name: pd.read_parquet(Path(folder, f"{name}.parquet")) for name in TABLES}
                 return cls(**{name: header[name] for name in SECTIONS}, **tables)
@@ -63,7 +64,7 @@ class Run:
 def check_vacant(folder: str | Path) -> Path:
     """Make sure, before any work is done, that a run can be saved here."""
     folder = Path(folder).expanduser().resolve()
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if not is_vacant(folder):
         raise InputError(
             f"{folder} already exists; choose another place for this run, or remove it"
         )

@@ -79,8 +79,9 @@ def save_figure(clip: Clip, time: float, path: Path) -> None:
 
 def _draw_layout(axes: Any, clip: Clip, flying: bool) -> None:
     if flying:
-        x, y = clip.layout.features["runway"].exterior.xy
-        axes.plot(x, y, np.full(len(x), clip.settings.map.floor), color="0.3")
+        for runway in shapely.get_rings(clip.layout.features.get("runway")):
+            x, y = runway.xy
+            axes.plot(x, y, np.full(len(x), clip.settings.map.floor), color="0.3")
         axes.set_aspect("equalxy")
         return
     outlines = [clip.layout.free.boundary, clip.layout.features.get("marking")]

@@ -16,7 +16,7 @@ from trajsim.data.timeline import AGE, AGENT, KIND, Timeline
 from trajsim.errors import InputError
 from trajsim.evaluation.run import Run
 from trajsim.predictor import History, Predictor, checked_forecast, continue_after_end
-from trajsim.scenario import DEMO, Scenario, load_scenario
+from trajsim.scenario import DEMO, Scenario, scenario_to_draw
 from trajsim.settings import Settings
 from trajsim.viewer.clip import Clip, Drive, Foresight, latest_of
 
@@ -120,8 +120,8 @@ class Runs(Source):
             raise InputError(
                 "these runs are of different scenarios or data, so they share no episode"
             )
-        self.runs, self.scenario = runs, load_scenario(first.summary["scenario"])
         self.settings = parse(Settings, first.settings, "the run's settings")
+        self.runs, self.scenario = runs, scenario_to_draw(self.settings)
         self.layouts = [Layout.from_text(text) for text in first.layouts]
         self.episodes = [run.episodes.set_index("episode") for run in runs]
         self.names = [name for name in self.episodes[0].index if name in self.episodes[-1].index]

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from trajsim.data.readers.table import read_table
-from trajsim.data.recording import Recording
+from trajsim.data.recording import Array, Recording
 from trajsim.errors import InputError
 
 FOOT = 0.3048
@@ -23,13 +23,22 @@ def find_plays(folder: Path) -> list[Path]:
     return sorted(plays, key=lambda path: path.name)
 
 
+def to_metres(feet: Array) -> Array:
+    """(..., 2) from a corner of the court to from its centre."""
+    return (feet - _CENTRE_FEET) * FOOT
+
+
+def split_of(game: str) -> str:
+    """By the game's id, so that none is in two splits."""
+    return {0: "test", 1: "test", 2: "val"}.get(int(game) % 10, "train")
+
+
 def read_play(path: Path) -> Recording:
-    """Metres from the centre of the court. The split goes by game, so that none is in two."""
     name = _PLAY_NAME.fullmatch(path.stem)
     if name is None:
         raise InputError(f"{path}: a play's name must be AWAY_HOME_game_quarter_clock_clock.txt")
     table = read_table(path, "centiseconds id x y label", ("player", "ball"))
-    position = (np.column_stack([table["x"], table["y"]]) - _CENTRE_FEET) * FOOT
+    position = to_metres(np.column_stack([table["x"], table["y"]]))
     is_ball = table["label"] == 1
 
     # Nothing but the order of the rows tells the teams: five home players, then five away.
@@ -48,6 +57,6 @@ def read_play(path: Path) -> Recording:
         agent=table["id"],
         position=position,
         kind=np.where(is_ball, BALL, np.where(attacks, OFFENCE, DEFENCE)),
-        split={0: "test", 1: "test", 2: "val"}.get(int(name["game"]) % 10, "train"),
+        split=split_of(name["game"]),
         group=name["game"],
     )

@@ -24,7 +24,7 @@ def read_table(path: Path, columns: str, labels: Sequence[str] = ()) -> Array:
     row of numbers are taken for a title or a header.
     """
     names = columns.split()
-    lines = _read_text(path).split("\n")
+    lines = read_text(path).split("\n")
     top = next((i for i, line in enumerate(lines) if _is_row(line)), None)
     if top is None:
         raise InputError(f"{path}: found no rows of the form `{columns}`")
@@ -45,7 +45,7 @@ def read_table(path: Path, columns: str, labels: Sequence[str] = ()) -> Array:
         ) from None
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: larger than the limit of 1 GiB a file")
     try:

@@ -1,0 +1,117 @@
+"""A scenario that a file describes, on tracks that `trajsim data import` read."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from trajsim.data import cache
+from trajsim.data.cleaning import Tally
+from trajsim.data.dataset import Contents, Dataset, cached_dataset, locate
+from trajsim.data.importing import imported
+from trajsim.data.provenance import Sources
+from trajsim.data.recording import Array, Recording
+from trajsim.errors import InputError
+from trajsim.scenario import DEMO, Leg, Scenario
+from trajsim.settings import Settings
+
+from .description import Description, read_description
+from .site import build_layout
+from .splits import cut_at_pauses, share_out
+
+if TYPE_CHECKING:
+    from trajsim.viewer.look import Look
+
+MOST_LEGS = 100_000  # in a larger dataset they begin further apart
+
+
+class OwnScenario(Scenario):
+    def __init__(self, path: Path, settings: Settings | None = None) -> None:
+        """A saved run has its `settings`, and can then be drawn though the file is gone."""
+        self.path = path.resolve()
+        self.settings = settings or self.description.settings
+
+    @cached_property
+    def description(self) -> Description:
+        return read_description(self.path)
+
+    def route_rules(self) -> object:
+        return self.description.routes
+
+    def files(self, folder: Path) -> list[Path]:
+        return [folder if folder.suffix == ".parquet" else folder / imported.FILE_NAME]
+
+    def tracks_file(self, data: str | Path = DEMO) -> Path:
+        """There is no demo traffic: the default is the tracks that the scenario file names."""
+        if data in (DEMO, self.settings.dataset):
+            return self.path.parent / self.description.data.tracks
+        return self.files(locate(data, "an imported folder"))[0]
+
+    def load(self, data: str | Path = DEMO) -> Dataset:
+        settings, rules, path = self.settings, self.description, self.tracks_file(data)
+        coordinates = imported.load_header(path).coordinates
+        layout = build_layout(rules, coordinates, self.path)
+        stamp = (settings.dt, list(settings.classes), settings.robot.dimensions, rules.data)
+        return cached_dataset(
+            settings.dataset if data == DEMO else str(data),
+            (self.path, path),
+            (stamp, layout.to_text(), cache.files_stamp([path]), cache.code_stamp(self.folder)),
+            lambda: self.read(path)._replace(layouts=[layout]),
+            settings.map.cell,
+            Sources([path], path.parent),
+        )
+
+    def read(self, folder: Path) -> Contents:
+        (path,), settings = self.files(folder), self.settings
+        tracks, known = imported.load(path), list(settings.classes)
+        if tracks.flying != (settings.robot.dimensions == 3):
+            where = "in the air" if tracks.flying else "on the ground"
+            raise InputError(f"{self.path}: robot.kind does not suit tracks {where}")
+        for name in tracks.header.classes:
+            if name not in known:
+                raise InputError(f"{self.path}: [classes] needs a radius for {name!r}")
+        tally = Tally(tracks.header.cleaning)
+        kinds = np.array([known.index(name) for name in tracks.header.classes], dtype=np.int8)
+        recordings = []
+        for scene in tracks.recordings(settings.dt, tally):
+            recordings += cut_at_pauses(replace(scene, kind=kinds[scene.kind]))
+        return Contents(share_out(recordings, self.description.data), cleaning=+tally)
+
+    def generate(self, rng: np.random.Generator) -> Contents:
+        return self.read(self.tracks_file())
+
+    def look(self) -> "Look":
+        from .drawing import OwnAirLook, OwnLook
+
+        return OwnAirLook() if self.settings.robot.dimensions == 3 else OwnLook()
+
+    def legs(self, dataset: Dataset, recording: Recording) -> Iterator[Leg]:
+        """Pieces of the chosen classes' tracks that last, and lead, far enough."""
+        settings, rules = self.settings, self.description.routes
+        starts, track = recording.starts, recording.track
+        every = max(settings.steps(rules.every), _count_rows(dataset) // MOST_LEGS, 1)
+        age = np.arange(len(recording)) - starts[track] - settings.stride  # with a known velocity
+        first = np.flatnonzero((age >= 0) & (age % every == 0))
+        ends = (starts + recording.lengths - 1)[track[first]]
+        last = np.minimum(first + settings.steps(rules.longest), ends)
+        length = np.hypot(*(recording.position[last] - recording.position[first]).T[:2])
+        kinds = [list(settings.classes).index(name) for name in rules.classes]
+        fit = np.isin(recording.kind[first], kinds) & (length >= rules.least_distance)
+        fit &= last - first >= max(settings.steps(rules.shortest), 1)
+        for begin, end in zip(first[fit].tolist(), last[fit].tolist(), strict=True):
+            east, north = recording.position[end, :2] - recording.position[end - 1, :2]
+            yield Leg(recording, slice(begin, end + 1), float(np.arctan2(north, east)))
+
+    def waypoints(self, dataset: Dataset, layout: int, leg: Leg) -> Array:
+        """Along the way that its owner took, which keeps to roads that no map shows."""
+        path, every = leg.recording.position[leg.rows], self.description.routes.waypoint_every
+        steps = max(self.settings.steps(every), 1)
+        return np.vstack([path[steps : len(path) - 1 - steps // 2 : steps], path[-1]])
+
+
+@lru_cache(maxsize=1)  # it is asked for each recording
+def _count_rows(dataset: Dataset) -> int:
+    return sum(map(len, dataset.recordings))

@@ -1,0 +1,26 @@
+"""`trajsim data import`: files of tracks in; a folder with a scenario file out."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from trajsim.data.importing import imported
+from trajsim.data.importing.options import Options
+from trajsim.data.importing.tracks import read_tracks
+from trajsim.errors import InputError
+from trajsim.files import is_vacant, replacing
+from trajsim.scenario import SCENARIO_FILE
+
+from .template import scenario_text
+
+
+def import_files(paths: Sequence[Path], out: Path, options: Options) -> imported.Imported:
+    """The folder appears whole or not at all, and one that holds anything is never touched."""
+    if not is_vacant(out):
+        raise InputError(f"{out} already exists; choose another folder with --out, or remove it")
+    tracks = read_tracks(paths, options)
+    text = scenario_text(out.resolve().name, tracks)
+    with replacing(out.resolve()) as partial:
+        partial.mkdir()
+        imported.save(tracks, partial / imported.FILE_NAME)
+        (partial / SCENARIO_FILE).write_text(text, encoding="utf-8")
+    return tracks

@@ -1,0 +1,118 @@
+"""The public datasets: who made them, on what terms, and where a pinned copy of each is."""
+
+from typing import NamedTuple
+
+GITHUB = "https://github.com"
+
+
+class Copy(NamedTuple):
+    """One folder of a git repository at one commit, whose hash vouches for every file."""
+
+    repository: str
+    commit: str
+    folders: tuple[str, ...]  # whose contents are merged
+    into: str = ""  # within the dataset's folder
+    only: tuple[str, ...] = ("**",)  # patterns within those folders
+
+
+class Entry(NamedTuple):
+    about: str
+    credit: str
+    licence: str
+    used_by: str  # the scenario or benchmark that reads it
+    published: str  # how the SHA-256 of the files behind the docs' figures begins
+    copies: tuple[Copy, ...]
+    caveat: str = ""  # `{folder}` stands for the dataset's
+
+
+_OPENTRAJ = ("crowdbotp/OpenTraj", "97ec1d5e1b579f26febeaa9083705952deac338a")
+_STANFORD = "Robicquet, Sadeghian, Alahi and Savarese"
+
+CATALOGUE = {
+    "trajair": Entry(
+        "aircraft at Pittsburgh-Butler airport",
+        "Patrikar, Moon, Oh and Scherer",
+        "CC BY 4.0",
+        used_by="airspace",
+        published="c43e187b41deeabf",
+        copies=(
+            Copy(
+                "cocorock/GMM-and-GMR",
+                "8e44d6f68c74dd24bc31443e6ad7bc83e74cb3f8",
+                ("TaskParameterizedGaussianMixtureModels/examples/data/7days1",),
+                into="7days1",
+            ),
+        ),
+        caveat="The public copy holds one week, and the published figures use three. For more, "
+        "unpack 7days2 and 7days4 from the official archive (DOI 10.1184/R1/14866251.v1) into "
+        "{folder}, beside 7days1.",
+    ),
+    "sdd": Entry(
+        "a campus roundabout, from the Stanford Drone Dataset",
+        f"{_STANFORD}; scales by OpenTraj",
+        "CC BY-NC-SA 3.0 (non-commercial); the masks state none",
+        used_by="roundabout",
+        published="914cdc3bef495c5a",
+        copies=(
+            Copy(
+                "Yutasq/Multi-Class-Social-STGCNN",
+                "c3480c1ea03cd0253f79113bcce51108c357c535",
+                ("trainingData/stanfordProcessed",),
+                into="labelled",
+            ),
+            # An original is read in place of its labelled copy, so only the benchmark's are taken.
+            Copy(
+                *_OPENTRAJ,
+                ("datasets/SDD",),
+                into="raw",
+                only=(
+                    "estimated_scales.yaml",
+                    "deathCircle/video[24]/annotations.txt",
+                    "deathCircle/*/reference.jpg",
+                ),
+            ),
+            Copy(
+                "realcrane/Human-Trajectory-Prediction-via-Neural-Social-Physics",
+                "8e94386dd47af3ea63d36944380d6574d4d8a147",
+                ("data/SDD/train_masks", "data/SDD/test_masks"),
+                into="masks",
+            ),
+        ),
+    ),
+    "nba-plays": Entry(
+        "3,723 scoring plays of the 2015-16 NBA season",
+        "STATS SportVU, cut by the SocialVAE authors",
+        "none stated",
+        used_by="court",
+        published="f82ed76541fe9030",
+        copies=(
+            Copy(
+                "xupei0610/SocialVAE",
+                "eb23cbae562bac2c2dcf0d81529e6ab2ac280962",
+                ("data/nba/score",),
+            ),
+        ),
+    ),
+    "trajnet-sdd": Entry(
+        "TrajNet's 31 files of the Stanford Drone Dataset",
+        _STANFORD,
+        "CC BY-NC-SA 3.0 (non-commercial)",
+        used_by="trajnet-sdd",
+        published="44deac556ffad760",
+        copies=(Copy(*_OPENTRAJ, ("datasets/TrajNet/Train/stanford",)),),
+    ),
+    "eth-ucy": Entry(
+        "pedestrians, in the usual eight files of ETH and UCY",
+        "Pellegrini et al.; Lerner et al.",
+        "none stated",
+        used_by="eth-ucy-eth",
+        published="bf68c57a55a1f1d3",
+        copies=(
+            Copy(
+                "StanfordASL/Trajectron-plus-plus",
+                "1031c7bd1a444273af378c1ec1dcca907ba59830",
+                ("experiments/pedestrians/raw/raw/all_data",),
+            ),
+        ),
+    ),
+}

@@ -1,0 +1,110 @@
+"""From cells to numbers and labels, however a spreadsheet has spelled them."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trajsim.data.importing.table import Table, is_text, missing
+from trajsim.data.recording import Array
+
+_MARKS = {"point": (".", ","), "comma": (",", ".")}  # before decimals, and between thousands
+_UNKNOWN = r"(?i)^(nan|na|n/a|#n/a|null|none)$"
+_WHOLE = re.compile(r"\+?(-?\d{1,9})([.,]0*)?")
+
+
+def read_numbers(table: Table, roles: Sequence[str], decimal: str | None) -> dict[str, Array]:
+    """(rows,) float64 by role, NaN where a cell is empty or says that nothing is known."""
+    cells = {role: table.cells[role] for role in roles}
+    text = {role: column for role, column in cells.items() if is_text(column)}
+    for role in cells.keys() - text.keys():
+        kind = cells[role].type
+        if not any(is_a(kind) for is_a in _NUMERIC):
+            table.refuse(0, role, "not a number")
+    if decimal == "comma" or not all(map(_starts_plain, text.values())):
+        return _floats(cells | _respelled(table, text, decimal))
+    try:
+        return _floats(cells)
+    except pa.ArrowInvalid:
+        return _floats(cells | _respelled(table, text, decimal))
+
+
+def read_labels(table: Table, role: str) -> tuple[Array, list[str]]:
+    """(rows,) indices into the column's distinct values, which are in lower case and sorted."""
+    table.refuse_any(missing(table.cells[role]), role, "but every row needs one")
+    code, distinct = distinct_values(table.cells[role])
+    values = [value.lower() for value in distinct.cast(pa.string()).to_pylist()]
+    for index, value in enumerate(values):
+        if value.startswith("#") and value.endswith(("!", "?", "n/a")):
+            table.refuse(int((code == index).argmax()), role, "a spreadsheet's error")
+    values = [whole[1] if (whole := _WHOLE.fullmatch(value)) else value for value in values]
+    labels = sorted(set(values))
+    number = {label: index for index, label in enumerate(labels)}
+    return np.array([number[value] for value in values], dtype=np.int32)[code], labels
+
+
+def read_ids(table: Table) -> tuple[Array, list[str]]:
+    """(rows,) int32: the file's ids if they are whole numbers, else indices into the list."""
+    code, labels = read_labels(table, "id")
+    if all(map(_WHOLE.fullmatch, labels)) and len(set(map(int, labels))) == len(labels):
+        return np.array(list(map(int, labels)), dtype=np.int32)[code], []
+    return code, labels
+
+
+def distinct_values(column: Any) -> tuple[Array, Any]:
+    """(rows,) indices into an Arrow array of the values. The column must have no nulls."""
+    encoded = pc.dictionary_encode(column).combine_chunks()
+    return encoded.indices.to_numpy(), encoded.dictionary
+
+
+_NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null)
+
+
+def _floats(cells: dict[str, Any]) -> dict[str, Array]:
+    return {role: column.cast(pa.float64(), False).to_numpy() for role, column in cells.items()}
+
+
+def _starts_plain(column: Any) -> bool:
+    """Arrow goes through a whole column before it reports a failure, and slowly."""
+    return not pc.any(pc.match_substring(column[:1000], ",")).as_py()
+
+
+def _respelled(table: Table, text: dict[str, Any], decimal: str | None) -> dict[str, Any]:
+    """All columns use one decimal mark: the only one with which every cell is a number."""
+    text = {role: _plain(column) for role, column in text.items()}
+    misfits = {
+        style: _first_misfit(text, *_MARKS[style]) for style in ([decimal] if decimal else _MARKS)
+    }
+    fitting = [style for style, misfit in misfits.items() if misfit is None]
+    if not fitting:
+        row, role = max(filter(None, misfits.values()))
+        table.refuse(row, role, "not a number in the style of the others")
+    if len(fitting) > 1:
+        for role, column in text.items():
+            table.refuse_any(
+                np.asarray(pc.match_substring(column, ",").fill_null(False)),
+                role,
+                "whose comma may mark decimals or thousands; add --decimal comma or point",
+            )
+    mark, thousands = _MARKS[fitting[0]]
+    return {
+        role: pc.replace_substring(pc.replace_substring(column, thousands, ""), mark, ".")
+        for role, column in text.items()
+    }
+
+
+def _plain(column: Any) -> Any:
+    column = pc.replace_substring(column, "\N{MINUS SIGN}", "-")
+    return pc.if_else(pc.match_substring_regex(column, _UNKNOWN), None, column)
+
+
+def _first_misfit(text: dict[str, Any], mark: str, thousands: str) -> tuple[int, str] | None:
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{thousands}]\d{{3}})+)"
+    number = rf"^[-+]?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"
+    rows = {role: pc.index(pc.match_substring_regex(c, number), False) for role, c in text.items()}
+    return min(
+        ((row.as_py(), role) for role, row in rows.items() if row.as_py() >= 0), default=None
+    )

@@ -1,0 +1,132 @@
+"""Which column holds what, by its name or as the user says."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from trajsim.data.importing.options import METRES, SECONDS, Options
+from trajsim.errors import InputError, check_choice
+
+NAMES = {  # by role, in lower case and without punctuation; the earlier name wins
+    "time": "timestamp time datetime t seconds second sec unixtime epoch utc",
+    "frame": "frame frameid framenumber frameno frameidx frameindex frames f step timestep",
+    "date": "date day",
+    "id": "trackid agentid objectid pedestrianid pedid personid vehicleid playerid aircraftid "
+    "flightid icao24 icao id agent ped pedestrian person callsign track",
+    "x": "x xcenter xcentre centerx posx xpos positionx xposition localx easting",
+    "y": "y ycenter ycentre centery posy ypos positiony yposition localy northing",
+    "z": "geoaltitude altitude alt baroaltitude z posz positionz",
+    "lat": "lat latitude",
+    "lon": "lon longitude lng long",
+    "class": "class agenttype objecttype classname label type kind category",
+    "scene": "recordingid sceneid scene recording caseid sequence videoid video",
+}
+_RANKED = {role: names.split() for role, names in NAMES.items()}
+_SPELLINGS = {
+    **{unit: unit for unit in (*METRES, *SECONDS, "px", "deg")},
+    **dict.fromkeys(("metre", "metres", "meter", "meters"), "m"),
+    **dict.fromkeys(("sec", "second", "seconds"), "s"),
+    **{"feet": "ft", "pixel": "px", "pixels": "px", "degrees": "deg", "milliseconds": "ms"},
+}
+# Published formats, known by their columns, and the units that their definitions give.
+OPENSKY = {"time": "s", "icao24": None, "lat": None, "lon": None, "geoaltitude": "m"}
+IND = {"trackid": None, "frame": None, "xcenter": "m", "ycenter": "m"}
+
+
+class Column(NamedTuple):
+    number: int  # from 0
+    title: str  # as the file has it
+    name: str  # in lower case, without punctuation or unit
+    unit: str | None  # if the title states one, as `x (m)` and `time_ms` do
+    usual_unit: str | None = None  # if the table is in a published format
+
+
+def describe(number: int, title: str) -> Column:
+    words = re.findall(r"[^\W_]+", title.lower())
+    unit = _SPELLINGS.get(words[-1]) if words else None
+    return Column(number, title, "".join(words[:-1] if unit and words[1:] else words), unit)
+
+
+def count_known(titles: Sequence[str]) -> int:
+    names = [describe(0, title).name for title in titles]
+    return sum(any(name in ranked for name in names) for ranked in _RANKED.values())
+
+
+def choose(source: str, titles: Sequence[str], options: Options) -> dict[str, Column]:
+    """A table of tracks' columns by role. `frame` stands in for `time`, and degrees for x and y."""
+    found = find(source, titles, options.columns)
+    given = set(options.columns) if isinstance(options.columns, dict) else set()
+    by_frame = "frame" in given or ("time" not in given and options.rate is not None)
+    if {"frame", "time"} <= set(found):
+        del found["time" if by_frame else "frame"]
+    if {"lat", "lon"} & given or ({"lat", "lon"} <= set(found) and not {"x", "y"} <= set(found)):
+        place, other = ("lat", "lon"), ("x", "y")
+    else:
+        place, other = ("x", "y"), ("lat", "lon")
+    require(source, titles, found, ("frame" if "frame" in found else "time", "id", *place))
+    return {role: column for role, column in found.items() if role not in other}
+
+
+def find(
+    source: str, titles: Sequence[str], wanted: Sequence[str] | dict[str, str | int] = ()
+) -> dict[str, Column]:
+    if wanted and not isinstance(wanted, dict):
+        if len(wanted) > len(titles):
+            raise InputError(f"{source} has {len(titles)} columns; --columns names {len(wanted)}")
+        titles = wanted
+    columns = [describe(number, title) for number, title in enumerate(titles)]
+    for published in (OPENSKY, IND):
+        if set(published) <= {column.name for column in columns}:
+            columns = [each._replace(usual_unit=published.get(each.name)) for each in columns]
+    given = wanted if isinstance(wanted, dict) else {}
+    found = {role: _named(source, columns, role, name) for role, name in given.items()}
+    free = [column for column in columns if column not in found.values()]
+    if len(free) + len(found) != len(columns):
+        raise InputError(f"{source}: --columns gives one column two roles")
+    for role, ranked in _RANKED.items():
+        matches = next(filter(None, ([c for c in free if c.name == n] for n in ranked)), None)
+        if matches and role not in found:
+            found[role] = _only(source, role, matches)
+    return found
+
+
+def require(
+    source: str, titles: Sequence[str], found: dict[str, Column], roles: Sequence[str]
+) -> None:
+    if missing := [role for role in roles if role not in found]:
+        if not any(titles):
+            raise InputError(
+                f"{source} has no header; name its {len(titles)} columns in order, as in "
+                "--columns frame,id,x,y"
+            )
+        mapping = ",".join(f"{role}=NAME" for role in missing)
+        raise InputError(
+            f"{source}: no column for {', '.join(missing)} among {_listed(titles)}; "
+            f"give a name or a number with --columns {mapping}"
+        )
+
+
+def _named(source: str, columns: list[Column], role: str, name: str | int) -> Column:
+    check_choice("role in --columns", role, NAMES)
+    text = str(name).strip().lower()
+    matches = [column for column in columns if column.title.strip().lower() == text] or [
+        column for column in columns if str(column.number + 1) == text
+    ]
+    if not matches:
+        titles = [column.title for column in columns]
+        raise InputError(f"{source}: no column {name!r} among {_listed(titles)}")
+    return _only(source, role, matches)
+
+
+def _only(source: str, role: str, matches: list[Column]) -> Column:
+    if len(matches) > 1:
+        first, second = (column.number + 1 for column in matches[:2])
+        raise InputError(
+            f"{source}: columns {first} and {second} could both be {role}; "
+            f"choose one, as in --columns {role}={first}"
+        )
+    return matches[0]
+
+
+def _listed(titles: Sequence[str]) -> str:
+    return ", ".join(repr(title[:40]) for title in titles[:30])

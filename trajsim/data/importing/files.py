@@ -1,0 +1,134 @@
+"""From a file of any kind that can be imported to a Table."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv, parquet
+
+from trajsim.data.importing.dialect import find_dialect
+from trajsim.data.importing.table import Choose, Table, check_rows
+from trajsim.data.readers.trajnetpp import read_trajnetpp
+from trajsim.errors import InputError
+
+MAX_BYTES = 4 * 2**30
+HEAD_BYTES, HEAD_LINES = 2**18, 200
+_ELSEWHERE = {
+    **dict.fromkeys((".xlsx", ".xls", ".ods"), "save the sheet as CSV in UTF-8, and import that"),
+    **dict.fromkeys(
+        (".json", ".7z", ".npy"),
+        "not a table. SportVU games and DAG-Net's arrays need no import: give the file, or its "
+        "folder, as --data of the scenario `court`",
+    ),
+}
+
+
+def read_file(path: Path, choose: Choose, least_columns: int = 4) -> Table:
+    suffix = path.suffix.lower()
+    if not path.is_file():
+        raise InputError(f"no such file: {path}")
+    if suffix in _ELSEWHERE:
+        raise InputError(f"{path}: {_ELSEWHERE[suffix]}")
+    _check_size(path, path.stat().st_size)
+    if suffix == ".ndjson":
+        rows = read_trajnetpp(path)
+        return Table.of_dataframe(str(path), rows, choose, rows.index.to_numpy())
+    try:
+        if suffix in (".parquet", ".pq"):
+            return _read_parquet(path, choose)
+        return _read_text(path, choose, least_columns)
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as CSV in UTF-8") from None
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} cannot be read: {str(error).splitlines()[0][:200]}") from None
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MAX_BYTES // 2**30} GiB a file")
+
+
+def _read_parquet(path: Path, choose: Choose) -> Table:
+    with parquet.ParquetFile(path) as file:
+        check_rows(str(path), file.metadata.num_rows)
+        columns = choose(str(path), file.schema_arrow.names)
+        table = file.read([column.title for column in columns.values()])
+    return Table.of(str(path), columns, {role: table[c.title] for role, c in columns.items()})
+
+
+def _read_text(path: Path, choose: Choose, least_columns: int) -> Table:
+    text = _read_bytes(path)
+    lines = text[:HEAD_BYTES].splitlines(keepends=True)
+    lines = lines[: min(HEAD_LINES, len(lines) - (len(text) > HEAD_BYTES))]
+    head = [line.decode("utf-8-sig").rstrip("\r\n") for line in lines]
+    if not any(line.strip() for line in head) and len(text) <= HEAD_BYTES:
+        raise InputError(f"{path} is empty")
+    if b"\0" in text:
+        raise InputError(f"{path}: a binary file, not UTF-8 text")
+    separator, titles, skipped = find_dialect(str(path), head, least_columns)
+    columns = choose(str(path), titles)
+    del text[: sum(map(len, lines[:skipped]))]
+    if separator == " ":
+        text = _single_spaces(text)
+
+    ignored: list[int] = []  # blank lines and comments of another width than the table's
+    damaged: list[Any] = []
+
+    def on_other_width(row: Any) -> str:
+        if row.text.strip(separator + ' \t"')[:1] in ("", "#"):
+            ignored.append(row.number)
+            return "skip"
+        damaged.append(row)
+        return "error"
+
+    names = {role: str(column.number) for role, column in columns.items()}
+    try:
+        cells = csv.read_csv(
+            pa.py_buffer(text),
+            # Rows are numbered only when one thread reads them.
+            csv.ReadOptions(use_threads=False, column_names=list(map(str, range(len(titles))))),
+            csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_other_width,
+            ),
+            csv.ConvertOptions(
+                include_columns=list(names.values()),
+                column_types=dict.fromkeys(names.values(), pa.string()),
+            ),
+        )
+    except pa.ArrowInvalid:
+        for row in damaged:
+            raise InputError(
+                f"{path}, line {skipped + row.number}: {row.actual_columns} fields where the table "
+                f"has {len(titles)}: {row.text[:120]!r}"
+            ) from None
+        raise
+    count = len(cells) + len(ignored)
+    if text.count(b'"') % 2 and count < text.count(b"\n"):
+        raise InputError(f"{path}, line {skipped + count}: a quotation mark is never closed")
+    line = np.delete(np.arange(1, count + 1), np.array(ignored, dtype=int) - 1) + skipped
+    return Table.of(str(path), columns, {role: cells[name] for role, name in names.items()}, line)
+
+
+def _read_bytes(path: Path) -> bytearray:
+    """Unpacked, if the name ends as a compressed file's does."""
+    text, rows = bytearray(), 0
+    with pa.input_stream(path) as stream:
+        while block := stream.read(2**24):
+            text += block
+            _check_size(path, len(text))
+            check_rows(str(path), (rows := rows + block.count(b"\n")) - 1)
+    return text
+
+
+def _single_spaces(text: bytearray) -> bytearray:
+    """Arrow's reader is several times faster than any that takes runs of spaces."""
+    text = text.replace(b"\t", b" ")
+    while b"  " in text:
+        text = text.replace(b"  ", b" ")
+    for end in (b"\n", b"\r"):
+        text = text.replace(b" " + end, end).replace(end + b" ", end)
+    return text.removeprefix(b"\xef\xbb\xbf").strip(b" ")

@@ -1,0 +1,115 @@
+"""Imported tracks, in memory and as one Parquet file. docs/formats.md describes it."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import parquet
+
+from trajsim.checked import Checked, parse
+from trajsim.data import cleaning
+from trajsim.data.importing.classes import traits
+from trajsim.data.importing.coordinates import Coordinates
+from trajsim.data.recording import Recording
+from trajsim.data.samples import Samples
+from trajsim.errors import InputError, check_format
+
+FORMAT = 1
+FILE_NAME = "tracks.parquet"
+GROUND_STEP, AIR_STEP = 0.2, 2.5  # seconds, of a new scenario
+
+
+@dataclass(frozen=True)
+class Header(Checked):
+    classes: tuple[str, ...]  # what `kind` indexes
+    scenes: tuple[str, ...]  # what `scene` indexes
+    ids: tuple[str, ...]  # what `agent` indexes; empty if the source's ids are whole numbers
+    coordinates: Coordinates
+    columns: dict[str, str]  # the source's titles, by role
+    cleaning: dict[str, int]
+    files: dict[str, str] = field(default_factory=dict)  # the sources' SHA-256, by name
+
+
+class Imported(NamedTuple):
+    """At the source's own times, so that a scenario's step can be changed with no loss."""
+
+    header: Header
+    samples: Samples
+
+    @property
+    def flying(self) -> bool:
+        return self.samples.position.shape[1] == 3
+
+    @property
+    def step(self) -> float:
+        return AIR_STEP if self.flying else GROUND_STEP
+
+    def summary(self) -> dict[str, Any]:
+        """Plain JSON values, by which to see that the file was read as meant."""
+        samples, (kind, speed) = self.samples, self.samples.speeds(2 * self.step)
+        classes = {
+            name: {
+                "tracks": int((samples.kind[samples.first] == index).sum()),
+                "median_speed": float(np.median(speed[kind == index])) if index in kind else None,
+            }
+            for index, name in enumerate(self.header.classes)
+        }
+        seconds = sum(float(np.ptp(scene.time)) for scene in samples.scenes())
+        return {"rows": len(samples), "minutes": seconds / 60, "classes": classes}
+
+    def recordings(self, dt: float, tally: cleaning.Tally) -> list[Recording]:
+        """A recording for each scene that has a track of two steps or more."""
+        jump = np.array([traits(name).jump for name in self.header.classes])
+        recordings = []
+        for scene in self.samples.scenes():
+            recording = scene.resample(self.header.scenes[scene.scene[0]], dt)
+            recording = cleaning.split_at_jumps(recording, tally, speed=jump[recording.kind])
+            recordings.append(cleaning.drop_short(recording, tally, seconds=dt / 2))
+        return [recording for recording in recordings if len(recording)]
+
+
+def save(tracks: Imported, path: Path) -> None:
+    columns = dict(vars(tracks.samples))
+    columns |= zip("xyz", columns.pop("position").T, strict=False)
+    header = json.dumps({"format": FORMAT, **asdict(tracks.header)})
+    table = pa.table(columns, metadata={"trajsim": header})
+    parquet.write_table(table, path, use_dictionary=["scene", "kind"], write_page_checksum=True)
+
+
+def load_header(path: Path) -> Header:
+    try:
+        fields = json.loads(parquet.read_schema(path).metadata[b"trajsim"])
+        version = fields.pop("format")
+    except FileNotFoundError:
+        raise InputError(
+            f"no imported tracks at {path}; `trajsim data import` writes them"
+        ) from None
+    except (pa.ArrowException, OSError, KeyError, TypeError, ValueError, AttributeError) as error:
+        raise _damaged(path) from error
+    check_format(path, version, FORMAT)
+    return parse(Header, fields, path)
+
+
+def load(path: Path) -> Imported:
+    header = load_header(path)
+    try:
+        with parquet.ParquetFile(path, page_checksum_verification=True) as file:
+            table = file.read()
+        columns = {name: table[name].to_numpy() for name in table.column_names}
+        position = np.column_stack([columns.pop(axis) for axis in "xyz" if axis in columns])
+        samples = Samples(position=position, **columns)
+        whole = samples.first[0] and np.isfinite(position).all() and np.isfinite(samples.time).all()
+        for index, names in ((samples.kind, header.classes), (samples.scene, header.scenes)):
+            whole &= 0 <= index.min() <= index.max() < len(names)
+    except (pa.ArrowException, OSError, TypeError, ValueError, IndexError) as error:
+        raise _damaged(path) from error
+    if not whole:
+        raise _damaged(path)
+    return Imported(header, samples)
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path} was not written by `trajsim data import`, or is damaged")

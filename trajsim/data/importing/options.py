@@ -1,0 +1,33 @@
+"""What a table does not say about itself."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat
+
+from trajsim.checked import Checked
+
+METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "km": 1000.0}
+SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+Factor = Annotated[float, Field(ge=1e-9, le=1e9)]
+
+
+@dataclass(frozen=True)
+class Options(Checked):
+    """The options of `trajsim data import`; docs/own-data.md describes them."""
+
+    # Names for all the columns in order, or for some roles a column's name or number from 1.
+    columns: tuple[str, ...] | dict[str, str | int] = ()
+    rate: Factor | None = None  # frames a second
+    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    time_format: str | None = None  # as for `strptime`
+    unit: Literal["m", "cm", "mm", "ft", "km", "px"] | None = None
+    scale: Factor | None = None  # metres a pixel
+    altitude_unit: Literal["m", "ft", "km"] | None = None
+    decimal: Literal["point", "comma"] | None = None
+    kind: str | None = None  # everyone's class
+    classes_from: Path | None = None  # a table of ids and their classes
+    around: tuple[float, float, PositiveFloat] | None = None  # latitude, longitude, kilometres
+    max_gap: PositiveFloat | None = None  # seconds
+    skip_missing: bool = False

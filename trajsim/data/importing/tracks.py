@@ -1,0 +1,224 @@
+"""From a table's cells to checked tracks in SI units."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from trajsim.checked import parse
+from trajsim.data import cleaning
+from trajsim.data.importing import classes, columns, times
+from trajsim.data.importing.cells import read_ids, read_labels, read_numbers
+from trajsim.data.importing.coordinates import altitude_scale, place_roles, read_places
+from trajsim.data.importing.files import read_file
+from trajsim.data.importing.imported import AIR_STEP, GROUND_STEP, Header, Imported
+from trajsim.data.importing.options import Options
+from trajsim.data.importing.table import Table
+from trajsim.data.provenance import file_digests
+from trajsim.data.recording import MAX_AGENTS, MAX_STEPS, Array, Recording
+from trajsim.data.samples import Samples
+from trajsim.errors import InputError
+
+GAP_STEPS = 6  # of the scenario, or 2.5 of the file's if that is longer: a longer gap ends a track
+MAX_ALTITUDE = 30_000.0  # metres
+MAX_SCENES = 100_000
+
+
+def read_tracks(paths: Sequence[Path], options: Options) -> Imported:
+    """Each file is a scene, or holds several if it has a column for that."""
+    stems = [path.stem for path in paths]
+    if len(set(stems)) < len(stems):
+        raise InputError("two of these files have the same name; rename one, or leave it out")
+    choose = partial(columns.choose, options=options)
+    tracks = _interpret(Table.join([read_file(path, choose) for path in paths]), stems, options)
+    used = [*paths, *filter(None, [options.classes_from])]
+    return tracks._replace(header=replace(tracks.header, files=file_digests(used)))
+
+
+def recording_from_dataframe(
+    frame: Any, dt: float | None, name: str, given: Mapping[str, Any]
+) -> Recording:
+    options = parse(Options, given, "from_dataframe")
+    if dt is not None and not 0 < dt < np.inf:
+        raise InputError(f"dt must be a positive number of seconds, not {dt!r}")
+    if any(frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    table = Table.of_dataframe(name, frame, partial(columns.choose, options=options), None)
+    tracks = _interpret(table, [name], options)
+    if len(tracks.header.scenes) > 1:
+        title = table.columns["scene"].title
+        raise InputError(f"{name} holds several scenes; group it by {title!r} and pass each")
+    return tracks.samples.resample(name, dt or tracks.step)
+
+
+def _interpret(table: Table, stems: list[str], options: Options) -> Imported:
+    try:
+        with np.errstate(over="ignore", invalid="ignore"):  # huge values meet a limit below
+            return _tracks(table, stems, options)
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid) as error:
+        raise InputError(
+            f"{table.name}: a column is of a type that cannot be used: {error}"
+        ) from None
+
+
+def _tracks(table: Table, stems: list[str], options: Options) -> Imported:
+    tally = cleaning.Tally()
+    kind, names = _read_classes(table, options)
+    flying = names == [classes.AIRCRAFT]
+    if flying and "z" not in table.columns:
+        raise InputError(f"{table.name}: aircraft need an altitude; add --columns z=NAME")
+    dt, clock = AIR_STEP if flying else GROUND_STEP, times.time_role(table)
+    axes = [*place_roles(table), *(["z"] if flying else [])]
+
+    stamped = times.is_stamped(table, options)
+    values = read_numbers(table, axes if stamped else [clock, *axes], options.decimal)
+    known = _check_finite(table, values, axes, options)
+    if stamped:
+        time = times.read_stamps(table, options.time_format)
+    else:
+        if clock == "frame":
+            table.refuse_any(values[clock] % 1 != 0, clock, "not a whole number")
+        time = values.pop(clock) * times.seconds_in_unit(table, options)
+    position = np.column_stack([values.pop(role) for role in axes])
+    tally["rows with no position dropped"] += int((~known).sum())
+    table, kind, time, position = _keep(known, table, kind, time, position)
+
+    coordinates, position[:, :2], wanted = read_places(table, position[:, :2], options)
+    tally["rows outside the area dropped"] += int((~wanted).sum())
+    table, kind, time, position = _keep(wanted, table, kind, time, position)
+    if flying:
+        position[:, 2] *= altitude_scale(table, options, coordinates)
+        table.refuse_any(np.abs(position[:, 2]) > MAX_ALTITUDE, "z", "which is over 30 km")
+
+    (agent, ids), (scene, scenes) = read_ids(table), _read_scenes(table, stems)
+    _check_span(table, scene, time, dt)
+    samples = Samples.gather(
+        scene, agent, kind, time, position.astype(np.float32), table.place, tally
+    )
+    samples = _clean(table.name, samples, dt, options, tally)
+    if (crowd := samples.most_at_once()) > MAX_AGENTS:
+        raise InputError(
+            f"{table.name}: {crowd:,} agents at once is past the limit of {MAX_AGENTS:,}"
+        )
+    classes.check_speeds(table.name, names, *samples.speeds(2 * dt))
+    read = {role: table.columns[role].title for role in (clock, "id", *axes)}
+    header = Header(tuple(names), tuple(scenes), tuple(ids), coordinates, read, dict(+tally))
+    return Imported(header, samples)
+
+
+def _keep(rows: Array, table: Table, *arrays: Array) -> tuple[Any, ...]:
+    return table.keep(rows), *(array if rows.all() else array[rows] for array in arrays)
+
+
+def _check_finite(
+    table: Table, values: dict[str, Array], axes: list[str], options: Options
+) -> Array:
+    """(rows,) whether a row has a position. OpenSky's format allows it to have none."""
+    known = np.ones(len(table), dtype=bool)
+    opensky = set(columns.OPENSKY) <= {column.name for column in table.columns.values()}
+    for role, numbers in values.items():
+        table.refuse_any(np.isinf(numbers), role, "not a finite number")
+        if role in axes and (options.skip_missing or opensky):
+            known &= ~np.isnan(numbers)
+        else:
+            advice = "; --skip-missing leaves such rows out" if role in axes else ""
+            table.refuse_any(np.isnan(numbers), role, f"not a number{advice}")
+    if not known.any():
+        raise InputError(f"{table.name} has no row with a position")
+    return known
+
+
+def _read_classes(table: Table, options: Options) -> tuple[Array, list[str]]:
+    """(rows,) int8 indices into the classes' usual names, which are sorted."""
+    by_transponder = table.columns["id"].name in ("icao24", "icao", "callsign", "aircraftid")
+    if options.classes_from and not options.kind:
+        code, labels = _look_up_classes(table, options.classes_from)
+    elif "class" in table.columns and not (options.kind or by_transponder):
+        code, labels = read_labels(table, "class")
+    else:
+        usual = classes.AIRCRAFT if by_transponder else classes.PEDESTRIAN
+        code, labels = np.zeros(len(table), dtype=np.int8), [options.kind or usual]
+    names = sorted(set(map(classes.usual_name, labels)))
+    if len(names) > classes.MAX_CLASSES:
+        raise InputError(
+            f"{table.name}: {len(names):,} classes is past the limit of {classes.MAX_CLASSES}; "
+            "choose another column with --columns class=NAME, or one for all with --class"
+        )
+    if classes.AIRCRAFT in names and len(names) > 1:
+        raise InputError(f"{table.name} mixes aircraft with other classes; import them apart")
+    index = np.array([names.index(classes.usual_name(label)) for label in labels], dtype=np.int8)
+    return index[code], names
+
+
+def _look_up_classes(table: Table, path: Path) -> tuple[Array, list[str]]:
+    """From a table with a row for each id, such as inD's tracksMeta."""
+
+    def choose(source: str, titles: Sequence[str]) -> dict[str, columns.Column]:
+        found = columns.find(source, titles)
+        if not {"id", "class"} <= set(found):
+            raise InputError(f"{source} must have columns named id (or trackId) and class")
+        return {role: found[role] for role in ("id", "class", "scene") if role in found}
+
+    listing = read_file(path, choose, least_columns=2)
+    roles = [role for role in ("scene", "id") if role in listing.columns and role in table.columns]
+    (kind, labels), (listed, keys) = read_labels(listing, "class"), _combine(listing, roles)
+    last = np.zeros(len(keys), dtype=np.int32)
+    last[listed] = kind
+    listing.refuse_any(last[listed] != kind, "id", "which is listed with two classes")
+    (code, wanted), class_of = _combine(table, roles), dict(zip(keys, last, strict=True))
+    found = np.array([class_of.get(key, -1) for key in wanted])[code]
+    table.refuse_any(found < 0, "id", f"which {path} does not list")
+    used, index = np.unique(found, return_inverse=True)
+    return index, [labels[each] for each in used]
+
+
+def _read_scenes(table: Table, stems: list[str]) -> tuple[Array, list[str]]:
+    if "scene" not in table.columns:
+        return table.cells["source"].to_numpy(), stems
+    code, keys = _combine(table, ["source", "scene"])
+    if len(keys) > MAX_SCENES:
+        raise InputError(f"{table.name}: {len(keys):,} scenes is past the limit of {MAX_SCENES:,}")
+    return code, [f"{stems[int(source)]}/{scene}" for source, scene in keys]
+
+
+def _combine(table: Table, roles: Sequence[str]) -> tuple[Array, list[tuple[str, ...]]]:
+    """(rows,) int32 indices into the distinct combinations of these columns' labels."""
+    codes, labels = zip(*(read_labels(table, role) for role in roles), strict=True)
+    shape = [len(each) for each in labels]
+    used, code = np.unique(np.ravel_multi_index(codes, shape), return_inverse=True)
+    parts = zip(labels, np.unravel_index(used, shape), strict=True)
+    keys = zip(*([names[i] for i in index] for names, index in parts), strict=True)
+    return code.astype(np.int32), list(keys)
+
+
+def _check_span(table: Table, scene: Array, time: Array, dt: float) -> None:
+    begin, end = np.full(scene.max() + 1, np.inf), np.full(scene.max() + 1, -np.inf)
+    np.minimum.at(begin, scene, time)
+    np.maximum.at(end, scene, time)
+    for long in np.flatnonzero((begin <= end) & ~(end - begin <= MAX_STEPS * dt)):
+        rows = np.flatnonzero(scene == long)
+        table.refuse(
+            rows[np.abs(time[rows] - np.median(time[rows])).argmax()],
+            times.time_role(table),
+            f"so far from the other times that the recording would pass the limit of "
+            f"{MAX_STEPS * dt / 86400:.0f} days; check it, and the unit of time",
+        )
+
+
+def _clean(
+    source: str, samples: Samples, dt: float, options: Options, tally: cleaning.Tally
+) -> Samples:
+    if samples.position.shape[1] == 3:  # receivers repeat the last position until a new one comes
+        same = (samples.position[:, :2] == np.roll(samples.position[:, :2], 1, 0)).all(1)
+        samples = samples.drop(same & ~samples.first, tally, "stale positions dropped")
+    if not samples.first.all():
+        usual = np.median(samples.interval[~samples.first])
+        samples = samples.split_at_gaps(options.max_gap or max(GAP_STEPS * dt, 2.5 * usual), tally)
+    samples = samples.drop_single_rows(tally)
+    if not len(samples):
+        raise InputError(f"{source}: no track has more than one row; check the column of ids")
+    return samples

@@ -1,0 +1,115 @@
+"""Tracks as they were measured, at any times, before they are put on a regular clock."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, replace
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from trajsim.data.cleaning import Tally
+from trajsim.data.paths import interpolate
+from trajsim.data.recording import MAX_STEPS, Array, Recording, steps_spanned
+from trajsim.errors import InputError
+
+SPEED_SAMPLE = 200_000  # rows
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Rows in order of scene, agent and time. Each scene has a clock and ids of its own."""
+
+    scene: Array  # (rows,) int32
+    agent: Array  # (rows,) int32
+    kind: Array  # (rows,) int8
+    time: Array  # (rows,) float64 seconds
+    position: Array  # (rows, D) metres
+    first: Array  # (rows,) bool, true where a track begins
+
+    @classmethod
+    def gather(
+        cls,
+        scene: Array,
+        agent: Array,
+        kind: Array,
+        time: Array,
+        position: Array,
+        place: Callable[[int], str],
+        tally: Tally,
+    ) -> Self:
+        """Sort rows of any order. One given twice counts once; `place` says where a row is from."""
+        owner = (scene.astype(np.int64) << 32) + agent
+        order = np.lexsort((time, owner))
+        first = np.diff(owner[order], prepend=owner[order[:1]] - 1) != 0
+        rows = cls(scene[order], agent[order], kind[order], time[order], position[order], first)
+        repeated = np.flatnonzero(~first & (rows.interval == 0))
+        for row in repeated[(rows.position[repeated] != rows.position[repeated - 1]).any(1)]:
+            raise InputError(
+                f"{place(order[row])}: this agent is in two places at one time; "
+                f"the other is at {place(order[row - 1])}"
+            )
+        keep = np.ones(len(rows), dtype=bool)
+        keep[repeated] = False
+        return rows.drop(~keep, tally, "repeated rows dropped")
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    @property
+    def interval(self) -> Array:
+        """(rows,) seconds since the row before; meaningless where a track begins."""
+        return np.diff(self.time, prepend=self.time[:1])
+
+    def speeds(self, seconds: float) -> tuple[Array, Array]:
+        """A sample of classes and m/s over the ground, over about so long to even out jitter."""
+        starts, rows = np.flatnonzero(self.first), np.flatnonzero(~self.first)
+        rows = rows[:: max(1, len(rows) // SPEED_SAMPLE)]
+        back = int(np.clip(seconds / np.median(self.time[rows] - self.time[rows - 1]), 1, 1000))
+        before = np.maximum(rows - back, starts[np.searchsorted(starts, rows, "right") - 1])
+        moved = np.hypot(*(self.position[rows] - self.position[before]).T[:2])
+        return self.kind[rows], moved / (self.time[rows] - self.time[before])
+
+    def most_at_once(self) -> int:
+        ends = np.concatenate(
+            [np.flatnonzero(rows) for rows in (self.first, np.roll(self.first, -1))]
+        )
+        change = np.repeat([1, -1], len(ends) // 2)
+        return int(change[np.lexsort((self.time[ends], self.scene[ends]))].cumsum().max())
+
+    def take(self, rows: Array | slice) -> Self:
+        return type(self)(*(getattr(self, each.name)[rows] for each in fields(self)))
+
+    def drop(self, drop: Array, tally: Tally, reason: str) -> Self:
+        """A track's first row may go only if the whole track does."""
+        tally[reason] += int(drop.sum())
+        return self.take(~drop) if drop.any() else self
+
+    def split_at_gaps(self, seconds: float, tally: Tally) -> Self:
+        gaps = ~self.first & (self.interval > seconds)
+        tally["gaps split"] += int(gaps.sum())
+        return replace(self, first=self.first | gaps)
+
+    def drop_single_rows(self, tally: Tally) -> Self:
+        return self.drop(self.first & np.roll(self.first, -1), tally, "one-row tracks dropped")
+
+    def scenes(self) -> Iterator[Self]:
+        edges = np.flatnonzero(np.diff(self.scene, prepend=-1, append=-1))
+        return (self.take(slice(begin, end)) for begin, end in pairwise(edges))
+
+    def resample(self, name: str, dt: float) -> Recording:
+        """One scene, interpolated linearly. Its earliest sample is at step 0."""
+        moment, starts = (self.time - self.time.min()) / dt, np.flatnonzero(self.first)
+        if moment.max() > MAX_STEPS:
+            raise InputError(f"{name} lasts over {MAX_STEPS:,} steps of {dt:g} s")
+        begin, end = moment[starts], moment[np.roll(self.first, -1)]
+        # Times since 1970 are exact to under a microsecond, which must not cost a track a step.
+        track, age, step = steps_spanned(name, begin - 1e-4, end + 1e-4)
+        # With the tracks laid end to end on one axis, one interpolation serves them all.
+        shift = np.cumsum(end - begin + 1) - end
+        known = moment + np.repeat(shift, np.diff(starts, append=len(self)))
+        wanted = np.clip(step, begin[track], end[track]) + shift[track]
+        position = interpolate(wanted, known, self.position).astype(np.float32)
+        before = np.searchsorted(known, wanted, "right") - 1
+        calm = np.zeros((len(step), 2 if position.shape[1] == 3 else 0), dtype=np.float32)
+        agent, kind = self.agent[before], self.kind[before]
+        return Recording(name, dt, step.astype(np.int32), agent, kind, position, calm, age == 0)

@@ -129,6 +129,7 @@ def train(
     seen = ppo.Seen.of(world.settings, env.core.predictor_name)
     run = {"seen": asdict(seen), "data": Path(world.dataset.name).name, "seed": seed}
     run |= {"fingerprint": world.dataset.fingerprint, "recipe": asdict(recipe)}
+    run |= {"data_files": world.dataset.provenance}
     if resume:
         state = Progress(**restore_training(out, run, model.policy, model.policy.optimizer))
         model.num_timesteps = state.step

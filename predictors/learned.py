@@ -12,6 +12,7 @@ from trajsim.checked import Checked
 from trajsim.data.windows import Batch
 from trajsim.errors import InputError
 from trajsim.predictor import History, Predictor, Task
+from trajsim.registry import OWN
 
 from .shipped import find_weights, site_of
 
@@ -82,7 +83,8 @@ class LearnedPredictor(Predictor, nn.Module):
     def for_task(cls, task: Task) -> Predictor:
         from .checkpoint import load
 
-        command = f"`trajsim train predictor {cls.name} {task.name} --out FOLDER`"
+        where = "SCENARIO_FILE" if task.name.startswith(OWN) else task.name
+        command = f"`trajsim train predictor {cls.name} {where} --out FOLDER`"
         if (path := find_weights(cls.name, task)) is None:
             raise InputError(
                 f"{cls.name} ships no weights for {task.name}; run {command}, then give that "

@@ -66,6 +66,7 @@ def train(
     step_weight = _step_weight(benchmark).to(where)
     source = {"model": model_name, "benchmark": benchmark_name, "dataset": benchmark.dataset}
     source |= {"data": Path(dataset.name).name, "fingerprint": dataset.fingerprint}
+    source |= {"data_files": dataset.provenance}
     run = {**source, "seed": seed, "schedule": asdict(schedule)}
     run |= {"started_from": origin.trained_on} if origin else {}
     state = Progress(**restore_training(out, run, model, optimiser) if resume else {})

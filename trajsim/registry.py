@@ -40,6 +40,8 @@ AGENTS = {
     "blind": "trajsim.agents.baselines:Blind",
     "recorded": "trajsim.agents.baselines:Recorded",
 }
+SCENARIO_FILE = "scenario.toml"
+OWN = "own/"  # before a scenario file's name, so that it never gets a built-in map's weights
 OWN_SCENARIO = "trajsim.scenarios.own:OwnScenario"
 PREDICTOR_LOADER = "trajsim.predictors.checkpoint:load"
 AGENT_LOADER = "trajsim.agents.ppo:Ppo"

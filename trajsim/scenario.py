@@ -19,14 +19,13 @@ from trajsim.data.provenance import Sources
 from trajsim.data.recording import Array, Recording
 from trajsim.errors import InputError
 from trajsim.predictor import Task
+from trajsim.registry import OWN, SCENARIO_FILE
 from trajsim.settings import Settings
 
 if TYPE_CHECKING:
     from trajsim.viewer.look import Look
 
 DEMO = "demo"
-SCENARIO_FILE = "scenario.toml"
-OWN = "own/"  # before a scenario file's name, so that it never gets a built-in map's weights
 
 
 class Leg(NamedTuple):

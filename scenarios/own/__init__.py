@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from trajsim.data import cache
-from trajsim.data.cleaning import Tally
+from trajsim.data import cache, cleaning
 from trajsim.data.dataset import Contents, Dataset, cached_dataset, locate
 from trajsim.data.importing import imported
 from trajsim.data.provenance import Sources
@@ -73,11 +72,16 @@ class OwnScenario(Scenario):
         for name in tracks.header.classes:
             if name not in known:
                 raise InputError(f"{self.path}: [classes] needs a radius for {name!r}")
-        tally = Tally(tracks.header.cleaning)
+        tally = cleaning.Tally(tracks.header.cleaning)
         kinds = np.array([known.index(name) for name in tracks.header.classes], dtype=np.int8)
         recordings = []
         for scene in tracks.recordings(settings.dt, tally):
-            recordings += cut_at_pauses(replace(scene, kind=kinds[scene.kind]))
+            if least := self.description.data.least_speed:
+                scene = cleaning.keep_speeds(scene, tally, least=least, most=np.inf, window=2)
+            scene = cleaning.drop_short(scene, tally, seconds=settings.dt / 2)
+            recordings += (
+                cut_at_pauses(replace(scene, kind=kinds[scene.kind])) if len(scene) else []
+            )
         return Contents(share_out(recordings, self.description.data), cleaning=+tally)
 
     def generate(self, rng: np.random.Generator) -> Contents:

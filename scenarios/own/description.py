@@ -8,11 +8,11 @@ from typing import Annotated, NamedTuple
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from trajsim.checked import Checked, parse
+from trajsim.data.importing.template import FORMAT
 from trajsim.errors import InputError, check_format
-from trajsim.scenario import OWN
+from trajsim.registry import OWN
 from trajsim.settings import Settings
 
-FORMAT = 1
 MOST_STEPS = 1000  # in a route, a forecast or a plan
 Percent = Annotated[float, Field(ge=0, le=100)]
 
@@ -22,6 +22,7 @@ class Data(Checked):
     tracks: str  # a path from the scenario file's folder
     train: Percent  # of the rows, from the earliest on; `test` is what is left
     val: Percent
+    least_speed: NonNegativeFloat = 0.0  # slower rows are left out
 
 
 @dataclass(frozen=True)

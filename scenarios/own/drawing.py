@@ -24,7 +24,7 @@ class OwnLook(Look):
         if not clip.drives:
             return whole
         points = np.vstack(driven(clip))
-        reach = clip.settings.robot.max_speed * clip.settings.planning.horizon
+        reach = clip.settings.robot.max_speed * clip.settings.planning.horizon / 3
         left, bottom, right, top = padded(np.vstack([points - reach, points + reach]), 0)
         near = (right - left) * (top - bottom) < (whole[2] - whole[0]) * (whole[3] - whole[1])
         return (left, bottom, right, top) if near else whole

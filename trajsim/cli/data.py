@@ -131,12 +131,13 @@ def _on_disk(name: str, folder: Path) -> Result:
 
 def _show_info(result: Result) -> None:
     files = result["data_files"]
-    print(f"{result['data']}, as {result['read_as']} reads it; fingerprint {result['fingerprint']}")
+    reader = "" if result["read_as"] == result["data"] else f", as {result['read_as']} reads it"
+    print(f"{result['data']}{reader}; fingerprint {result['fingerprint']}")
     if "credit" in result:
         print(f"Credit: {result['credit']}. Licence: {result['licence']}.")
     if files["published"] is not None:
-        which = "the files" if files["published"] else "other files than those"
-        print(f"Read from {files['count']:,}: {which} that the published figures use.")
+        which = "those" if files["published"] else "not those"
+        print(f"Files: {files['count']:,}, {which} that the published figures use.")
     print_table(
         ("Split", "Recordings", "Tracks", "Rows", "Minutes", "Most at once"),
         ((split, *(f"{n:,}" for n in sizes.values())) for split, sizes in result["splits"].items()),

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from trajsim.cli import options
 from trajsim.cli.output import Result, number, print_table, report
 from trajsim.errors import InputError
+from trajsim.registry import SCENARIO_FILE
 
 Text = str | None
 Number = float | None
@@ -48,9 +49,8 @@ def import_tracks(
 
     def work() -> Result:
         from trajsim.checked import parse
+        from trajsim.data.importing.create import import_files
         from trajsim.data.importing.options import Options
-        from trajsim.scenario import SCENARIO_FILE
-        from trajsim.scenarios.own.create import import_files
 
         tracks = import_files(files, folder, parse(Options, given, "options"))
         header = tracks.header

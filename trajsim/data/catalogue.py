@@ -20,7 +20,7 @@ class Entry(NamedTuple):
     credit: str
     licence: str
     used_by: str  # the scenario or benchmark that reads it
-    published: str  # how the SHA-256 of the files behind the docs' figures begins
+    published: tuple[str, ...]  # how the SHA-256 of each benchmark's files begins
     copies: tuple[Copy, ...]
     caveat: str = ""  # `{folder}` stands for the dataset's
 
@@ -34,7 +34,7 @@ CATALOGUE = {
         "Patrikar, Moon, Oh and Scherer",
         "CC BY 4.0",
         used_by="airspace",
-        published="c43e187b41deeabf",
+        published=("c43e187b41deeabf",),
         copies=(
             Copy(
                 "cocorock/GMM-and-GMR",
@@ -52,7 +52,7 @@ CATALOGUE = {
         f"{_STANFORD}; scales by OpenTraj",
         "CC BY-NC-SA 3.0 (non-commercial); the masks state none",
         used_by="roundabout",
-        published="914cdc3bef495c5a",
+        published=("914cdc3bef495c5a", "779783fd1b7d4a98"),
         copies=(
             Copy(
                 "Yutasq/Multi-Class-Social-STGCNN",
@@ -84,7 +84,7 @@ CATALOGUE = {
         "STATS SportVU, cut by the SocialVAE authors",
         "none stated",
         used_by="court",
-        published="f82ed76541fe9030",
+        published=("f82ed76541fe9030",),
         copies=(
             Copy(
                 "xupei0610/SocialVAE",
@@ -98,7 +98,7 @@ CATALOGUE = {
         _STANFORD,
         "CC BY-NC-SA 3.0 (non-commercial)",
         used_by="trajnet-sdd",
-        published="44deac556ffad760",
+        published=("44deac556ffad760",),
         copies=(Copy(*_OPENTRAJ, ("datasets/TrajNet/Train/stanford",)),),
     ),
     "eth-ucy": Entry(
@@ -106,7 +106,7 @@ CATALOGUE = {
         "Pellegrini et al.; Lerner et al.",
         "none stated",
         used_by="eth-ucy-eth",
-        published="bf68c57a55a1f1d3",
+        published=("bf68c57a55a1f1d3",),
         copies=(
             Copy(
                 "StanfordASL/Trajectron-plus-plus",

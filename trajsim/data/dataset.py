@@ -91,7 +91,10 @@ def cached_dataset(
         recordings, layouts, cleaning = read()
         recordings = [recording for recording in recordings if len(recording)]
         if not recordings:
-            raise InputError(f"{name} holds no usable tracks")
+            causes = "".join(
+                f"; {what}: {count}" for what, count in (cleaning or {}).items() if count
+            )
+            raise InputError(f"{name} holds no usable tracks{causes}")
         (twice, _), count = Counter((r.name, r.split) for r in recordings).most_common(1)[0]
         if count > 1:
             raise InputError(f"{name} holds {count} recordings named {twice}; remove the copies")

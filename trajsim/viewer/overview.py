@@ -29,7 +29,7 @@ def save_overview(
     shown = np.random.default_rng(0).permutation(len(starts))[:MOST_TRACKS]
     figure = Figure(figsize=(12, 7), layout="constrained")
     above, speeds = figure.subplots(1, 2, width_ratios=(2, 1))
-    bins = np.linspace(0, 1.2 * np.quantile(speed, 0.995) + 0.1, 50)
+    bins = np.linspace(0, 1.2 * np.quantile(speed, 0.995) + 0.1, 50)[1:]  # less those who stand
     for kind in np.unique(rows.kind[~rows.first]):
         colour, tracks = PALETTE[kind % len(PALETTE)], shown[rows.kind[starts[shown]] == kind]
         paths = [
@@ -45,7 +45,7 @@ def save_overview(
             above.plot(*coordinates.from_metres(np.array(edge.coords)).T, color="0.2", linewidth=1)
     _label(above, coordinates)
     above.set_title(f"{dataset.name}: {len(shown):,} of {len(starts):,} tracks", parse_math=False)
-    speeds.set(xlabel="speed (m/s)", ylabel="share of the class's steps (%)")
+    speeds.set(xlabel="speed (m/s)", ylabel="share of the class's moving steps (%)")
     for text in speeds.legend(frameon=False).get_texts():
         text.set_parse_math(False)
     with replacing(path) as partial:

@@ -61,14 +61,13 @@ class Imported(NamedTuple):
         return {"rows": len(samples), "minutes": seconds / 60, "classes": classes}
 
     def recordings(self, dt: float, tally: cleaning.Tally) -> list[Recording]:
-        """A recording for each scene that has a track of two steps or more."""
+        """One for each scene, with tracks split where the tracker jumped."""
         jump = np.array([traits(name).jump for name in self.header.classes])
         recordings = []
         for scene in self.samples.scenes():
             recording = scene.resample(self.header.scenes[scene.scene[0]], dt)
-            recording = cleaning.split_at_jumps(recording, tally, speed=jump[recording.kind])
-            recordings.append(cleaning.drop_short(recording, tally, seconds=dt / 2))
-        return [recording for recording in recordings if len(recording)]
+            recordings.append(cleaning.split_at_jumps(recording, tally, speed=jump[recording.kind]))
+        return recordings
 
 
 def save(tracks: Imported, path: Path) -> None:

@@ -30,7 +30,7 @@ MAX_SCENES = 100_000
 
 def read_tracks(paths: Sequence[Path], options: Options) -> Imported:
     """Each file is a scene, or holds several if it has a column for that."""
-    stems = [path.stem for path in paths]
+    stems = [Path(path.name.removesuffix(".gz")).stem for path in paths]
     if len(set(stems)) < len(stems):
         raise InputError("two of these files have the same name; rename one, or leave it out")
     choose = partial(columns.choose, options=options)

@@ -13,9 +13,9 @@ from trajsim.data.importing import classes
 from trajsim.data.importing.imported import FILE_NAME, Imported
 from trajsim.data.recording import Array
 
-from .description import FORMAT
-
+FORMAT = 1
 CELLS_A_SIDE = 500  # of the map, where the finest cell would give more
+FLYING = 15.0  # m/s; slower aircraft are parked or taxiing
 WALKING = 2.5  # m/s; up to this pace the robot is a point mass, and above it has wheels
 
 
@@ -39,6 +39,7 @@ def scenario_text(name: str, tracks: Imported) -> str:
         "name": re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII)[:100] or "site",
         "dt": tracks.step,
         "tracks": FILE_NAME,
+        "least_speed": FLYING if tracks.flying else 0.0,
         "bounds": _box(tracks, np.floor(low - margin), np.ceil(high + margin)),
         "lead": [name_of_lead],
         "radius": radii[name_of_lead] or 0.25,
@@ -47,7 +48,7 @@ def scenario_text(name: str, tracks: Imported) -> str:
     }
     if tracks.flying:
         floor = float(np.floor(samples.position[:, 2].min() / 10) * 10 - 10)
-        values |= {"min_speed": _rounded(max(0.8 * slow, 0.1)), "floor": floor}
+        values |= {"min_speed": _rounded(max(slow, 0.1)), "floor": floor}
         values |= {"climb": _rounded(max(5, fast / 10)), "least_distance": _rounded(30 * usual)}
     else:
         values |= {
@@ -59,8 +60,8 @@ def scenario_text(name: str, tracks: Imported) -> str:
     fields |= {"classes": _toml(radii), "coordinates": " and ".join(header.coordinates.titles)}
     robot = "air" if tracks.flying else "walking" if usual <= WALKING else "wheels"
     parts = ["common", robot] + ([] if tracks.flying else ["ground"])
-    folder = Path(__file__).parent
-    text = "\n".join((folder / f"{part}.template").read_text(encoding="utf-8") for part in parts)
+    folder = Path(__file__).with_name("templates")
+    text = "\n".join((folder / f"{part}.txt").read_text(encoding="utf-8") for part in parts)
     return Template(text).substitute(fields)
 
 

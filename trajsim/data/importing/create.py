@@ -5,12 +5,11 @@ from pathlib import Path
 
 from trajsim.data.importing import imported
 from trajsim.data.importing.options import Options
+from trajsim.data.importing.template import scenario_text
 from trajsim.data.importing.tracks import read_tracks
 from trajsim.errors import InputError
 from trajsim.files import is_vacant, replacing
-from trajsim.scenario import SCENARIO_FILE
-
-from .template import scenario_text
+from trajsim.registry import SCENARIO_FILE
 
 
 def import_files(paths: Sequence[Path], out: Path, options: Options) -> imported.Imported:

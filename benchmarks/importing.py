@@ -69,6 +69,5 @@ if __name__ == "__main__":
     print("|---|---|---|---|---|")
     for count in map(int, sys.argv[1:] or (1_000_000, 5_000_000, 20_000_000)):
         wall, processor, memory = measure(count)
-        print(
-            f"| {count:,} | {wall:.1f} | {processor:.1f} | {count / wall:,.0f} | {memory / 1e9:.1f} |"
-        )
+        times = f"{wall:.1f} | {processor:.1f} | {count / wall:,.0f}"
+        print(f"| {count:,} | {times} | {memory / 1e9:.1f} |")

@@ -1,8 +1,11 @@
 import os
+import sys
 
 import pytest
 import torch
 from hypothesis import settings
+
+from trajsim.cli.main import main
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -24,3 +27,17 @@ def _own_cache_and_no_screen(tmp_path_factory):
 @pytest.fixture(params=["airspace", "roundabout", "court"])
 def scenario(request):
     return request.param
+
+
+@pytest.fixture
+def trajsim(capsys, monkeypatch, tmp_path):
+    """Runs a command line in an empty folder: (status, stdout, stderr)."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["trajsim", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run

@@ -1,5 +1,7 @@
 """Writing files so that an interruption leaves nothing that looks complete."""
 
+import errno
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +14,12 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
         partial = Path(folder, path.name)
-        yield partial
+        try:
+            yield partial
+        except OSError as error:
+            if error.errno == errno.ENOSPC:  # a failed write does not say which file it was for
+                raise OSError(error.errno, os.strerror(error.errno), str(path)) from None
+            raise
         partial.replace(path)
 
 

@@ -79,9 +79,8 @@ class OwnScenario(Scenario):
             if least := self.description.data.least_speed:
                 scene = cleaning.keep_speeds(scene, tally, least=least, most=np.inf, window=2)
             scene = cleaning.drop_short(scene, tally, seconds=settings.dt / 2)
-            recordings += (
-                cut_at_pauses(replace(scene, kind=kinds[scene.kind])) if len(scene) else []
-            )
+            if len(scene):
+                recordings += cut_at_pauses(replace(scene, kind=kinds[scene.kind]))
         return Contents(share_out(recordings, self.description.data), cleaning=+tally)
 
     def generate(self, rng: np.random.Generator) -> Contents:

@@ -1,5 +1,4 @@
 import json
-import sys
 
 import gymnasium as gym
 import imageio.v2 as imageio
@@ -7,22 +6,6 @@ import numpy as np
 import pygame
 import pytest
 from PIL import Image
-
-from trajsim.cli.main import main
-
-
-@pytest.fixture
-def trajsim(capsys, monkeypatch, tmp_path):
-    """Runs a command line in an empty folder: (status, stdout, stderr)."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["trajsim", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_evaluate_prints_a_table_that_names_its_data(trajsim):

@@ -1,4 +1,8 @@
+import errno
 import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -55,3 +59,31 @@ def test_a_missing_dataset_is_an_error_and_not_the_demo(scenario, tmp_path, monk
         loaded.load(loaded.settings.dataset)
     with pytest.raises(InputError, match="holds no"):
         loaded.load(tmp_path)
+
+
+def test_two_processes_may_fill_one_cache_at_once():
+    code = (
+        "import numpy as np\nfrom trajsim.data import cache\n"
+        "print(flush=True), input()\n"
+        "for turn in range(60):\n"
+        "    made = {'a': np.full(50_000, turn % 3)}, {}\n"
+        "    assert (cache.cached('x', 0, turn % 3, lambda: made)[0]['a'] == turn % 3).all()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    workers = [subprocess.Popen([sys.executable, "-c", code], **pipes) for _ in range(2)]
+    for worker in workers:
+        worker.stdout.readline()
+    for worker in workers:
+        worker.stdin.write(b"\n")
+        worker.stdin.flush()
+    assert [(worker.communicate(), worker.returncode)[1] for worker in workers] == [0, 0]
+    assert len(list(cache.cache_folder().iterdir())) == 1
+
+
+def test_a_full_disk_only_costs_time(monkeypatch):
+    def full(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", full)
+    assert cache.cached("x", 0, 0, lambda: ({"a": np.arange(3)}, {}))[0]["a"].tolist() == [0, 1, 2]
+    assert not list(cache.cache_folder().iterdir())

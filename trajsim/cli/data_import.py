@@ -25,7 +25,7 @@ def import_tracks(
         Text, Option(help="All in order: frame,id,x,y. Or some, by name or number: id=tag,x=3.")
     ] = None,
     rate: Annotated[Number, Option(help="Frame numbers that pass in a second.")] = None,
-    time_unit: Annotated[Text, Option(help="s, ms, us or ns.")] = None,
+    time_unit: Annotated[Text, Option(help="s, ms, us, ns or days.")] = None,
     time_format: Annotated[Text, Option(help="For unclear dates: '%d/%m/%Y %H:%M:%S'.")] = None,
     unit: Annotated[Text, Option(help="Of x and y: m, cm, mm, ft, km or px.")] = None,
     scale: Annotated[Number, Option(help="Metres a pixel.")] = None,
@@ -58,7 +58,6 @@ def import_tracks(
             "scenario": str(folder / SCENARIO_FILE),
             "columns": header.columns,
             "unit": header.coordinates.unit,
-            "flying": tracks.flying,
             **tracks.summary(),
             "cleaning": header.cleaning,
             "files": header.files,
@@ -78,6 +77,8 @@ def _parse_columns(text: str | None) -> list[str] | dict[str, str]:
 
 
 def _show(result: Result) -> None:
+    from trajsim.data.readers.sdd import CLASSES
+
     read = ", ".join(f"{role} from {title!r}" for role, title in result["columns"].items())
     print(f"Read {read}; positions in {result['unit']}.")
     print(f"{result['rows']:,} rows, {number(result['minutes'])} minutes")
@@ -91,8 +92,8 @@ def _show(result: Result) -> None:
     for what, count in result["cleaning"].items():
         print(f"{what.capitalize()}: {count:,}")
     scenario = shlex.quote(result["scenario"])
-    # No shipped model knows another airfield.
-    predictor = " --predictor constant-velocity" if result["flying"] else ""
+    # The shipped model that knows no map knows only these classes.
+    predictor = "" if set(result["classes"]) <= set(CLASSES) else " --predictor constant-velocity"
     print(f"Wrote {result['scenario']}, which you can edit. Next:")
     print(f"  trajsim data info {scenario} --picture tracks.png")
     print(f"  trajsim evaluate {scenario}{predictor}")

@@ -1,5 +1,6 @@
 """The commands, and how their errors reach the user."""
 
+import io
 import sys
 
 import typer
@@ -26,6 +27,8 @@ app.add_typer(data.app, name="data")
 def main() -> None:
     if "" not in sys.path:
         sys.path.append("")  # so that `module:Name` finds modules in the current folder
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # names from users' files may be in any script
     try:
         app(prog_name="trajsim")
     except (InputError, OSError) as error:

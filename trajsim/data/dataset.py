@@ -91,9 +91,7 @@ def cached_dataset(
         recordings, layouts, cleaning = read()
         recordings = [recording for recording in recordings if len(recording)]
         if not recordings:
-            causes = "".join(
-                f"; {what}: {count}" for what, count in (cleaning or {}).items() if count
-            )
+            causes = "".join(f"; {what}: {n}" for what, n in (cleaning or {}).items() if n)
             raise InputError(f"{name} holds no usable tracks{causes}")
         (twice, _), count = Counter((r.name, r.split) for r in recordings).most_common(1)[0]
         if count > 1:

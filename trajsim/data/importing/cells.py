@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +12,12 @@ import pyarrow.compute as pc
 from trajsim.data.importing.table import Table, is_text, missing
 from trajsim.data.recording import Array
 
-_MARKS = {"point": (".", ","), "comma": (",", ".")}  # before decimals, and between thousands
+_SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+# The mark before decimals, and those that may stand between thousands.
+_MARKS = {"point": (".", "," + _SPACERS), "comma": (",", "." + _SPACERS)}
+_NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null)
 _UNKNOWN = r"(?i)^(nan|na|n/a|#n/a|null|none)$"
+_NO_LABEL = re.compile(r"nan|null|#?n/a|#.*[!?]")  # the last are a spreadsheet's errors
 _WHOLE = re.compile(r"\+?(-?\d{1,9})([.,]0*)?")
 
 
@@ -36,10 +41,10 @@ def read_labels(table: Table, role: str) -> tuple[Array, list[str]]:
     """(rows,) indices into the column's distinct values, which are in lower case and sorted."""
     table.refuse_any(missing(table.cells[role]), role, "but every row needs one")
     code, distinct = distinct_values(table.cells[role])
-    values = [value.lower() for value in distinct.cast(pa.string()).to_pylist()]
+    values = [normalize("NFKC", each).lower() for each in distinct.cast(pa.string()).to_pylist()]
     for index, value in enumerate(values):
-        if value.startswith("#") and value.endswith(("!", "?", "n/a")):
-            table.refuse(int((code == index).argmax()), role, "a spreadsheet's error")
+        if _NO_LABEL.fullmatch(value):
+            table.refuse(int((code == index).argmax()), role, "which stands for a missing value")
     values = [whole[1] if (whole := _WHOLE.fullmatch(value)) else value for value in values]
     labels = sorted(set(values))
     number = {label: index for index, label in enumerate(labels)}
@@ -60,9 +65,6 @@ def distinct_values(column: Any) -> tuple[Array, Any]:
     return encoded.indices.to_numpy(), encoded.dictionary
 
 
-_NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null)
-
-
 def _floats(cells: dict[str, Any]) -> dict[str, Array]:
     return {role: column.cast(pa.float64(), False).to_numpy() for role, column in cells.items()}
 
@@ -81,7 +83,7 @@ def _respelled(table: Table, text: dict[str, Any], decimal: str | None) -> dict[
     fitting = [style for style, misfit in misfits.items() if misfit is None]
     if not fitting:
         row, role = max(filter(None, misfits.values()))
-        table.refuse(row, role, "not a number in the style of the others")
+        table.refuse(row, role, "not a number, or not written like the others")
     if len(fitting) > 1:
         for role, column in text.items():
             table.refuse_any(
@@ -91,7 +93,9 @@ def _respelled(table: Table, text: dict[str, Any], decimal: str | None) -> dict[
             )
     mark, thousands = _MARKS[fitting[0]]
     return {
-        role: pc.replace_substring(pc.replace_substring(column, thousands, ""), mark, ".")
+        role: pc.replace_substring(
+            pc.replace_substring_regex(column, f"[{thousands}]", ""), mark, "."
+        )
         for role, column in text.items()
     }
 

@@ -44,7 +44,8 @@ def traits(name: str) -> Traits:
 
 
 def usual_name(label: str) -> str:
-    return _USUAL_NAME.get(re.sub(r"[\W_]", "", label.lower()), label.lower())
+    label = "".join(filter(str.isprintable, label.lower()))
+    return _USUAL_NAME.get(re.sub(r"[\W_]", "", label), label)
 
 
 def check_speeds(source: str, names: Sequence[str], kind: Array, speed: Array) -> None:

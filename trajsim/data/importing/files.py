@@ -50,11 +50,15 @@ def _check_size(path: Path, size: int) -> None:
 
 
 def _read_parquet(path: Path, choose: Choose) -> Table:
-    with parquet.ParquetFile(path) as file:
+    with parquet.ParquetFile(path, page_checksum_verification=True) as file:
         check_rows(str(path), file.metadata.num_rows)
-        columns = choose(str(path), file.schema_arrow.names)
-        table = file.read([column.title for column in columns.values()])
-    return Table.of(str(path), columns, {role: table[c.title] for role, c in columns.items()})
+        titles = file.schema_arrow.names
+        columns = choose(str(path), titles)
+        names = {role: titles[column.number] for role, column in columns.items()}
+        table = file.read(list(names.values()))
+    if len(table.columns) != len(names):
+        raise InputError(f"{path}: two columns have the same name")
+    return Table.of(str(path), columns, {role: table[name] for role, name in names.items()})
 
 
 def _read_text(path: Path, choose: Choose, least_columns: int) -> Table:

@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat
 from trajsim.checked import Checked
 
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "km": 1000.0}
-SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "days": 86400.0}
 Factor = Annotated[float, Field(ge=1e-9, le=1e9)]
 
 
@@ -20,7 +20,7 @@ class Options(Checked):
     # Names for all the columns in order, or for some roles a column's name or number from 1.
     columns: tuple[str, ...] | dict[str, str | int] = ()
     rate: Factor | None = None  # frames a second
-    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    time_unit: Literal["s", "ms", "us", "ns", "days"] | None = None
     time_format: str | None = None  # as for `strptime`
     unit: Literal["m", "cm", "mm", "ft", "km", "px"] | None = None
     scale: Factor | None = None  # metres a pixel

@@ -61,7 +61,8 @@ def read_stamps(table: Table, time_format: str | None) -> Array:
     if pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type):
         return column.cast(pa.int64()).to_numpy() * SECONDS[column.type.unit]
     column = column.cast(pa.string())
-    if _TIME_OF_DAY.fullmatch(column[0].as_py()) and not time_format:
+    of_day = _TIME_OF_DAY.fullmatch(column[0].as_py()) and not time_format
+    if of_day:
         day = table.cells["date"].cast(pa.string()) if "date" in table.columns else "2000-01-01"
         column = pc.binary_join_element_wise(day, column, " ").fill_null("")
     code, distinct = distinct_values(column)
@@ -79,7 +80,11 @@ def read_stamps(table: Table, time_format: str | None) -> Array:
         role,
         "in which day or month may come first; add --time-format, as in '%d/%m/%Y %H:%M:%S'",
     )
-    return whole[0][code]
+    seconds = whole[0][code]
+    if of_day and "date" not in table.columns:
+        wraps = np.diff(seconds, prepend=seconds[0]) < -23 * 3600
+        table.refuse_any(wraps, role, "which seems to be past midnight; add a column `date`")
+    return seconds
 
 
 def _readings(text: Any, time_format: str | None) -> list[Array]:

@@ -88,7 +88,7 @@ class Outcomes(BaseCallback):
 
 
 def train(
-    scenario: str | Scenario,
+    scenario: str | Path | Scenario,
     out: str | Path,
     *,
     data: str | Path = DEMO,

@@ -7,9 +7,11 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from trajsim.cli import data_import, options
-from trajsim.cli.output import Result, number, print_table, report
+from trajsim.cli.output import Result, print_table, report
 from trajsim.data.catalogue import CATALOGUE, GITHUB
 from trajsim.errors import InputError, check_choice
+from trajsim.evaluation.wording import number
+from trajsim.files import check_new_file
 from trajsim.registry import SCENARIOS
 
 app = Typer(help="Fetch, import and inspect recordings.", no_args_is_help=True)
@@ -86,6 +88,7 @@ def info(
     picture: Annotated[
         Path | None, Option(help="Draw its tracks and speeds: .png, .pdf or .svg.")
     ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the picture.")] = False,
     json: options.Json = False,
 ) -> None:
     """A dataset's size by split, its speeds by class, and what cleaning did to it."""
@@ -100,6 +103,7 @@ def info(
         raise InputError(f"unknown dataset {name!r}; give {', '.join(CATALOGUE)} or a scenario")
     if picture:
         check_choice(f"kind of file for {picture.name}:", picture.suffix, (".png", ".pdf", ".svg"))
+        picture = check_new_file(picture, overwrite)
 
     def work() -> Result:
         benchmark = load_benchmark(CATALOGUE[name].used_by if name in CATALOGUE else name)

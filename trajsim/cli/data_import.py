@@ -7,8 +7,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from trajsim.cli import options
-from trajsim.cli.output import Result, number, print_table, report
+from trajsim.cli.output import Result, print_table, report
 from trajsim.errors import InputError
+from trajsim.evaluation.wording import number
 from trajsim.registry import SCENARIO_FILE
 
 Text = str | None

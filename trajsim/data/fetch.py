@@ -10,7 +10,7 @@ from pathlib import Path
 
 from trajsim.data.catalogue import Copy, Entry
 from trajsim.errors import InputError
-from trajsim.files import is_vacant, replacing
+from trajsim.files import check_vacant, replacing
 
 Tell = Callable[[int, str], None]  # how many copies are done, and git's latest line
 _SETTINGS = (
@@ -24,8 +24,7 @@ _SETTINGS = (
 
 def fetch(entry: Entry, folder: Path, mirror: str, tell: Tell) -> None:
     """The folder appears whole or not at all. `mirror` has each copy at OWNER/REPOSITORY."""
-    if not is_vacant(folder):
-        raise InputError(f"{folder} already exists; to fetch it afresh, remove it first")
+    folder = check_vacant(folder)
     if not shutil.which("git"):
         raise InputError("fetching needs git, which is not installed")
     base = Path(mirror).resolve().as_uri() if Path(mirror).is_dir() else mirror.rstrip("/")

@@ -1,5 +1,6 @@
 """A native Stable-Baselines3 VecEnv: one engine call and one forecast for all environments."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,7 @@ class TrafficVecEnv(VecEnv):
 
 
 def make_sb3(
-    scenario: str | Scenario, num_envs: int = 256, *, seed: int | None = None, **options: Any
+    scenario: str | Path | Scenario, num_envs: int = 256, *, seed: int | None = None, **options: Any
 ) -> TrafficVecEnv:
     """It takes the options of `gym.make`."""
     env = TrafficVecEnv(num_envs, Options.of({"scenario": scenario, **options}))

@@ -17,7 +17,9 @@ _PREDICTORS = f"none, {', '.join(PREDICTORS)}, a checkpoint, {_OWN}"
 _TRAFFIC = "replay, reactive (the others give way), or learned (a predictor drives them)"
 _SEED = "For all sampling. Suites do not depend on it."
 
-Scenario = Annotated[str, Argument(help=f"{', '.join(SCENARIOS)}.", show_default=False)]
+Scenario = Annotated[
+    str, Argument(help=f"{', '.join(SCENARIOS)}, or a scenario file.", show_default=False)
+]
 Benchmark = Annotated[
     str,
     Argument(
@@ -26,7 +28,9 @@ Benchmark = Annotated[
         show_default=False,
     ),
 ]
-Data = Annotated[str, Option(help="demo, a dataset's name under $TRAJSIM_DATA, or a folder.")]
+Data = Annotated[
+    str, Option(help="demo, a dataset's name, or a path. A scenario file has its own.")
+]
 BenchmarkData = Annotated[
     str | None, Option(help="A folder of other recordings; for a scenario, demo too.")
 ]

@@ -8,19 +8,22 @@ from pathlib import Path
 import numpy as np
 
 from trajsim import registry
-from trajsim.data import cache
+from trajsim.data import cache, cleaning
 from trajsim.data.dataset import Contents, Dataset, cached_dataset, locate
-from trajsim.data.readers import nba, trajair, trajnet
+from trajsim.data.provenance import Sources
+from trajsim.data.readers import basketball, nba, sdd, trajair, trajnet
 from trajsim.data.recording import Recording
 from trajsim.data.windows import LoopWindows, WholeWindows, Windows
 from trajsim.errors import InputError, check_choice
 from trajsim.predictor import Task
-from trajsim.scenario import load_scenario
+from trajsim.scenario import load_scenario, scenario_file
 from trajsim.settings import Horizon, Symmetry
 
 SAMPLES = 20
 UNITS = {"m": 1.0, "km": trajair.KILOMETRE, "ft": nba.FOOT}  # metres in each
 PLAY_SLACK = 10  # steps either side of a training play's window at which others may start
+NEIGHBOURS = 16  # as in a loop
+WALKING = Horizon(0.4, 8, 12)
 FOLDS = {  # of `eth-ucy`: the files that each leaves out
     "eth": ("biwi_eth",),
     "hotel": ("biwi_hotel",),
@@ -42,6 +45,16 @@ class Benchmark:
     neighbours: int | None = None  # set for a loop: windows as the robot sees traffic
     planning_horizon: float | None = None  # set for a loop: the seconds that matter most
 
+    @property
+    def family(self) -> str:
+        """Its name, or that of the benchmark of which it is a fold."""
+        return self.dataset if self.task.name in folds_of(self.dataset) else self.task.name
+
+    def partial_windows(self, dataset: Dataset) -> Windows:
+        """More from the train split: any moment, with whatever is known of each track."""
+        neighbours = self.neighbours or NEIGHBOURS
+        return LoopWindows(dataset.split("train"), self.task.horizon, neighbours, self.unscored)
+
     def windows(self, dataset: Dataset, split: str) -> Windows:
         recordings, horizon = dataset.split(split), self.task.horizon
         windows: Windows
@@ -56,8 +69,10 @@ class Benchmark:
         return windows
 
 
-def load_benchmark(name: str) -> Benchmark:
-    """A benchmark by name. A scenario's name gives the task that predictors have in its loop."""
+def load_benchmark(name: str | Path) -> Benchmark:
+    """A benchmark by name. A scenario, or its file, gives the task of predictors in its loop."""
+    if isinstance(name, Path) or (name not in (*_BENCHMARKS, "eth-ucy") and scenario_file(name)):
+        return _loop(name)
     if name == "eth-ucy":
         raise InputError(f"eth-ucy has five folds; name one of {', '.join(folds_of(name))}")
     check_choice("benchmark", name, [*_BENCHMARKS, *registry.SCENARIOS])
@@ -69,7 +84,7 @@ def folds_of(name: str) -> list[str]:
     return [f"{name}-{fold}" for fold in FOLDS] if name == "eth-ucy" else []
 
 
-def _loop(name: str) -> Benchmark:
+def _loop(name: str | Path) -> Benchmark:
     scenario = load_scenario(name)
     settings = scenario.settings
     return Benchmark(
@@ -103,17 +118,22 @@ def _nba_plays() -> Benchmark:
     task = task._replace(symmetry=replace(task.symmetry, half_turn=False))
 
     def read(path: Path) -> list[Recording]:
-        return [_attack(nba.read_play(path).resample(task.horizon.dt), task.horizon)]
+        plays = basketball.read_plays(path, cleaning.Tally())
+        return [_attack(play.resample(task.horizon.dt), task.horizon) for play in plays]
 
-    load = partial(_load_files, "nba-plays", "nba-plays", nba.find_plays, read)
+    load = partial(_load_files, "nba-plays", "nba-plays", basketball.find_files, read)
     return Benchmark(task, "nba-plays", load, "ft", unscored=(nba.BALL,))
 
 
 def _attack(play: Recording, horizon: Horizon) -> Recording:
     """One window, turned to attack towards +x, from when the ball first reaches that half."""
     ball = play.kind == nba.BALL
+    if not ball.any():
+        return play.select(ball)
     if play.position[ball][-1, 0] < 0:
         play = replace(play, position=-play.position)
+    if np.ptp(play.step) + 1 == horizon.observed + horizon.future and not play.group:
+        return play  # DAG-Net's, which are cut to one window already
     since = play.step - play.step[ball][np.argmax(play.position[ball, 0] >= 0)]
     slack = PLAY_SLACK if play.split == "train" else 0
     return play.select((since >= -slack) & (since < horizon.observed + horizon.future + slack))
@@ -143,8 +163,32 @@ def _pedestrians(
         return sorted(folder.rglob("*.txt"))
 
     symmetry = Symmetry(fixed_map=False, mirror=True, rotation=rotation, zoom=0.15)
-    task = Task(name, Horizon(0.4, 8, 12), 2, ("pedestrian",), 0, SAMPLES, symmetry)
+    task = Task(name, WALKING, 2, ("pedestrian",), 0, SAMPLES, symmetry)
     return Benchmark(task, dataset, partial(_load_files, name, dataset, find, read))
+
+
+def _campus() -> Benchmark:
+    """A loop for any ground site, from SDD. The roundabout is left out, to test transfer on."""
+
+    def find(folder: Path) -> list[Path]:
+        videos = [path for path in sdd.find_labelled(folder) if "deathCircle" not in path.name]
+        return [*videos, *filter(Path.is_file, [folder / sdd.SCALES])] if videos else []
+
+    def load(data: str | Path) -> Dataset:
+        folder = locate(data, "sdd")
+
+        def read(path: Path) -> list[Recording]:
+            if (camera := sdd.camera_of(folder, path)) is None:
+                return []
+            recording, tally = sdd.read_labelled(path, path.stem, camera), cleaning.Tally()
+            recording = sdd.repair(cleaning.trim_frozen(recording, tally), tally)
+            return recording.resample(WALKING.dt).split_in_time(80, 10)
+
+        return _load_files("pedestrians", "sdd", find, read, data)
+
+    symmetry = Symmetry(fixed_map=False, mirror=True, rotation=180.0, zoom=0.2)
+    task = Task("pedestrians", WALKING, 2, sdd.CLASSES, 0, 6, symmetry)
+    return Benchmark(task, "sdd", load, neighbours=NEIGHBOURS, planning_horizon=4.0)
 
 
 def _sdd_roundabout() -> Benchmark:
@@ -172,6 +216,7 @@ def _load_files(
         ("benchmark", name, folder),
         cache.files_stamp(files),
         read=lambda: Contents([recording for path in files for recording in read(path)]),
+        sources=Sources(files, folder, dataset),
     )
 
 
@@ -180,5 +225,6 @@ _BENCHMARKS: dict[str, Callable[[], Benchmark]] = {
     "nba-plays": _nba_plays,
     "trajnet-sdd": _trajnet_sdd,
     "sdd-roundabout": _sdd_roundabout,
+    "pedestrians": _campus,
     **{f"eth-ucy-{fold}": partial(_eth_ucy, fold) for fold in FOLDS},
 }

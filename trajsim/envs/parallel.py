@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from copy import deepcopy
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -122,7 +123,9 @@ class TrafficParallelEnv(ParallelEnv[str, Arrays, Any]):
         return gather_company(self.world, suite.index(episode or 0), robots, self.rng)
 
 
-def make_parallel(scenario: str | Scenario, robots: int = 2, **options: Any) -> TrafficParallelEnv:
+def make_parallel(
+    scenario: str | Path | Scenario, robots: int = 2, **options: Any
+) -> TrafficParallelEnv:
     """It takes the options of `gym.make`."""
     return TrafficParallelEnv(
         robots, Options.of({"scenario": scenario, "device": "cpu", **options})

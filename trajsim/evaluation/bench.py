@@ -48,6 +48,7 @@ class Bench:
             "scenario": world.settings.name,
             "data": world.dataset.name,
             "data_fingerprint": world.dataset.fingerprint,
+            "data_files": world.dataset.provenance,
             "cleaning": world.dataset.cleaning,
             "split": world.split,
             "suite": world.suite_name,
@@ -111,6 +112,7 @@ def header(world: World, description: dict[str, Any]) -> dict[str, Any]:
         "settings": to_jsonable_python(asdict(world.settings)),
         "versions": _versions(),
         "layouts": [layout.to_text() for layout in world.dataset.layouts],
+        "files": world.dataset.files,
     }
 
 

@@ -1,7 +1,7 @@
 """A finished evaluation, in memory and as a folder. docs/formats.md describes the files."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ from trajsim.files import check_vacant, replacing
 FORMAT = 2
 HEADER = "run.json"
 UNFINISHED = "unfinished"
-SECTIONS = ("summary", "settings", "versions", "layouts")
+SECTIONS = ("summary", "settings", "versions", "layouts", "files")
 TABLES = ("episodes", "steps", "forecasts", "plans", "detours", "traffic")
 
 Tables = dict[str, pd.DataFrame]
@@ -32,6 +32,7 @@ class Run:
     plans: pd.DataFrame  # of failed episodes: a row a step
     detours: pd.DataFrame  # where others left the recording: a row for each at each such step
     traffic: pd.DataFrame  # the recorded agents, so that playback needs no dataset
+    files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each file of the data
     folder: Path | None = None  # where it was saved or loaded
 
     def __repr__(self) -> str:
@@ -63,7 +64,7 @@ class Run:
         if (folder / UNFINISHED).is_dir() and not (folder / HEADER).exists():
             raise InputError(f"{folder} is unfinished; repeat its command with --resume")
         try:
-            header = json.loads(Path(folder, HEADER).read_text(encoding="utf-8"))
+            header = {"files": {}} | json.loads(Path(folder, HEADER).read_text(encoding="utf-8"))
             if header["format"] in (1, FORMAT):
                 tables = read_tables(folder)
                 if header["format"] == 1:

@@ -24,6 +24,8 @@ def source(result: dict[str, Any]) -> str:
     """The data that a result came from, and a warning if it knew the future."""
     data = "generated demo traffic" if result["data"] == "demo" else result["data"]
     warning = "\nThis run looks ahead: it was given the recorded future." * result["looks_ahead"]
+    if result.get("data_files", {}).get("published") is False:
+        warning += "\nThese are other files than the published figures use, so do not compare them."
     return f"Data: {data}, {result['split']} split{warning}"
 
 

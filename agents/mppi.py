@@ -133,4 +133,6 @@ class Mppi(Agent):
             return torch.full_like(seconds, space)
         solid = (observation.others.radius > 0)[:, None, :, None]
         region = SHARE * torch.where(solid, observation.regions(seconds), 0)
-        return FLOOR * space + region / (1 + region / (SAT * 2 * self.settings.contact.robot_radius))
+        return FLOOR * space + region / (
+            1 + region / (SAT * 2 * self.settings.contact.robot_radius)
+        )

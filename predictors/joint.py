@@ -208,7 +208,7 @@ class Joint(learned.LearnedPredictor):
         """(B, K) from each future's mean token."""
         share = scene.valid / scene.valid.sum(1, keepdim=True).clamp(min=1)
         summary = share[:, None] @ tokens.detach().flatten(2)
-        return self.score(summary.view(len(share), -1, tokens.shape[-1]))[..., 0].float()
+        return self.score(summary.view(share.shape[0], -1, tokens.shape[-1]))[..., 0].float()
 
     def _spread(self, tokens: Tensor) -> Tensor:
         """(B, N, K, W) to (B, N, K, F) metres."""

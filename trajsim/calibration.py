@@ -109,4 +109,8 @@ def _quantile(scores: Tensor) -> Tensor:
 
 
 def _spread(made: Forecast) -> Tensor:
-    return torch.ones_like(made.position[..., 0]) if made.spread is None else made.spread.clamp(min=1e-6)
+    return (
+        torch.ones_like(made.position[..., 0])
+        if made.spread is None
+        else made.spread.clamp(min=1e-6)
+    )

@@ -172,7 +172,9 @@ def checked_forecast(predictor: Predictor, history: History, steps: int, samples
             f"{forecast.dt} s; expected {expected} at {history.dt} s, with K up to {samples}"
         )
     if forecast.spread is not None and forecast.spread.shape != expected[:-1]:
-        raise InputError(f"{name} gave a spread {tuple(forecast.spread.shape)}, not {expected[:-1]}")
+        raise InputError(
+            f"{name} gave a spread {tuple(forecast.spread.shape)}, not {expected[:-1]}"
+        )
     # On a GPU, reading values would stall every step.
     if forecast.weight.is_cpu and not torch.compiler.is_compiling():
         weight = forecast.weight

@@ -16,8 +16,8 @@ from trajsim.data.recording import Recording
 from trajsim.data.windows import LoopWindows, WholeWindows, Windows
 from trajsim.errors import InputError, check_choice
 from trajsim.predictor import Task
-from trajsim.scenario import load_scenario, scenario_file
-from trajsim.settings import Horizon, Symmetry
+from trajsim.scenario import Scenario, load_scenario, scenario_file
+from trajsim.settings import Horizon, Settings, Symmetry
 
 SAMPLES = 20
 UNITS = {"m": 1.0, "km": trajair.KILOMETRE, "ft": nba.FOOT}  # metres in each
@@ -72,11 +72,11 @@ class Benchmark:
 def load_benchmark(name: str | Path) -> Benchmark:
     """A benchmark by name. A scenario, or its file, gives the task of predictors in its loop."""
     if isinstance(name, Path) or (name not in (*_BENCHMARKS, "eth-ucy") and scenario_file(name)):
-        return _loop(name)
+        return loop_benchmark(load_scenario(name))
     if name == "eth-ucy":
         raise InputError(f"eth-ucy has five folds; name one of {', '.join(folds_of(name))}")
     check_choice("benchmark", name, [*_BENCHMARKS, *registry.SCENARIOS])
-    return _BENCHMARKS[name]() if name in _BENCHMARKS else _loop(name)
+    return _BENCHMARKS[name]() if name in _BENCHMARKS else loop_benchmark(load_scenario(name))
 
 
 def folds_of(name: str) -> list[str]:
@@ -84,9 +84,9 @@ def folds_of(name: str) -> list[str]:
     return [f"{name}-{fold}" for fold in FOLDS] if name == "eth-ucy" else []
 
 
-def _loop(name: str | Path) -> Benchmark:
-    scenario = load_scenario(name)
-    settings = scenario.settings
+def loop_benchmark(scenario: Scenario, settings: Settings | None = None) -> Benchmark:
+    """Windows as the scenario's loop shows them, under its own settings or changed ones."""
+    settings = settings or scenario.settings
     return Benchmark(
         scenario.task(),
         settings.dataset,

@@ -57,7 +57,10 @@ class _Asker:
 
     def _predict(self, history: History, state: State, rows: Tensor) -> Forecast:
         """Of the others alone: the robot, which is the history's last agent, is cut off."""
-        settings, history = self.engine.settings, history._replace(environment=rows, step=state.step)
+        settings, history = (
+            self.engine.settings,
+            history._replace(environment=rows, step=state.step),
+        )
         made = checked_forecast(self.predictor, history, settings.forecast.future, settings.samples)
         return map_tensors(lambda t: (t[:, :, :-1] if t.ndim > 2 else t).float(), made)
 

@@ -32,7 +32,9 @@ class Parts(Generic[View]):
     def __init__(self, engine: Engine, view: Callable[[Observation], View]) -> None:
         self.engine, self.view = engine, view
 
-    def move(self, state: State, action: Tensor, restart: Tensor | None) -> tuple[State, Transition]:
+    def move(
+        self, state: State, action: Tensor, restart: Tensor | None
+    ) -> tuple[State, Transition]:
         moved, transition = self.engine.step(state, action)
         if restart is None:
             return moved, transition

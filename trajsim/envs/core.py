@@ -68,7 +68,12 @@ class EnvCore:
         pays = count >= COMPILING_PAYS_FROM and (predictor is None or device.type != "cpu")
         compile = should_compile(options.compile, pays, device)
         self.loop = world.loop(
-            predictor, view, device, compile=compile, history=bool(self.render_mode), single=count == 1
+            predictor,
+            view,
+            device,
+            compile=compile,
+            history=bool(self.render_mode),
+            single=count == 1,
         )
         self.moment: Moment | None = None
         self.viewer: LiveView | None = None

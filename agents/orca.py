@@ -15,13 +15,15 @@ try:
 except ModuleNotFoundError:
     raise missing_extra("orca") from None
 
+NOWHERE = (1e7, 1e7)
+
 
 class Orca(Planner):
     """`margin` is in personal spaces, `horizon` in planning horizons, `haste` in recorded paces."""
 
     reads_regions = False
 
-    def __init__(self, margin: float = 1.0, horizon: float = 0.5, haste: float = 1.3) -> None:
+    def __init__(self, margin: float = 1.0, horizon: float = 0.25, haste: float = 1.3) -> None:
         super().__init__(_Episode(margin, horizon, haste))
 
     def start(self, setup: Setup) -> None:
@@ -34,27 +36,33 @@ class _Episode:
         self.margin, self.horizon, self.haste = margin, horizon, haste
 
     def reset(self, now: Snapshot) -> None:
-        self.simulator = pyrvo.RVOSimulator()
-        self.simulator.set_time_step(now.dt)
-        for wall in _walls(now.free_space, now.settings.map.cell):
-            self.simulator.add_obstacle(wall)
-        self.simulator.process_obstacles()
+        settings, top = now.settings, now.limits.max_speed
+        self.simulator = simulator = pyrvo.RVOSimulator()
+        simulator.set_time_step(now.dt)
+        for wall in _walls(now.free_space, settings.map.cell):
+            simulator.add_obstacle(wall)
+        simulator.process_obstacles()
+        # Bounds apply to the robot's centre, so it is small and the others take on its size.
+        seconds, size = self.horizon * settings.planning.horizon, settings.map.cell
+        self.room = now.radius + self.margin * settings.contact.personal_space - size
+        reach = 2 * top * seconds
+        simulator.add_agent((0, 0), reach, settings.neighbours, seconds, seconds / 3, size, top)
+        for _ in range(settings.neighbours):  # once: `clear_agents` leaves dangling pointers
+            simulator.add_agent(NOWHERE, 0, 0, 1, 1e-3, 0, 0)
 
     def act(self, now: Snapshot) -> Array:
-        simulator, others, top = self.simulator, now.others, now.limits.max_speed
-        seconds = self.horizon * now.settings.planning.horizon
-        simulator.clear_agents()
-        # Bounds apply to the robot's centre, so it is a point and the others have its size too.
-        own = (2 * top * seconds, len(others.id), seconds, seconds / 3, now.settings.map.cell, top)
-        robot = simulator.add_agent(_pair(now.position), *own, _pair(now.velocity))
-        room = now.radius + self.margin * now.settings.contact.personal_space - own[4]
-        for position, velocity, radius in zip(
-            others.position, others.velocity, others.radius, strict=True
-        ):
-            simulator.add_agent(_pair(position), 0, 0, 1, 1e-3, radius + room, 0, _pair(velocity))
-        simulator.set_agent_pref_velocity(robot, _pair(now.route_velocity * self.haste))
+        simulator, others = self.simulator, now.others
+        positions = [now.position.tolist(), *others.position.tolist()]
+        for agent in range(simulator.get_num_agents()):
+            where = positions[agent] if agent < len(positions) else NOWHERE
+            simulator.set_agent_position(agent, tuple(where))
+        for agent, velocity in enumerate([now.velocity.tolist(), *others.velocity.tolist()]):
+            simulator.set_agent_velocity(agent, tuple(velocity))
+        for agent, radius in enumerate(others.radius.tolist(), start=1):
+            simulator.set_agent_radius(agent, radius + self.room)
+        simulator.set_agent_pref_velocity(0, tuple((now.route_velocity * self.haste).tolist()))
         simulator.do_step()
-        chosen = simulator.get_agent_velocity(robot)
+        chosen = simulator.get_agent_velocity(0)
         # ORCA leaves half of each manoeuvre to the other, who may do none of it.
         return now.steer(2 * np.array([chosen.x, chosen.y]) - now.velocity)
 
@@ -64,8 +72,4 @@ def _walls(free_space: shapely.Geometry, tolerance: float) -> list[list[tuple[fl
     """Obstacles run anticlockwise, so the outer edge of free space runs clockwise."""
     parts = shapely.orient_polygons(free_space.simplify(tolerance), exterior_cw=True)
     rings = shapely.get_rings(shapely.get_parts(parts))
-    return [[_pair(point) for point in shapely.get_coordinates(ring)[:-1]] for ring in rings]
-
-
-def _pair(vector: Array) -> tuple[float, float]:
-    return float(vector[0]), float(vector[1])
+    return [ring.coords[:-1] for ring in rings]

@@ -19,7 +19,7 @@ class SocialForce(Agent):
     reads_regions = False
 
     def __init__(
-        self, push: float = 0.5, reach: float = 1.0, wall: float = 0.3, haste: float = 1.3
+        self, push: float = 1.0, reach: float = 1.0, wall: float = 0.3, haste: float = 1.3
     ) -> None:
         """`reach` is in personal spaces, and `haste` times the recorded agent's pace."""
         self.push, self.reach, self.wall, self.haste = push, reach, wall, haste

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from trajsim.evaluation.closed_loop import Bench
+from trajsim.evaluation.bench import Bench
 from trajsim.viewer import export, window
 from trajsim.viewer.driving import Driven
 from trajsim.viewer.renderer import Renderer, to_array

@@ -10,6 +10,7 @@ import torch
 from trajsim.agent import Setup, load_agent
 from trajsim.data.dataset import data_folder
 from trajsim.data.recording import Recording
+from trajsim.engine.loop import as_it_is
 from trajsim.engine.route import route_table
 from trajsim.engine.state import NOBODY
 from trajsim.episodes.suite import Suite
@@ -70,10 +71,12 @@ def play(
 ):
     """Yields (observation, action, transition) for each step; episodes are not stopped."""
     driver, model = load_agent(agent), load_predictor(predictor, world.task, device)
-    driver.start(Setup(world.settings, name_of(predictor, model), device, False))
+    driver.start(
+        Setup(world.settings, name_of(predictor, model), device, False, world.dataset.layouts)
+    )
     loop = world.loop(
         model,
-        lambda seen: seen,
+        as_it_is,
         device,
         history=True,
         compile=compile,

@@ -2,7 +2,7 @@
 
 An agent's region at a step is the union of a disc round each future (in the air, a cylinder). The
 radii are the predictor's own `spread`, or 1 if it has none, times a factor for the class and the
-step. The factors are the quantiles that make the regions hold the truth at the wanted rate on `val`.
+step. The factors are the quantiles at which the regions hold the truth often enough on `val`.
 """
 
 import inspect
@@ -45,12 +45,13 @@ class Calibrated(Predictor):
 
 def calibrate(
     predictor: Predictor, benchmark: Benchmark, dataset: Dataset, samples: int, device: torch.device
-) -> Calibrated:
-    """On the dataset's `val` split; on `train` only if there is none. Built-in ones are cached."""
-    split = "val" if any(each.split == "val" for each in dataset.recordings) else "train"
+) -> Predictor:
+    """On the dataset's `val` split; with none, it stays as it is. Built-in ones are cached."""
+    if not any(each.split == "val" for each in dataset.recordings):
+        return predictor
 
     def fit() -> cache.Entry:
-        windows, found = benchmark.windows(dataset, split), []
+        windows, found = benchmark.windows(dataset, "val"), []
         for batch in windows.batches(WINDOWS):
             try:
                 found.append(_scores(predictor, to_device(batch, device), samples))

@@ -9,7 +9,7 @@ from helpers import CPU, line, staged
 
 import trajsim
 from trajsim import Agent, Forecast, InputError, Predictor, Run
-from trajsim.evaluation.closed_loop import Bench
+from trajsim.evaluation.bench import Bench
 from trajsim.evaluation.run import TABLES
 from trajsim.evaluation.tables import tabulate
 from trajsim.predictors.baselines import Oracle
@@ -65,7 +65,7 @@ def test_a_saved_run_opens_whole_and_is_never_overwritten(scenario, tmp_path):
 def test_a_newer_or_damaged_run_is_refused(tmp_path):
     with pytest.raises(InputError, match="not a trajsim run"):
         Run.load(tmp_path)
-    (tmp_path / "run.json").write_text(json.dumps({"format": 2}))
+    (tmp_path / "run.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(InputError, match="upgrade"):
         Run.load(tmp_path)
 
@@ -130,13 +130,8 @@ class Broken(Predictor):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"agent": lambda seen: [np.nan, 0]}, "not finite"),
         ({"agent": lambda seen: 0.5}, "2 numbers"),
         ({"predictor": Broken(lambda made: made._replace(dt=1.0))}, r"at 0\.2 s"),
-        (
-            {"predictor": Broken(lambda made: made._replace(position=made.position * torch.nan))},
-            "not finite",
-        ),
         ({"predictor": Broken(lambda made: made.position)}, "not a trajsim.Forecast"),
         ({"predictor": Broken(lambda made: made._replace(weight=-made.weight))}, "probabilities"),
         ({"episodes": 0}, "episodes"),

@@ -6,7 +6,7 @@ import pytest
 from helpers import CPU, demo_world
 
 import trajsim
-from trajsim.evaluation.closed_loop import Bench
+from trajsim.evaluation.bench import Bench
 from trajsim.predictor import load_predictor
 from trajsim.viewer import export, panels, window
 from trajsim.viewer.canvas import Canvas

@@ -24,7 +24,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    columns = [Column(title, justify="right" if i else "left") for i, title in enumerate(header)]
+    columns = [
+        Column(title, justify="right" if i else "left", overflow="fold")
+        for i, title in enumerate(header)
+    ]
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
     for row in rows:
         table.add_row(*row)

@@ -17,7 +17,7 @@ from trajsim.viewer.scene import DEFAULT_OVERLAYS
 from trajsim.viewer.sources import Runs
 
 SIZE = (720, 480)
-BEFORE = 0.15  # planning horizons before a collision: when it could still be seen coming
+BEFORE = 0.1  # planning horizons before a collision: when it could still be seen coming
 
 
 class Failure(NamedTuple):
@@ -46,7 +46,7 @@ def _describe(run: Run, source: Runs, renderer: Renderer, row: pd.Series) -> Fai
     clip, settings = source.clip(source.index(row["episode"])), source.settings
     lead = settings.steps(BEFORE * settings.planning.horizon) * (row["outcome"] == "collision")
     time = max(clip.steps - lead, 0)
-    reach = 0.4 * settings.robot.max_speed * settings.planning.horizon
+    reach = 0.25 * settings.robot.max_speed * settings.planning.horizon
     x, y = at_time(clip.drives[0].position, time)[:2]
     camera = Camera.fitting(
         (x - reach, y - reach, x + reach, y + reach), renderer.stage(SIZE, False).size

@@ -16,12 +16,12 @@ _checkout = Path(__file__).parent.parent
 if (_checkout / "pyproject.toml").exists():
     __path__.append(str(_checkout))
 
-for _name in SCENARIOS:
+for _name in (*SCENARIOS, "scenario"):  # the last takes a file: `gym.make(id, scenario=PATH)`
     gymnasium.register(
         f"trajsim/{_name.capitalize()}-v0",
         entry_point="trajsim.envs.single:TrafficEnv",
         vector_entry_point="trajsim.envs.vector:TrafficVectorEnv",
-        kwargs={"scenario": _name},
+        kwargs={"scenario": _name} if _name in SCENARIOS else {},
     )
 
 # These need torch, so they load on first use.
@@ -33,10 +33,15 @@ _MODULES = {
     "Predictor": "trajsim.predictor",
     "Recording": "trajsim.data.recording",
     "Run": "trajsim.evaluation.run",
+    "Snapshot": "trajsim.snapshot",
+    "Tracks": "trajsim.plain_predictor",
+    "compare": "trajsim.evaluation.comparison",
     "evaluate": "trajsim.evaluation.closed_loop",
     "forecast": "trajsim.evaluation.open_loop",
     "make_parallel": "trajsim.envs.parallel",
     "make_sb3": "trajsim.envs.sb3",
+    "report": "trajsim.reporting.page",
+    "stress": "trajsim.evaluation.stress",
 }
 __all__ = ["InputError", *_MODULES]
 

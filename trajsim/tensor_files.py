@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from trajsim.errors import InputError
+from trajsim.errors import InputError, check_format
 from trajsim.files import write_atomically
 
 FORMAT = 1
@@ -21,18 +21,17 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, Any]
     write_atomically(path, save(tensors, {"trajsim": json.dumps({**header, "format": FORMAT})}))
 
 
-def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+def read_tensors(path: Path, what: str = "checkpoint") -> tuple[dict[str, Tensor], dict[str, Any]]:
     try:
         with safe_open(path, "pt") as file:
             header = json.loads(file.metadata()["trajsim"])
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         version = header.pop("format")
     except FileNotFoundError:
-        raise InputError(f"no checkpoint at {path}") from None
+        raise InputError(f"no {what} at {path}") from None
     except (OSError, SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
-        raise InputError(f"{path} is not a trajsim checkpoint, or is damaged") from error
-    if version != FORMAT:
-        raise InputError(f"{path} has format {version}; this trajsim reads {FORMAT}, so upgrade it")
+        raise InputError(f"{path} is not a trajsim {what}, or is damaged") from error
+    check_format(path, version, FORMAT)
     return tensors, header
 
 

@@ -1,11 +1,12 @@
 """The commands, and how their errors reach the user."""
 
+import io
 import sys
 
 import typer
 
 from trajsim import __version__
-from trajsim.cli import data, evaluate, forecast, play, train
+from trajsim.cli import compare, data, evaluate, forecast, play, stress, train
 from trajsim.errors import InputError
 
 app = typer.Typer(
@@ -17,6 +18,9 @@ app = typer.Typer(
 )
 app.command()(evaluate.evaluate)
 app.command()(play.play)
+app.command()(compare.compare)
+app.command("report")(compare.write_report)
+app.command()(stress.stress)
 app.command()(forecast.forecast)
 app.command()(forecast.table)
 app.add_typer(train.app, name="train")
@@ -26,6 +30,8 @@ app.add_typer(data.app, name="data")
 def main() -> None:
     if "" not in sys.path:
         sys.path.append("")  # so that `module:Name` finds modules in the current folder
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # names from users' files may be in any script
     try:
         app(prog_name="trajsim")
     except (InputError, OSError) as error:

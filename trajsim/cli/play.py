@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -25,6 +25,8 @@ def play(
         str, Option(help="As for evaluate; keyboard; or none for the bare recording.")
     ] = "mppi",
     predictor: options.Predictor = "joint",
+    traffic: options.Traffic = "replay",
+    sensing: options.Sensing = None,
     split: options.Split = "test",
     suite: options.Suite = "hard",
     seed: options.Seed = 0,
@@ -45,6 +47,7 @@ def play(
     figure: Annotated[Export, Option(help="Plot the forecast --at: .png, .pdf or .svg.")] = None,
 ) -> None:
     """Watch a recording, an agent or a saved run. Press ? for the controls."""
+    from trajsim.scenario import scenario_file
     from trajsim.viewer import export, window
     from trajsim.viewer.player import Player
     from trajsim.viewer.scene import DEFAULT_OVERLAYS, OVERLAYS
@@ -66,8 +69,9 @@ def play(
         _pixels(size), None if exporting else "add --video out.mp4, or --png out.png"
     )
 
-    if what[0] in SCENARIOS and len(what) == 1:
-        source = _scenario(what[0], data, agent, predictor, split, suite, seed)
+    if len(what) == 1 and (what[0] in SCENARIOS or scenario_file(what[0])):
+        world = {"suite": suite, "traffic": traffic, "sensing": options.parse_changes(sensing)}
+        source = _scenario(what[0], data, agent, predictor, split, seed, world)
     else:
         source = _runs(what)
     index = source.index(episode or "0")
@@ -108,11 +112,11 @@ def _pixels(size: str) -> tuple[int, int]:
 
 
 def _scenario(
-    name: str, data: str, agent: str, predictor: str, split: str, suite: str, seed: int
+    name: str, data: str, agent: str, predictor: str, split: str, seed: int, rest: dict[str, Any]
 ) -> "Source":
     import torch
 
-    from trajsim.evaluation.closed_loop import Bench
+    from trajsim.evaluation.bench import Bench
     from trajsim.predictor import load_predictor
     from trajsim.progress import progress_bar
     from trajsim.scenario import load_scenario
@@ -129,7 +133,7 @@ def _scenario(
                 split,
                 load_predictor(predictor, scenario.task(), cpu),
             )
-        world = World.load(scenario, data, split, suite)
+        world = World.load(scenario, data, split, **rest)
     if agent == "keyboard":
         return ByHand(Bench(world, Keyboard(), predictor, seed, cpu))
     return Driven(Bench(world, agent, predictor, seed, cpu))
@@ -143,5 +147,7 @@ def _runs(folders: list[str]) -> "Source":
         raise InputError("at most two runs can be shown together")
     for folder in folders:
         if not Path(folder).is_dir():
-            raise InputError(f"{folder} is neither a saved run nor one of {', '.join(SCENARIOS)}")
+            raise InputError(
+                f"{folder} is neither a saved run, a scenario file nor {' or '.join(SCENARIOS)}"
+            )
     return Runs([Run.load(folder) for folder in folders])

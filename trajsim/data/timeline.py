@@ -8,12 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trajsim.data.recording import Array, Recording
+from trajsim.data.recording import MAX_AGENTS, Array, Recording
 from trajsim.errors import InputError
 
 AGE, AGENT, KIND = range(3)  # the planes of `Timeline.tags`
 LANES = 16  # slots come in whole vectors, which spares compiled loops their remainders
-MAX_SLOTS = 4096
 MAX_CELLS = 400_000_000
 
 
@@ -31,18 +30,22 @@ class Timeline(NamedTuple):
     end: Tensor  # (recordings,) last frame
 
     @classmethod
-    def of(cls, recordings: Sequence[Recording]) -> "Timeline":
+    def of(cls, recordings: Sequence[Recording], least: int = 0) -> "Timeline":
+        """With `least`, each recording has its first so many steps even if nobody is in them."""
         first_step = np.array([r.step.min() for r in recordings], dtype=np.int64)
-        steps = np.array([r.step.max() for r in recordings]) - first_step + 1
+        last_step = np.array([r.step.max() for r in recordings])
+        if least:
+            first_step, last_step = first_step.clip(max=0), last_step.clip(min=least - 1)
+        steps = last_step - first_step + 1
         begin = np.cumsum(steps) - steps
         rows = Recording.concatenate(recordings)
         frame = rows.step + np.repeat(begin - first_step, [len(r) for r in recordings])
         starts, lengths = rows.starts, rows.lengths
         slot = np.repeat(_assign_slots(frame[starts], lengths), lengths)
         frames, slots = int(steps.sum()), int(slot.max()) + 1
-        if slots > MAX_SLOTS or frames * slots > MAX_CELLS:
+        if slots > MAX_AGENTS or frames * slots > MAX_CELLS:
             raise InputError(
-                f"{frames:,} steps of up to {slots:,} agents is past the limit of {MAX_SLOTS:,} "
+                f"{frames:,} steps of up to {slots:,} agents is past the limit of {MAX_AGENTS:,} "
                 f"agents at once and {MAX_CELLS:,} steps × agents"
             )
         if slots > LANES:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from copy import deepcopy
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,8 @@ class TrafficParallelEnv(ParallelEnv[str, Arrays, Any]):
             raise InputError(
                 "a shared scene is not compiled, and has no oracle: robots' futures are open"
             )
+        if options.traffic != "replay" or core.loop.engine.sensor:
+            raise InputError("a shared scene has replayed traffic and perfect sensing only")
         self.world, self.render_mode, self.base = core.world, core.render_mode, core.loop.engine
         self.metadata = {**self.metadata, "render_fps": core.world.settings.frame_rate}
         self.possible_agents = [f"robot_{row}" for row in range(robots)]
@@ -120,7 +123,9 @@ class TrafficParallelEnv(ParallelEnv[str, Arrays, Any]):
         return gather_company(self.world, suite.index(episode or 0), robots, self.rng)
 
 
-def make_parallel(scenario: str | Scenario, robots: int = 2, **options: Any) -> TrafficParallelEnv:
+def make_parallel(
+    scenario: str | Path | Scenario, robots: int = 2, **options: Any
+) -> TrafficParallelEnv:
     """It takes the options of `gym.make`."""
     return TrafficParallelEnv(
         robots, Options.of({"scenario": scenario, "device": "cpu", **options})

@@ -1,0 +1,23 @@
+"""`trajsim data import`: files of tracks in; a folder with a scenario file out."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from trajsim.data.importing import imported
+from trajsim.data.importing.options import Options
+from trajsim.data.importing.template import scenario_text
+from trajsim.data.importing.tracks import read_tracks
+from trajsim.files import check_vacant, replacing
+from trajsim.registry import SCENARIO_FILE
+
+
+def import_files(paths: Sequence[Path], out: Path, options: Options) -> imported.Imported:
+    """The folder appears whole or not at all, and one that holds anything is never touched."""
+    out = check_vacant(out)
+    tracks = read_tracks(paths, options)
+    text = scenario_text(out.name, tracks)
+    with replacing(out) as partial:
+        partial.mkdir()
+        imported.save(tracks, partial / imported.FILE_NAME)
+        (partial / SCENARIO_FILE).write_text(text, encoding="utf-8")
+    return tracks

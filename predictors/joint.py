@@ -81,7 +81,7 @@ class Joint(learned.LearnedPredictor):
         self.score = mlp(width, width, 1)
         self.doubt = nn.Linear(width, task.horizon.future) if options.spread else None
         with torch.no_grad():
-            for parameter in self.doubt.parameters() if self.doubt else ():
+            for parameter in self.doubt.parameters() if self.doubt is not None else ():
                 parameter.zero_()
             self.curve.weight.mul_(0.1)
             self.curve.bias.zero_()
@@ -100,7 +100,7 @@ class Joint(learned.LearnedPredictor):
             travelled = travelled.take_along_dim(likeliest[..., None, None, None], 1)
             tokens = tokens.take_along_dim(likeliest[:, None, :, None], 2)
         position = (scene.now[:, None, :, :, None] + travelled[..., :steps]).mT
-        spread = self._spread(tokens).transpose(1, 2)[..., :steps] if self.doubt else None
+        spread = self._spread(tokens).transpose(1, 2)[..., :steps] if self.options.spread else None
         return Forecast(position, logits.softmax(1), history.valid, history.dt, spread=spread)
 
     def loss(self, batch: Batch, step_weight: Tensor, progress: float) -> Tensor:
@@ -124,7 +124,7 @@ class Joint(learned.LearnedPredictor):
         total = (
             -SURPRISE * ((won * counted).sum(2) * self._logits(scene, tokens).log_softmax(1)).sum()
         )
-        if self.doubt:
+        if self.options.spread:
             # An exponential likelihood, which is greatest where the spread is the mean miss.
             nearest = error.argmin(1)[..., None, None]
             spread = self._spread(tokens.take_along_dim(nearest, 2))[:, :, 0]
@@ -140,6 +140,12 @@ class Joint(learned.LearnedPredictor):
             error = errors(self._decode(scene, self.modes[chosen])[0])
             fit = error[:, 0].sum() + LOSERS * error[:, 1].sum()
         return (total + fit) / counted.sum().clamp(min=1)
+
+    @torch.no_grad()
+    def temper(self, temperature: float) -> None:
+        """Divide the futures' logits by this from now on."""
+        for parameter in self.score[-1].parameters():
+            parameter /= temperature
 
     def _translated(self, source: Self) -> dict[str, Tensor]:
         """Classes go by name, and a new one starts as their mean. A new map starts blank."""
@@ -212,7 +218,7 @@ class Joint(learned.LearnedPredictor):
 
     def _spread(self, tokens: Tensor) -> Tensor:
         """(B, N, K, W) to (B, N, K, F) metres."""
-        assert self.doubt
+        assert self.doubt is not None
         return self.doubt(tokens).float().clamp(-6, 4).exp() * self.usual_miss
 
     def _describe(self, history: History, past: Tensor, moves: Tensor, facing: Tensor) -> Tensor:

@@ -82,6 +82,17 @@ def masked_mean(values: Tensor, weight: Tensor) -> Tensor:
     return (values * weight).sum() / weight.sum().clamp(min=1)
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware; emulated, it would be slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, has_bfloat16(device))
+
+
 def full_precision(like: Tensor) -> torch.autocast:
     """Suspends mixed-precision training, for lengths that need all their digits."""
     return torch.autocast("cuda" if like.is_cuda else "cpu", enabled=False)

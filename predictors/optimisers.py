@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .layers import has_bfloat16
+
 Name = Literal["adamw", "muon", "rmsprop"]
 LEAST_SIDE = 32  # thinner matrices are inputs and outputs, which AdamW suits better
 MOMENTUM = 0.95
@@ -75,10 +77,3 @@ def _orthogonal(matrices: Tensor) -> Tensor:
         gram = x @ x.mT
         x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
     return x
-
-
-def has_bfloat16(device: torch.device) -> bool:
-    """In hardware; emulated, it would be slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

@@ -16,16 +16,18 @@ from trajsim.data.benchmarks import Benchmark, load_benchmark
 from trajsim.data.windows import Batch, Windows
 from trajsim.engine.noise import key_of
 from trajsim.errors import InputError
-from trajsim.evaluation.forecast_metrics import best_of_samples, displacement_errors
-from trajsim.predictor import Task, miss
+from trajsim.predictor import Task
 from trajsim.progress import progress_bar
 from trajsim.tensor_files import check_training_folder, restore_training, store_training
 from trajsim.tensors import norm, pick_device, to_device
 
 from . import augment, checkpoint, optimisers
+from .joint import Joint
+from .layers import mixed_precision
 from .learned import LearnedPredictor, Scales
 from .schedule import Progress, Schedule, plan
 from .shipped import WEIGHTS, find_weights
+from .validation import Validation
 
 SORTED_TOGETHER = 8  # batches drawn at once and regrouped by size, so that little is padding
 
@@ -55,7 +57,7 @@ def train(
     options: object = parse(kind.Options, schedule.options, model_name)
     check_training_folder(out, resume)
     dataset = benchmark.load(data or benchmark.dataset)
-    training, validation = (benchmark.windows(dataset, split) for split in ("train", "val"))
+    training, held_out = (benchmark.windows(dataset, split) for split in ("train", "val"))
     partial = benchmark.partial_windows(dataset) if schedule.partial else training
 
     torch.manual_seed(key_of(seed))
@@ -67,6 +69,8 @@ def train(
     weights = nn.ModuleList([model, kept]) if schedule.average else model
     optimiser = optimisers.make_optimiser(schedule.optimiser, model, schedule.weight_decay)
     step_weight = _step_weight(benchmark).to(where)
+    in_loop = benchmark.planning_horizon is not None
+    validation = Validation(held_out, schedule.validation_windows, step_weight, in_loop)
     source = {"model": model_name, "benchmark": benchmark_name, "dataset": benchmark.dataset}
     source |= {"data": Path(dataset.name).name, "fingerprint": dataset.fingerprint}
     source |= {"data_files": dataset.provenance}
@@ -75,7 +79,7 @@ def train(
     state = Progress(**restore_training(out, run, weights, optimiser) if resume else {})
 
     def validate() -> float:
-        error = _validate(kept, validation, step_weight, benchmark, schedule.validation_windows)
+        error = validation.error(kept)
         if not math.isfinite(error):
             raise InputError(f"training diverged by step {state.step}; lower the learning_rate")
         state.since_best += 1
@@ -108,6 +112,7 @@ def train(
             store_training(out, run, asdict(state), weights, optimiser)
             note = f"step {state.step}, val {error:.4g} m, best {state.best_error:.4g} m"
             show(int(100 * schedule.share(state)), note)
+    _calibrate(out / checkpoint.FILE_NAME, validation)
     return {**run, **asdict(state), "out": str(out)}
 
 
@@ -126,6 +131,15 @@ def _starting_point(start: str | Path, model_name: str, task: Task) -> LearnedPr
     return origin
 
 
+def _calibrate(path: Path, validation: Validation) -> None:
+    """Make the best weights' probabilities as sure as they deserve to be on `val`."""
+    model = checkpoint.load(path).to(validation.step_weight.device)
+    if isinstance(model, Joint) and "temperature" not in model.trained_on:
+        model.trained_on["temperature"] = temperature = validation.temperature(model)
+        model.temper(temperature)
+        checkpoint.save(model, path)
+
+
 def _learn(
     model: LearnedPredictor,
     optimiser: torch.optim.Optimizer,
@@ -136,16 +150,12 @@ def _learn(
 ) -> None:
     for group in optimiser.param_groups:
         group["lr"] = schedule.learning_rate_at(share)
-    with _mixed_precision(step_weight.device):
+    with mixed_precision(step_weight.device):
         loss = model.train().loss(to_device(batch, step_weight.device), step_weight, share)
     optimiser.zero_grad()
     loss.backward()
     torch.nn.utils.clip_grad_norm_(model.parameters(), schedule.clip, foreach=True)
     optimiser.step()
-
-
-def _mixed_precision(device: torch.device) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, optimisers.has_bfloat16(device))
 
 
 def _step_weight(benchmark: Benchmark) -> Tensor:
@@ -188,28 +198,3 @@ def _draw(windows: Windows, model: LearnedPredictor, schedule: Schedule) -> Iter
             if schedule.degraded:
                 batch = augment.degrade(batch, schedule.degraded, model.scales.step)
             yield batch
-
-
-@torch.no_grad()
-def _validate(
-    model: LearnedPredictor, windows: Windows, step_weight: Tensor, benchmark: Benchmark, most: int
-) -> float:
-    """Scene best-of-K ADE. A planner also needs each agent covered, so a loop adds the agent's,
-    and counts height as separation does.
-    """
-    ways = (True, False) if benchmark.planning_horizon else (True,)
-    model.eval()
-    total = agents = 0.0
-    for batch in windows.batches(most):
-        batch = to_device(batch, step_weight.device)
-        with _mixed_precision(step_weight.device):
-            forecast = model.predict(batch.history, len(step_weight), model.task.samples)
-        weight = batch.scored * step_weight
-        if benchmark.planning_horizon:
-            error = miss(forecast.position - batch.future[:, None])
-        else:
-            error = displacement_errors(forecast, batch)
-        error = (error * weight[:, None]).sum(-1)
-        total += sum(float(best_of_samples(error, by_scene).sum()) for by_scene in ways) / len(ways)
-        agents += float(weight.sum())
-    return total / agents

@@ -77,9 +77,18 @@ def test_an_interrupted_training_resumes_to_the_same_weights(folder, tmp_path, m
 
 def test_training_stops_early_and_keeps_the_best(folder, tmp_path, monkeypatch):
     errors = iter([3.0, 1.0, 2.0, 2.0, 0.0])
-    monkeypatch.setattr(training, "_validate", lambda *_: next(errors))
+    monkeypatch.setattr(training.Validation, "error", lambda *_: next(errors))
     run = train("joint", tmp_path, folder, settings=QUICK | {"validations": 6, "patience": 2})
     assert (run["step"], checkpoint.load(tmp_path).trained_on["step"]) == (8, 4)
+
+
+def test_partial_windows_give_way_to_whole_ones(folder, tmp_path, monkeypatch):
+    whole = []
+    monkeypatch.setattr(
+        training, "_learn", lambda _, __, batch, *rest: whole.append(bool(batch.known[:, 0].all()))
+    )
+    train("joint", tmp_path, folder, settings=QUICK | {"steps": 60, "partial": 1.0})
+    assert sum(whole[:20]) < 8 and sum(whole[-20:]) > 12
 
 
 def test_unknown_settings_are_refused_before_anything_is_written(folder, tmp_path):

@@ -130,3 +130,17 @@ def test_a_leak_is_found_in_what_a_model_started_from():
     model.trained_on["started_from"] = shipped("pedestrians").trained_on
     with pytest.raises(InputError, match="trained on pedestrians, which holds tracks"):
         trajsim.forecast("trajnet-sdd", predictor=model)
+
+
+def test_the_map_free_weights_never_see_the_roundabout_or_a_video_of_unknown_scale(tmp_path):
+    (tmp_path / "labelled").mkdir()
+    (tmp_path / "raw").mkdir()
+    scales = ""
+    for site, certainty in {"gates": 1, "hyang": 0, "deathCircle": 1}.items():
+        rows = "".join(f"{step} 1 {10 * step} 0 Biker\n" for step in range(120))
+        (tmp_path / f"labelled/stan_{site}_0.txt").write_text(rows)
+        scales += f"{site}: {{video0: {{scale: 0.1, certainty: {certainty}}}}}\n"
+    (tmp_path / "raw/estimated_scales.yaml").write_text(scales)
+    [video] = load_benchmark("pedestrians").load(tmp_path).split("train")
+    assert (video.name, video.dt, set(video.kind)) == ("stan_gates_0", 0.4, {1})
+    assert video.speed[1:] == pytest.approx(3.0, abs=1e-3)

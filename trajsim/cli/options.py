@@ -23,8 +23,8 @@ Scenario = Annotated[
 Benchmark = Annotated[
     str,
     Argument(
-        help="trajair, nba-plays, trajnet-sdd, sdd-roundabout or eth-ucy; or a scenario, for the "
-        "windows that its loop shows.",
+        help="trajair, nba-plays, trajnet-sdd, sdd-roundabout, eth-ucy or pedestrians; or a "
+        "scenario, for the windows that its loop shows.",
         show_default=False,
     ),
 ]

@@ -1,0 +1,115 @@
+"""What `joint` does for a planner: spreads, probabilities, and coping with a poor sensor."""
+
+import copy
+from functools import cache
+
+import pytest
+import torch
+from helpers import CPU, assert_close, random_history
+
+from trajsim.data.benchmarks import load_benchmark
+from trajsim.predictor import load_predictor, miss
+from trajsim.predictors import augment, features
+from trajsim.predictors.validation import Validation
+from trajsim.tensors import take_rows
+
+
+@cache
+def loop(scenario):
+    """The shipped model, and windows of demo traffic."""
+    benchmark = load_benchmark(scenario)
+    windows = benchmark.windows(benchmark.load("demo"), "val")
+    model = load_predictor("joint", benchmark.task, CPU).requires_grad_(False)
+    return model, windows.batch(windows.spread(64))
+
+
+def predict(model, history, samples=6):
+    return model.predict(history, model.task.horizon.future, samples)
+
+
+def test_gaps_are_crossed_in_a_straight_line_and_a_late_start_stands_still():
+    history = random_history(load_benchmark("roundabout").task, 1, 2)
+    history.position[0, 0] = torch.arange(8.0)[:, None].square()
+    history.seen[0, 0] = torch.tensor([0, 0, 1, 0, 0, 1, 0, 1])
+    history.seen[0, 1, -1] = False
+    history.position[~history.seen] = torch.nan
+    past = features.bridged(history)
+    assert past[0, 0, :, 0].tolist() == pytest.approx([4, 4, 4, 11, 18, 25, 37, 49])
+    assert not past[0, 1].any()
+
+
+def test_a_lost_detection_hardly_moves_the_forecast(scenario):
+    model, batch = loop(scenario)
+    seen = batch.history.seen.clone()
+    whole, seen[..., -2] = seen.all(-1), False
+    clear, gappy = (
+        predict(model, batch.history._replace(seen=s)) for s in (batch.history.seen, seen)
+    )
+    moved = miss(gappy.position - clear.position).mean((1, 3))[whole]
+    assert moved.median() < 0.08 * model.scales.travel
+
+
+def test_the_spread_tells_large_misses_from_small(scenario):
+    model, batch = loop(scenario)
+    made, whole = predict(model, batch.history), batch.scored.all(-1)
+    assert made.spread.shape == made.position.shape[:-1] and (made.spread > 0).all()
+    missed, nearest = miss(made.position - batch.future[:, None]).mean(-1).min(1)
+    expected = made.spread.mean(-1).gather(1, nearest[:, None])[:, 0]
+    surest, *_, least_sure = missed[whole][expected[whole].argsort()].chunk(3)
+    assert least_sure.mean() > 1.2 * surest.mean()
+
+
+def test_a_newcomer_has_a_wider_spread(scenario):
+    model, batch = loop(scenario)
+    seen = batch.history.seen.clone()
+    followed, seen[:, 0, :-1] = seen[:, 0].all(-1), False
+    before, after = (
+        predict(model, batch.history._replace(seen=s)).spread[followed, :, 0, 1].mean()
+        for s in (batch.history.seen, seen)
+    )
+    assert after > 1.3 * before
+
+
+def test_fewer_futures_are_the_likeliest_with_their_own_spreads():
+    model, batch = loop("roundabout")
+    history = take_rows(batch.history, slice(1))
+    every, two = predict(model, history), predict(model, history, 2)
+    likeliest = every.weight[0].topk(2).indices
+    assert_close(two.position, every.position[:, likeliest])
+    assert_close(two.spread, every.spread[:, likeliest])
+
+
+def test_order_and_padding_change_nothing_and_it_traces_as_one_graph():
+    model, _ = loop("airspace")
+    history, order = random_history(model.task), [3, 0, 4, 2, 1]
+    history.seen[:, 1, :3] = history.seen[:, 2, 4:6] = False
+    names = ("position", "seen", "id", "kind")
+    padded = history._replace(**{name: getattr(history, name)[:, [*order, 0]] for name in names})
+    padded.seen[:, -1] = False
+    padded.position[~padded.seen] = torch.nan
+    plain = predict(model, history)
+    traced = torch.compile(model.predict, fullgraph=True, backend="eager")(padded, 20, 6)
+    assert_close(traced.position[:, :, :-1], plain.position[:, :, order], 0.05)
+    assert_close(traced.spread[:, :, :-1], plain.spread[:, :, order], 0.05)
+    assert_close(traced.weight, plain.weight)
+
+
+def test_a_poor_sensor_spoils_only_the_past_and_never_hides_the_present():
+    torch.manual_seed(0)
+    _, batch = loop("court")
+    clean, spoiled = batch.history, augment.degrade(batch, 0.5, step=1.0)
+    lost, noise = clean.seen & ~spoiled.history.seen, spoiled.history.position - clean.position
+    assert torch.equal(spoiled.future, batch.future) and not lost[..., -1].any()
+    for touched in (lost.flatten(1).any(1), noise.flatten(1).any(1)):
+        assert 0.25 < touched.float().mean() < 0.75
+    assert noise.flatten(1).std(1).max() < 1.2 * augment.MOST_NOISE
+
+
+def test_the_fitted_temperature_undoes_overconfidence():
+    benchmark, model = load_benchmark("airspace"), copy.deepcopy(loop("airspace")[0])
+    windows = benchmark.windows(benchmark.load("demo"), "val")
+    validation = Validation(windows, 256, torch.ones(20), in_loop=True)
+    model.temper(validation.temperature(model))
+    calibrated = validation.temperature(model)
+    model.temper(0.5)
+    assert validation.temperature(model) == pytest.approx(2 * calibrated, rel=0.1)

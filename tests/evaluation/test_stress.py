@@ -33,8 +33,8 @@ def test_a_change_by_hand():
 
 def test_what_is_found_fails_the_planner_again_but_not_the_reference(tmp_path):
     options, path = {"agent": "social-force", "predictor": None}, tmp_path / "found.suite"
-    findings = trajsim.stress("court", episodes=12, budget=30, batch=10, out=path, **options)
-    assert findings.summary["tried"] == 30 and 0 < findings.summary["found"] == len(
+    findings = trajsim.stress("court", episodes=30, budget=60, batch=20, out=path, **options)
+    assert findings.summary["tried"] == 60 and 0 < findings.summary["found"] == len(
         findings.failures
     )
     again = trajsim.evaluate("court", suite=path, **options)
@@ -60,7 +60,7 @@ def test_guidance_beats_chance_where_danger_says_where_to_look():
 
     def trial(episode, point):
         distance = np.linalg.norm(point - weak_spot[episode])
-        return Trial(episode, point, min(1.0, 1.1 / distance), distance < 1.1)
+        return Trial(episode, point, max(0.0, 1 - 1.1 / distance), distance < 1.1)
 
     def found(kind):
         search = kind([trial(e, np.zeros(AXES))._replace(found=False) for e in range(200)], 0)

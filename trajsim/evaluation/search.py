@@ -1,24 +1,31 @@
 """Choosing which changes of which episodes to try next. A change is a point in [-1, 1]^5."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
 from trajsim.data.recording import Array
 from trajsim.episodes.variants import Change
 
 AXES = len(Change._fields)
-MOST_AN_EPISODE = 5  # failures kept from one episode, so that a suite is not one case many times
+MOST_AN_EPISODE = 8  # failures kept from one episode, so that a suite is not one case many times
 LEAST_APART = 0.5  # between two of those; two random changes are about 1.8 apart
-NEAR_A_FAILURE, NEAR_A_SCARE = 0.3, 0.55  # standard deviations of a step
-PATIENCE = 0.12  # what each try of an episode takes off its promise
+CANDIDATES = 96  # changes of an episode that are weighed in a round
+TRIES_A_ROUND = 4  # of one episode, since they cannot learn from each other
+
+# The Gaussian process of an episode's safety. The axes differ in how much they matter.
+RELEVANCE = np.array([1.0, 1.0, 0.5, 0.7, 0.6])
+TREND, WIGGLE, NOISE = 0.1, 0.15, 0.08  # standard deviations
+FAILED, HOPELESS = -0.3, 0.3  # the safety given to a failure, and to one that was bound to be
 
 
 class Trial(NamedTuple):
     episode: int
     point: Array  # (AXES,)
-    danger: float  # 0 is a comfortable success, 1 a failure
+    safety: float  # 0 is a failure, 1 a comfortable success
     found: bool = False  # a failure that could have been avoided
 
 
@@ -29,6 +36,7 @@ class RandomSearch:
         self.rng = np.random.default_rng(seed)
         self.trials = {trial.episode: [trial] for trial in unchanged}
         self.kept: dict[int, list[Array]] = defaultdict(list)
+        self.waiting: dict[int, list[Array]] = defaultdict(list)  # offered, with no result yet
 
     def propose(self, count: int) -> list[tuple[int, Array]]:
         episodes = self.rng.choice(self.open(), count).tolist()
@@ -37,40 +45,63 @@ class RandomSearch:
     def learn(self, trial: Trial) -> bool:
         """Whether this is a failure worth keeping."""
         self.trials[trial.episode].append(trial)
-        new = trial.found and self.is_new(trial.episode, trial.point)
-        if new := new and len(self.kept[trial.episode]) < MOST_AN_EPISODE:
-            self.kept[trial.episode].append(trial.point)
+        self.waiting.clear()
+        kept = self.kept[trial.episode]
+        differs = all(np.linalg.norm(trial.point - point) >= LEAST_APART for point in kept)
+        if new := bool(trial.found) and differs and len(kept) < MOST_AN_EPISODE:
+            kept.append(trial.point)
         return new
+
+    def set_aside(self, offered: list[tuple[int, Array]], fit: list[tuple[int, Array]]) -> None:
+        """Note the changes that gave no episode. Those that did are not offered again meanwhile."""
+        taken = {id(point) for _, point in fit}
+        for episode, point in offered:
+            if id(point) in taken:
+                self.waiting[episode].append(point)
+            else:
+                self.trials[episode].append(Trial(episode, point, 0.0))
 
     def open(self) -> list[int]:
         return [episode for episode in self.trials if len(self.kept[episode]) < MOST_AN_EPISODE]
 
-    def is_new(self, episode: int, point: Array) -> bool:
-        return all(np.linalg.norm(point - kept) >= LEAST_APART for kept in self.kept[episode])
-
 
 class GuidedSearch(RandomSearch):
-    """Returns to the episodes that failed or nearly did, and steps from their worst change."""
+    """Models each episode's safety from its trials, and tries the changes likeliest to fail."""
 
     def propose(self, count: int) -> list[tuple[int, Array]]:
-        promise = {episode: self._promise(self.trials[episode]) for episode in self.open()}
-        proposed = []
-        for _ in range(count):
-            episode = max(promise, key=promise.__getitem__)
-            promise[episode] -= 2 * PATIENCE  # a round's tries cannot learn from each other
-            proposed.append((episode, self._step(episode)))
-        return proposed
+        offers = [offer for episode in self.open() for offer in self._offers(episode)]
+        return [offer[1:] for offer in sorted(offers, key=lambda offer: -offer[0])[:count]]
 
-    def _promise(self, trials: list[Trial]) -> float:
-        """Its likely danger: the mean of its trials', with failures counted twice."""
-        worth = [2.0 if t.found else t.danger if t.danger < 1 else 0.3 for t in trials]
-        return (sum(worth) + max(worth)) / (len(trials) + 1) - PATIENCE * np.log(len(trials))
+    def _offers(self, episode: int) -> Iterator[tuple[float, int, Array]]:
+        """Its best few changes, each with its chance of failing."""
+        trials, kept, waiting = self.trials[episode], self.kept[episode], self.waiting[episode]
+        points = self.rng.uniform(-1.3, 1.3, (CANDIDATES, AXES))  # so that many lie on the edge
+        if kept:
+            near = np.array(kept)[self.rng.integers(len(kept), size=CANDIDATES // 2)]
+            points[: len(near)] = near + self.rng.normal(0, 0.7 * LEAST_APART, near.shape)
+        points = points.clip(-1, 1)
+        chance = _chance_of_failing(trials, points) * 0.75 ** len(waiting)
+        for taken in (*kept, *waiting):
+            chance[np.linalg.norm(points - taken, axis=1) < LEAST_APART] = 0
+        for _ in range(min(TRIES_A_ROUND, MOST_AN_EPISODE - len(kept)) - len(waiting)):
+            best = chance.argmax()
+            yield chance[best], episode, points[best]
+            chance = 0.75 * chance * (np.linalg.norm(points - points[best], axis=1) >= LEAST_APART)
 
-    def _step(self, episode: int) -> Array:
-        trials = self.trials[episode]
-        failures = [trial for trial in trials if trial.found]
-        scare = max(trials, key=lambda trial: trial.danger * (trial.danger < 1))
-        start = failures[self.rng.integers(len(failures))] if failures else scare
-        steps = self.rng.normal(size=(32, AXES)) * (NEAR_A_FAILURE if failures else NEAR_A_SCARE)
-        points = (start.point + steps).clip(-1, 1)
-        return next((point for point in points if self.is_new(episode, point)), points[0])
+
+def _chance_of_failing(trials: list[Trial], points: Array) -> Array:
+    """That safety is under zero at each point. The first trial is the unchanged episode."""
+    tried = np.array([trial.point for trial in trials])
+    safety = np.array([FAILED if t.found else t.safety or HOPELESS for t in trials])
+    prior = (safety[0] + 0.3) / 2
+    between = _covariance(tried, tried) + NOISE**2 * np.eye(len(tried))
+    weights = np.linalg.solve(between, across := _covariance(tried, points))
+    mean = prior + (safety - prior) @ weights
+    own = TREND**2 * ((points * RELEVANCE) ** 2).sum(1) + WIGGLE**2 + NOISE**2
+    return ndtr(-mean / np.sqrt(own - (weights * across).sum(0)))
+
+
+def _covariance(first: Array, second: Array) -> Array:
+    first, second = first * RELEVANCE, second * RELEVANCE
+    squared = ((first[:, None] - second) ** 2).sum(-1)
+    return TREND**2 * first @ second.T + WIGGLE**2 * np.exp(-squared / 2)

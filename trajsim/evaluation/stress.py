@@ -92,8 +92,8 @@ def stress(
             if not passed:
                 cause = next(filter(None, unchanged["error"]), "").rpartition("\n")[2]
                 raise InputError(f"this planner fails every episode as it is. {cause}".strip())
-            danger, origin = _danger(world.settings, unchanged), np.zeros(len(Change._fields))
-            searcher = SEARCHES[search]([Trial(e, origin, danger[e]) for e in passed], seed)
+            safety, origin = _safety(world.settings, unchanged), np.zeros(len(Change._fields))
+            searcher = SEARCHES[search]([Trial(e, origin, safety[e]) for e in passed], seed)
             while trying.tried < budget and searcher.open():
                 wanted = min(max(size, budget // ROUNDS), budget - trying.tried)
                 if not trying.round(searcher, wanted):
@@ -136,7 +136,9 @@ class _Trying:
         proposed: list[tuple[int, Array]] = []
         for _ in range(DRAWS):
             if missing := count - len(proposed):
-                proposed += self._fit(searcher.propose(missing))
+                offered = searcher.propose(missing)
+                proposed += (fit := self._fit(offered))
+                searcher.set_aside(offered, fit)
         if not proposed:
             return False
         variants = self._variants(proposed)
@@ -146,8 +148,8 @@ class _Trying:
         if len(failed):
             others = self.outcomes(self.reference, variants.take(failed.tolist()), len(failed))
             avoidable[failed] = others["outcome"] == "success"
-        for row, danger in enumerate(_danger(self.world.settings, results)):
-            if searcher.learn(Trial(*proposed[row], danger, avoidable[row])):
+        for row, safety in enumerate(_safety(self.world.settings, results)):
+            if searcher.learn(Trial(*proposed[row], safety, avoidable[row])):
                 self.found.append((variants.take([row]), results["outcome"].iloc[row]))
         self.tried, self.failed = self.tried + len(proposed), self.failed + len(failed)
         return True
@@ -214,9 +216,9 @@ def _change(settings: Settings, point: Array) -> Change:
     return Change(*(round(value, 3) for value in values))
 
 
-def _danger(settings: Settings, episodes: pd.DataFrame) -> list[float]:
-    """How near each came to failing, by touching someone or by running out of time."""
+def _safety(settings: Settings, episodes: pd.DataFrame) -> list[float]:
+    """How far each was from failing, by touching someone or by running out of time."""
     gap = episodes["closest_approach"].fillna(np.inf) / settings.contact.personal_space
     spare = (1 - episodes["time"] / episodes["time_limit"]) / 0.1
-    nearness = 0.99 / (1 + np.minimum(gap, spare + 0.2).clip(lower=0))
-    return nearness.where(episodes["outcome"] == "success", 1.0).tolist()
+    safety = 1 - 0.99 / (1 + np.minimum(gap, spare + 0.2).clip(lower=0))
+    return safety.where(episodes["outcome"] == "success", 0.0).tolist()

@@ -129,7 +129,6 @@ def train(
     seen = ppo.Seen.of(world.settings, env.core.predictor_name)
     run = {"seen": asdict(seen), "data": Path(world.dataset.name).name, "seed": seed}
     run |= {"fingerprint": world.dataset.fingerprint, "recipe": asdict(recipe)}
-    run |= {"data_files": world.dataset.provenance}
     if resume:
         state = Progress(**restore_training(out, run, model.policy, model.policy.optimizer))
         model.num_timesteps = state.step
@@ -164,6 +163,7 @@ def train(
             if validation["success"] >= state.best_success:
                 state.best_success, state.best_step = validation["success"], state.step
                 trained_on = run | {"step": state.step, "val_success": state.best_success}
+                trained_on |= {"data_files": world.dataset.provenance}
                 ppo.save(
                     model.policy, ppo.Header(seen, recipe.width, trained_on), out / ppo.FILE_NAME
                 )

@@ -66,7 +66,6 @@ def train(
     step_weight = _step_weight(benchmark).to(where)
     source = {"model": model_name, "benchmark": benchmark_name, "dataset": benchmark.dataset}
     source |= {"data": Path(dataset.name).name, "fingerprint": dataset.fingerprint}
-    source |= {"data_files": dataset.provenance}
     run = {**source, "seed": seed, "schedule": asdict(schedule)}
     run |= {"started_from": origin.trained_on} if origin else {}
     state = Progress(**restore_training(out, run, model, optimiser) if resume else {})
@@ -79,6 +78,7 @@ def train(
         if error < state.best_error:
             state.best_error, state.best_step, state.since_best = error, state.step, 0
             model.trained_on = {**run, "step": state.step, "val_error": error}
+            model.trained_on |= {"data_files": dataset.provenance}
             checkpoint.save(model, out / checkpoint.FILE_NAME)
         return error
 

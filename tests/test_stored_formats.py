@@ -7,6 +7,7 @@ from helpers import line, play, random_history, staged
 
 import trajsim
 from trajsim.predictors import checkpoint
+from trajsim.scenario import load_scenario
 from trajsim.viewer import export, window
 from trajsim.viewer.player import Player
 from trajsim.viewer.sources import Runs
@@ -37,3 +38,12 @@ def test_a_policy_still_acts_the_same():
     world = staged("court", {5: (0, line((3, 1), (0, 0), 60))}, (0, 0), (3, 1), [(9, 0)])
     _, action, _ = next(play(world, FORMAT_1 / "policy.safetensors"))
     assert action[0].tolist() == pytest.approx([0.010915, 0.025476], abs=1e-5)
+
+
+def test_a_scenario_file_and_its_tracks_open():
+    scenario = load_scenario(FORMAT_1 / "site" / "scenario.toml")
+    dataset = scenario.load()
+    assert (scenario.settings.name, list(scenario.settings.classes)) == ("own/site", ["pedestrian"])
+    assert [len(recording) for recording in dataset.recordings] == [166, 55, 53]
+    assert dataset.recordings[0].position[1] == pytest.approx([-3.77, -4.39], abs=1e-3)
+    assert dataset.layouts[0].features["obstacles"].area == pytest.approx(1)

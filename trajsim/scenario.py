@@ -104,7 +104,8 @@ class Scenario(ABC):
         if not files:
             raise InputError(
                 f"{folder} holds no {settings.name} recordings; it must be laid out like the "
-                f"dataset {settings.dataset!r} (see docs/data.md)"
+                f"dataset {settings.dataset!r} (see docs/data.md). Other tracks need "
+                "`trajsim data import`"
             )
         stamp = (code, cache.files_stamp(files))
         return cached_dataset(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 from unicodedata import normalize
 
@@ -29,12 +30,13 @@ def read_numbers(table: Table, roles: Sequence[str], decimal: str | None) -> dic
         kind = cells[role].type
         if not any(is_a(kind) for is_a in _NUMERIC):
             table.refuse(0, role, "not a number")
-    if decimal == "comma" or not all(map(_starts_plain, text.values())):
-        return _floats(cells | _respelled(table, text, decimal))
-    try:
-        return _floats(cells)
-    except pa.ArrowInvalid:
-        return _floats(cells | _respelled(table, text, decimal))
+    with suppress(pa.ArrowInvalid):  # most files need none of the slow checks below
+        if decimal != "comma" and not _holds(text, ","):
+            return _floats(cells)
+        head = {role: column[:1000] for role, column in text.items()}
+        if decimal != "point" and not _holds(text, ".") and _first_misfit(head, *_MARKS["point"]):
+            return _floats(cells | {r: pc.replace_substring(c, ",", ".") for r, c in text.items()})
+    return _floats(cells | _respelled(table, text, decimal))
 
 
 def read_labels(table: Table, role: str) -> tuple[Array, list[str]]:
@@ -69,9 +71,8 @@ def _floats(cells: dict[str, Any]) -> dict[str, Array]:
     return {role: column.cast(pa.float64(), False).to_numpy() for role, column in cells.items()}
 
 
-def _starts_plain(column: Any) -> bool:
-    """Arrow goes through a whole column before it reports a failure, and slowly."""
-    return not pc.any(pc.match_substring(column[:1000], ",")).as_py()
+def _holds(text: dict[str, Any], mark: str) -> bool:
+    return any(pc.any(pc.match_substring(column, mark)).as_py() for column in text.values())
 
 
 def _respelled(table: Table, text: dict[str, Any], decimal: str | None) -> dict[str, Any]:

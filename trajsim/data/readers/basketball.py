@@ -11,9 +11,15 @@ def find_files(folder: Path) -> list[Path]:
     """The cut plays if there are any; else games, or else arrays. `folder` may be one file."""
     if folder.is_file():
         return [folder]
+    if plays := nba.find_plays(folder):
+        return plays
+
+    def find(suffix: str) -> list[Path]:
+        return sorted(path for path in folder.rglob("*") if path.suffix.lower() == suffix)
+
     # An unpacked game stands in for the archive beside it.
-    games = {p.with_suffix(""): p for kind in ("7z", "json") for p in folder.rglob(f"*.{kind}")}
-    return nba.find_plays(folder) or sorted(games.values()) or sorted(folder.rglob("*.npy"))
+    games = {path.with_suffix(""): path for path in (*find(".7z"), *find(".json"))}
+    return sorted(games.values()) or find(".npy")
 
 
 def read_plays(path: Path, tally: Tally) -> list[Recording]:

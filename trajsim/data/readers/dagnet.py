@@ -25,7 +25,7 @@ def read_plays(path: Path) -> list[Recording]:
         raise InputError(f"{path}: expected numbers of shape (plays, 50, 11, 4), not {array.shape}")
     if array.nbytes > MAX_BYTES:
         raise InputError(f"{path}: larger than the limit of 1 GiB a file")
-    feet = np.array(array[..., :2], dtype=float)
+    feet = np.array(array[..., :2])
     for play in np.flatnonzero(~((feet > -30) & (feet < (124, 80))).all((1, 2, 3))):
         raise InputError(f"{path}, play {play}: a position is not on a court of 94 × 50 feet")
     if len(feet) and np.ptp(feet) < 10:

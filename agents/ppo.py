@@ -77,6 +77,10 @@ class Ppo(Model):
 
     def start(self, setup: Setup) -> None:
         path = self.path or WEIGHTS / f"{setup.settings.name}.safetensors"
+        if not (self.path or path.is_file()):
+            raise InputError(
+                f"no policy is shipped for {setup.settings.name}; run `trajsim train agent`"
+            )
         tensors, fields = read_tensors(path)
         header = parse(Header, fields, path)
         setup = setup if header.seen.predictor else setup._replace(predictor=None)

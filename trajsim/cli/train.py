@@ -94,7 +94,7 @@ def agent(
 
     def show(run: Result) -> None:
         success, step = percent(run["best_success"]), run["best_step"]
-        print(f"{scenario} on {data}: best val success {success}, at step {step:,}")
+        print(f"{scenario} on {run['data']}: best val success {success}, at step {step:,}")
         if run["looks_ahead"]:
             print("It looks ahead: its forecasts were the recorded future.")
         print(f"Use it with --agent {out} --predictor {predictor}")

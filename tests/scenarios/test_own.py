@@ -163,3 +163,16 @@ def test_a_full_disk_leaves_nothing(trajsim, tmp_path, monkeypatch):
     status, _, err = trajsim(IMPORT)
     assert (status, err.count("\n")) == (2, 1) and "plaza" in err and "No space" in err
     assert [path.name for path in tmp_path.iterdir()] == ["plaza.csv"]
+
+
+def test_taxiing_aircraft_are_no_traffic(tmp_path):
+    table = flights()
+    taxiing = table["icao24"] == "3e0001"
+    table.loc[taxiing, ["lat", "lon"]] = (
+        FIELD + (table.loc[taxiing, ["lat", "lon"]].to_numpy() - FIELD) / 10
+    )
+    table.to_csv(tmp_path / "a.csv")
+    import_files([tmp_path / "a.csv"], tmp_path / "a", Options())
+    dataset = load_scenario(tmp_path / "a").load()
+    assert {int(agent) for each in dataset.recordings for agent in each.agent} == {1, 2, 3, 4, 5}
+    assert dataset.cleaning["rows too slow or too fast dropped"] > 0

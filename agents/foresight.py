@@ -1,4 +1,7 @@
-"""Rolling many plans a step on through the robot's dynamics, against every forecast future."""
+"""The two inner loops of `mppi`: where plans lead, and how near that is to another agent.
+
+The M plans come last in every tensor, so that they fill the processor's vectors.
+"""
 
 from typing import NamedTuple
 
@@ -21,52 +24,59 @@ class Given(NamedTuple):
     layout: Tensor  # (B,)
     route: route.Route
     plans: Tensor  # (B, 3, 4, M)
-    reach: Tensor  # (B, N) metres: the robot's radius plus each other's
-
-
-class Ahead(NamedTuple):
-    """One step of the horizon."""
-
-    seconds: Tensor  # () at its start
-    discount: Tensor  # ()
-    start: Tensor  # (B, D, K, N) the others, in metres
-    end: Tensor
-    margin: Tensor  # (B, K, N) metres: the gap to keep
-    steepness: Tensor  # (B, K, N) intrusion for each metre by which it is not kept
 
 
 class Progress(NamedTuple):
-    robot: Robot  # (B, M, ...)
+    position: Tensor  # (B, D, M) metres
+    velocity: Tensor  # (B, D, M) m/s
+    heading: Tensor  # (B, M)
     waypoint: Tensor  # (B, M)
-    going: Tensor  # (B, M) bool: not yet at the goal
-    seconds: Tensor  # (B, M) spent so far
+    going: Tensor  # (B, M) 1 until it is at the goal, then 0
+    steps: Tensor  # (B, M) spent so far
     outside: Tensor  # (B, M) the worst breach of the bounds
-    risk: Tensor  # (B, K, M) the worst intrusion in each future
 
 
-def advance(settings: Settings, given: Given, ahead: Ahead, progress: Progress) -> Progress:
-    before, going, height = progress.robot, progress.going, settings.contact.height
-    target = given.route.at(progress.waypoint)
-    action = manoeuvres.action(settings, given.plans, target, before, ahead.seconds)
+class Encounters(NamedTuple):
+    """P pairs of an episode's plans and one of its other agents."""
+
+    path: Tensor  # (P, D, T + 1, M) metres
+    steps: Tensor  # (P, M) until the plan is at the goal
+    futures: Tensor  # (P, D, K, T + 1) metres
+    weight: Tensor  # (P, K)
+    reach: Tensor  # (P,) metres: the sum of the radii
+    margin: Tensor  # (P, K, T) metres: the gap to keep
+    steepness: Tensor  # (P, K, T) intrusion for each metre by which it is not kept
+
+
+def advance(
+    settings: Settings, given: Given, seconds: Tensor, discount: Tensor, progress: Progress
+) -> Progress:
+    """One step of every plan, from `seconds` into it."""
+    before = Robot(progress.position.mT, progress.velocity.mT, progress.heading)
+    target, height = given.route.at(progress.waypoint), settings.contact.height
+    action = manoeuvres.action(settings, given.plans, target, before, seconds)
     robot = settings.robot.step(before, action, settings.dt)
-
-    def offset(others: Tensor, position: Tensor) -> list[Tensor]:
-        """(B, K, N, M) for each coordinate: plans come last, so that they fill the vectors."""
-        planes = position.transpose(1, 2).contiguous()
-        return list((others[..., None] - planes[:, :, None, None]).unbind(1))
-
-    start, end = offset(ahead.start, before.position), offset(ahead.end, robot.position)
-    gap = swept_gap(start, end, given.reach[:, None, :, None], height)
-    intrusion = ((ahead.margin[..., None] - gap) * ahead.steepness[..., None]).amax(2).clamp(min=0)
     leeway = height / 15 if height else settings.map.cell
     breach = (1 - given.terrain.clearance(given.layout, robot.position) / leeway).clamp(min=0)
+    breach = breach.square().minimum(breach) * discount * progress.going
     there = route.arrived(settings.route, given.route.goal[:, None], target, before, robot)
-    discount = ahead.discount * going
     return Progress(
-        robot=robot,
+        robot.position.mT,
+        robot.velocity.mT,
+        robot.heading,
         waypoint=progress.waypoint + route.passed(settings.route, target, robot.position),
-        going=going & ~there,
-        seconds=progress.seconds + going * settings.dt,
-        outside=torch.maximum(progress.outside, breach.square().minimum(breach) * discount),
-        risk=torch.maximum(progress.risk, intrusion.square() * discount[:, None]),
+        going=progress.going.masked_fill(there, 0),
+        steps=progress.steps + progress.going,
+        outside=torch.maximum(progress.outside, breach),
     )
+
+
+def risk(settings: Settings, pairs: Encounters) -> Tensor:
+    """(P, M) the square of the worst intrusion along each plan, averaged over the futures."""
+    offset = pairs.futures[..., None] - pairs.path[:, :, None]  # (P, D, K, T + 1, M)
+    start, end = offset[..., :-1, :].unbind(1), offset[..., 1:, :].unbind(1)
+    gap = swept_gap(start, end, pairs.reach[:, None, None, None], settings.contact.height)
+    intrusion = (pairs.margin[..., None] - gap) * pairs.steepness[..., None]
+    step = torch.arange(gap.shape[2], device=gap.device, dtype=gap.dtype)[:, None]
+    worst = torch.where(step < pairs.steps[:, None, None], intrusion, 0).amax(2).clamp(min=0)
+    return (worst.square() * pairs.weight[..., None]).sum(1)

@@ -12,10 +12,11 @@ from trajsim.engine.observation import Observation
 from trajsim.tensors import map_tensors, norm, take_rows
 
 from . import manoeuvres
-from .foresight import Ahead, Given, Progress, advance
+from .foresight import Encounters, Given, Progress, advance, risk
 from .manoeuvres import CLIMB, COURSE, SECONDS
 
 SHOWN = 8  # rejected paths kept for playback
+PAIRS = 8  # at once in eager code, to stay in the cache
 WAYPOINTS = 32  # routes are padded to a multiple of this, so that suites share compiled code
 
 # Costs, in units of one horizon of travel time.
@@ -42,6 +43,8 @@ class Mppi(Agent):
         self.discount = (self.seconds[1:] * (-DISCOUNT / self.horizon)).exp()
         bind = partial(compiled, device=setup.device) if setup.compile else partial
         self.advance = bind(advance, settings)
+        self.risk = bind(risk, settings)
+        self.pairs_at_once = 2**20 if setup.compile or setup.device.type != "cpu" else PAIRS
 
     def reset(self, observation: Observation) -> None:
         self.best = manoeuvres.flat_out(observation.pace)
@@ -52,9 +55,16 @@ class Mppi(Agent):
         rows = running.nonzero()[:, 0] if running.is_cpu else slice(None)
         own = take_rows(observation._replace(history=None), rows)
         plans = manoeuvres.sample(self.best[rows], own.key, self.samples, self.horizon)
-        cost, paths = self._roll_out(own, plans)
+        end, paths = self._roll_out(own, plans)
+        size = SWERVING * plans[:, :2, COURSE].abs() + CLIMBING * plans[:, :2, CLIMB].abs()
+        cost = self._delay(own, end) + (size * plans[:, :2, SECONDS]).sum(1) / self.horizon
+        cost += OUT_OF_BOUNDS * end.outside
+        if own.forecast is not None:
+            cost += INTRUSION * self._intrusion(own, paths, end.steps)
         each, best = torch.arange(len(cost), device=cost.device), cost.argmin(1)
+        paths = paths.permute(0, 3, 2, 1)
         shown = torch.cat([paths[each, best, None], paths[:, :: -(-self.samples // SHOWN)]], 1)
+        shown = shown[:, :, 1:]
         self.plans = shown.new_zeros(len(running), *shown.shape[1:])
         self.plans[rows], self.best[rows] = shown, plans[each, :, :, best]
         now = observation.target, observation.robot, self.seconds[0]
@@ -62,77 +72,74 @@ class Mppi(Agent):
         self.best = manoeuvres.shifted(self.best, self.settings.dt)
         return action
 
-    def _roll_out(self, observation: Observation, plans: Tensor) -> tuple[Tensor, Tensor]:
-        """Each plan's cost (B, M) and path (B, M, T, D)."""
-        futures, weight, reach, margin = self._obstacles(observation)
-        steepness = 1 / (margin + self.settings.contact.robot_radius)
-        steepness = steepness * (self.settings.contact.robot_radius * steepness) ** GAMMA
+    def _roll_out(self, observation: Observation, plans: Tensor) -> tuple[Progress, Tensor]:
+        """Where each plan ends, and its path (B, D, T + 1, M)."""
         table = observation.route.table
         padded = torch.arange(-(-table.shape[1] // WAYPOINTS) * WAYPOINTS, device=table.device)
         way = route.Route(table[:, padded.clamp(max=table.shape[1] - 1)])
-        given = Given(observation.terrain, observation.layout, way, plans, reach)
-
-        def spread(tensor: Tensor) -> Tensor:
-            return tensor[:, None].repeat_interleave(self.samples, 1)
-
-        zeros = spread(torch.zeros_like(observation.pace))
-        progress = Progress(
-            *map_tensors(spread, (observation.robot, observation.waypoint)),
-            going=zeros == 0,
-            seconds=zeros.clone(),
-            outside=zeros.clone(),
-            risk=zeros[:, None].repeat(1, weight.shape[1], 1),
-        )
-        path = []
-        steps = self.seconds, self.discount, futures, futures[1:], margin, steepness
-        for ahead in zip(*steps, strict=False):
-            progress = self.advance(given, Ahead(*ahead), progress)
-            path.append(progress.robot.position)
-        risk = (weight[..., None] * progress.risk).sum(1)
-        cost = self._delay(observation, progress) + OUT_OF_BOUNDS * progress.outside
-        size = SWERVING * plans[:, :2, COURSE].abs() + CLIMBING * plans[:, :2, CLIMB].abs()
-        detour = (size * plans[:, :2, SECONDS]).sum(1) / self.horizon
-        return cost + detour + INTRUSION * risk, torch.stack(path, 2)
+        given = Given(observation.terrain, observation.layout, way, plans)
+        zero = torch.zeros_like(observation.pace)
+        start = Progress(*observation.robot, observation.waypoint, zero + 1, zero, zero)
+        progress = map_tensors(lambda t: t[..., None].repeat_interleave(self.samples, -1), start)
+        path = [progress.position]
+        for seconds, discount in zip(self.seconds, self.discount, strict=False):
+            progress = self.advance(given, seconds, discount, progress)
+            path.append(progress.position)
+        return progress, torch.stack(path, 2)
 
     def _delay(self, observation: Observation, end: Progress) -> Tensor:
         """(B, M) the cost of the time that each plan takes to the goal."""
-        dynamics, robot = self.settings.robot, end.robot
-        distance = route.remaining(observation.route.at(end.waypoint), robot.position)
-        slowness = 1 - norm(robot.velocity) / dynamics.max_speed
+        dynamics, seconds = self.settings.robot, end.steps * self.settings.dt
+        distance = route.remaining(observation.route.at(end.waypoint), end.position.mT)
+        slowness = 1 - norm(end.velocity.mT) / dynamics.max_speed
         catching_up = slowness.square() * (dynamics.max_speed / (2 * dynamics.acceleration))
-        arrival = end.seconds + (distance / dynamics.max_speed + catching_up) * end.going
+        rest = (distance / dynamics.max_speed + catching_up) * end.going
         # What lies past the horizon will not go perfectly, so keep some time in hand for it.
-        late = arrival + SPARE * (arrival - end.seconds) - observation.time_left[:, None]
-        return (arrival + LATENESS * late.clamp(min=0)) / self.horizon + TIMEOUT * (late > 0)
+        late = seconds + (1 + SPARE) * rest - observation.time_left[:, None]
+        return (seconds + rest + LATENESS * late.clamp(min=0)) / self.horizon + TIMEOUT * (late > 0)
 
-    def _obstacles(self, observation: Observation) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Futures (T + 1, B, D, K, N), weights (B, K), reach (B, N) and margins (T, B, K, N)."""
-        others, forecast = observation.others, observation.forecast
-        reach = others.radius + self.settings.contact.robot_radius
-        if forecast is None:
-            futures = others.position[:, None, :1, None].expand(-1, -1, -1, len(self.seconds), -1)
-            weight, reach = torch.zeros_like(reach[:, :1]), reach[:, :1]
-        else:
-            solid = (others.radius > 0)[:, None, :, None, None]
-            futures = torch.where(solid, observation.futures(self.seconds), 1e7)
-            weight = forecast.weight
-        margin = self._margin(observation).expand_as(futures[..., 1:, 0])
-        return (
-            futures.permute(3, 0, 4, 1, 2).contiguous(),
-            weight,
-            reach,
-            margin.permute(3, 0, 1, 2).contiguous(),
-        )
+    def _intrusion(self, observation: Observation, paths: Tensor, steps: Tensor) -> Tensor:
+        """(B, M) summed over the others."""
+        assert observation.forecast
+        radius, others = self.settings.contact.robot_radius, observation.others
+        futures = observation.futures(self.seconds).permute(0, 2, 4, 1, 3)  # (B, N, D, K, T + 1)
+        margin = self._margin(observation).expand_as(futures[:, :, 0, :, 1:].transpose(1, 2))
+        margin, reach, solid = margin.transpose(1, 2), others.radius + radius, others.radius > 0
+        if paths.is_cpu:
+            row, other = (solid & _within_reach(paths, futures, margin, reach)).nonzero().unbind(1)
+        else:  # choosing would wait for the GPU
+            row, other = torch.unravel_index(
+                torch.arange(solid.numel()).to(solid.device), solid.shape
+            )
+        margin, weight = margin[row, other], observation.forecast.weight[row]
+        steepness = self.discount.sqrt() / (margin + radius) * (radius / (margin + radius)) ** GAMMA
+        rest = futures[row, other], weight, reach[row, other], margin, steepness
+        total = torch.zeros_like(steps)
+        for first in range(0, len(row), self.pairs_at_once):
+            some = slice(first, first + self.pairs_at_once)
+            pairs = Encounters(paths[row[some]], steps[row[some]], *take_rows(rest, some))
+            risks = self.risk(pairs).masked_fill(~solid[row[some], other[some], None], 0)
+            total.index_add_(0, row[some], risks)
+        return total
 
     def _margin(self, observation: Observation) -> Tensor:
         """Metres, as (B, K, N, T) or just (T,)."""
         seconds, space = self.seconds[1:], self.settings.contact.personal_space
         if self.margin:
             return self.margin[0] + self.margin[1] * seconds
-        if observation.forecast is None or observation.forecast.radius is None:
+        if observation.forecast and observation.forecast.radius is None:
             return torch.full_like(seconds, space)
-        solid = (observation.others.radius > 0)[:, None, :, None]
-        region = SHARE * torch.where(solid, observation.regions(seconds), 0)
+        region = SHARE * observation.regions(seconds)
         return FLOOR * space + region / (
             1 + region / (SAT * 2 * self.settings.contact.robot_radius)
         )
+
+
+def _within_reach(paths: Tensor, futures: Tensor, margin: Tensor, reach: Tensor) -> Tensor:
+    """(B, N) whether, at some step, a future comes near the box round all the plans."""
+    low, high = paths[:, None, :2, None].aminmax(dim=-1)
+    start, end = futures[:, :, :2, :, :-1], futures[:, :, :2, :, 1:]
+    below = low[..., :-1].minimum(low[..., 1:]) - start.maximum(end)
+    above = start.minimum(end) - high[..., :-1].maximum(high[..., 1:])
+    apart = below.maximum(above).amax(2)
+    return (apart < margin + reach[..., None, None]).flatten(2).any(2)

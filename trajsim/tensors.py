@@ -1,7 +1,7 @@
 """Small helpers for vectors, and for named tuples of tensors that share a batch axis."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -37,7 +37,7 @@ def to_numpy(tree: object) -> Any:
     return map_tensors(lambda tensor: tensor.numpy(force=True), tree)
 
 
-def take_rows(tree: Tree, rows: Tensor | slice | int) -> Tree:
+def take_rows(tree: Tree, rows: Tensor | slice | int | tuple[int, slice]) -> Tree:
     return map_tensors(lambda tensor: tensor[rows], tree)
 
 
@@ -58,6 +58,12 @@ def pick_device(device: torch.device | str | None) -> torch.device:
     return chosen
 
 
+def vector(axes: Sequence[Tensor]) -> Tensor:
+    """(..., D) from its coordinates. For many vectors a row, each coordinate stays in one piece
+    of memory, so that loops over them vectorise."""
+    return torch.stack(list(axes), -1) if axes[0].ndim < 2 else torch.stack(list(axes), -2).mT
+
+
 def norm(vector: Tensor) -> Tensor:
     """Length over the ground: (..., D) to (...)."""
     x, y = vector[..., 0], vector[..., 1]
@@ -76,6 +82,10 @@ def wrap(angle: Tensor) -> Tensor:
 
 def rotate(vector: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     """Turn (..., D) anticlockwise about the vertical; `cos` and `sin` broadcast to (...)."""
+    return torch.stack(rotated_axes(vector, cos, sin), -1)
+
+
+def rotated_axes(vector: Tensor, cos: Tensor, sin: Tensor) -> list[Tensor]:
     x, y, *z = vector.unbind(-1)
     turned = cos * x - sin * y
-    return torch.stack([turned, sin * x + cos * y, *(up.expand_as(turned) for up in z)], -1)
+    return [turned, sin * x + cos * y, *(up.expand_as(turned) for up in z)]

@@ -55,7 +55,8 @@ def test_a_snapshot_is_in_the_world_frame_and_si_units():
 
 def test_a_numpy_predictor_scores_as_the_batched_one():
     ours, theirs = (
-        trajsim.forecast("airspace", data="demo", split="val", predictor=p) for p in (straight, "constant-velocity")
+        trajsim.forecast("airspace", data="demo", split="val", predictor=p)
+        for p in (straight, "constant-velocity")
     )
     assert ours["scene_min_ade"] == pytest.approx(theirs["scene_min_ade"], rel=1e-4)
 

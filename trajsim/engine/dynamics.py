@@ -13,7 +13,7 @@ from pydantic import PositiveFloat
 from torch import Tensor
 
 from trajsim.checked import Checked
-from trajsim.tensors import bearing, norm, rotate, wrap
+from trajsim.tensors import bearing, norm, rotated_axes, vector, wrap
 
 
 class Robot(NamedTuple):
@@ -59,7 +59,7 @@ class Unicycle(Checked):
         wanted = torch.minimum(command.speed, cornering.clamp(min=self._tightest_turn_speed))
         throttle = _scale(wanted - speed, 1 / (self.acceleration * dt), 1 / (self.braking * dt))
         turn = error / (self._turn_rate(speed) * dt).clamp(min=1e-3)
-        return torch.stack([throttle, turn], -1).clamp(-1, 1)
+        return vector([throttle, turn]).clamp(-1, 1)
 
     def _turn_rate(self, speed: Tensor) -> Tensor:
         by_grip = self.lateral_acceleration / speed.clamp(min=1e-3)
@@ -87,14 +87,14 @@ class PointMass(Checked):
         return Robot(position, _limit(velocity, self.max_speed), bearing(to_goal))
 
     def step(self, robot: Robot, action: Tensor, dt: float) -> Robot:
-        push = rotate(_limit(action, 1.0), robot.heading.cos(), robot.heading.sin())
+        push = _turned(_limit(action, 1.0), robot.heading)
         velocity = _limit(robot.velocity + push * (self.acceleration * dt), self.max_speed)
         return _advance(robot, velocity, robot.heading, dt)
 
     def steer(self, robot: Robot, command: Command, dt: float) -> Tensor:
         course, speed = command.course, command.speed.clamp(0, self.max_speed)
-        change = torch.stack([speed * course.cos(), speed * course.sin()], -1) - robot.velocity
-        push = rotate(change, robot.heading.cos(), -robot.heading.sin())
+        change = vector([speed * course.cos(), speed * course.sin()]) - robot.velocity
+        push = _turned(change, -robot.heading)
         return _limit(push / (self.acceleration * dt), 1.0)
 
 
@@ -129,7 +129,7 @@ class FixedWing(Checked):
         throttle = (command.speed - norm(robot.velocity)) / (self.acceleration * dt)
         turn = wrap(command.course - robot.heading) / (math.radians(self.turn_rate) * dt)
         pitch = _scale(command.climb, 1 / self.climb, 1 / self.descent)
-        return torch.stack([throttle, turn, pitch], -1).clamp(-1, 1)
+        return vector([throttle, turn, pitch]).clamp(-1, 1)
 
 
 Dynamics = Unicycle | PointMass | FixedWing
@@ -142,13 +142,17 @@ def move_freely(robot: Robot, displacement: Tensor, dt: float) -> Robot:
 
 
 def _advance(robot: Robot, velocity: Tensor | list[Tensor], heading: Tensor, dt: float) -> Robot:
-    velocity = torch.stack(velocity, -1) if isinstance(velocity, list) else velocity
+    velocity = vector(velocity) if isinstance(velocity, list) else velocity
     return Robot(robot.position + (robot.velocity + velocity) * (dt / 2), velocity, heading)
+
+
+def _turned(arrow: Tensor, angle: Tensor) -> Tensor:
+    return vector(rotated_axes(arrow, angle.cos(), angle.sin()))
 
 
 def _scale(value: Tensor, if_positive: float, if_negative: float) -> Tensor:
     return torch.nn.functional.leaky_relu(value * if_positive, if_negative / if_positive)
 
 
-def _limit(vector: Tensor, length: float) -> Tensor:
-    return vector * (length / norm(vector).clamp(min=length))[..., None]
+def _limit(arrow: Tensor, length: float) -> Tensor:
+    return arrow * (length / norm(arrow).clamp(min=length))[..., None]

@@ -3,11 +3,12 @@
 import math
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from trajsim.data.recording import Array
 
 RESAMPLES = 2000
+Z = special.ndtri(0.975)  # scipy.stats would take a second to import
 Interval = tuple[float, float]
 
 
@@ -21,8 +22,8 @@ def mean_interval(values: Array, stretch: Array) -> Interval | None:
     picks = np.random.default_rng(0).integers(len(counts), size=(RESAMPLES, len(counts)))
     means = sums[picks].sum(1) / counts[picks].sum(1)
     # A plain percentile interval is too narrow with few stretches; this is Hesterberg's remedy.
-    reach = stats.t.ppf(0.975, len(counts) - 1) * math.sqrt(len(counts) / (len(counts) - 1))
-    low, high = np.quantile(means, stats.norm.cdf([-reach, reach]))
+    reach = special.stdtrit(len(counts) - 1, 0.975) * math.sqrt(len(counts) / (len(counts) - 1))
+    low, high = np.quantile(means, special.ndtr([-reach, reach]))
     return float(low), float(high)
 
 
@@ -31,8 +32,10 @@ def rate_interval(happened: Array, stretch: Array) -> Interval | None:
     resampled = mean_interval(happened.astype(float), stretch)
     if resampled is None:
         return None
-    wilson = stats.binomtest(int(happened.sum()), len(happened)).proportion_ci(method="wilson")
-    return min(resampled[0], float(wilson.low)), max(resampled[1], float(wilson.high))
+    count, share = len(happened) + Z * Z, happened.mean()
+    middle = (happened.sum() + Z * Z / 2) / count
+    reach = Z * math.sqrt(len(happened) * share * (1 - share) + Z * Z / 4) / count
+    return max(min(resampled[0], middle - reach), 0.0), min(max(resampled[1], middle + reach), 1.0)
 
 
 def paired_rate_interval(change: Array, stretch: Array) -> Interval:
@@ -40,6 +43,6 @@ def paired_rate_interval(change: Array, stretch: Array) -> Interval:
     holds when few episodes differ."""
     count = len(change) + 2
     mean, square = change.sum() / count, ((change**2).sum() + 1) / count
-    reach = stats.norm.ppf(0.975) * math.sqrt((square - mean**2) / count)
+    reach = Z * math.sqrt((square - mean**2) / count)
     low, high = mean_interval(change, stretch) or (mean, mean)
     return float(max(min(low, mean - reach), -1)), float(min(max(high, mean + reach), 1))

@@ -23,14 +23,15 @@ Columns = dict[str, Any]
 def tabulate(world: World, index: Array, trace: Trace, keep_all: bool = False) -> Tables:
     """The rows of a run's tables; `forecasts` and `plans` only of failures, or of all."""
     episodes, steps, forecasts, plans, detours = [], [], [], [], []
+    arrays, seen = to_numpy(trace._replace(sightings={}, crowd=None)), to_numpy(trace.sightings)
     for row, episode in enumerate(index.tolist()):
-        own = take_rows(trace._replace(errors={}, laps={}), row)
-        one, count, name = to_numpy(own), int(own.steps), world.suite.ids[episode]
-        sightings = {step: seen for step, seen in one.sightings.items() if step < count}
+        one, name = _row(arrays, row), world.suite.ids[episode]
+        count = int(one.steps)
+        sightings = {step: _row(seen[step], row) for step in seen if step < count}
         columns = _describe(world, episode) | _measure(world, episode, one, count)
         columns |= _errors(sightings) | {"error": trace.errors.get(row, "")}
-        if own.crowd:
-            crowd, settings = take_rows(own.crowd, slice(count + 1)), world.settings
+        if trace.crowd:
+            crowd, settings = take_rows(trace.crowd, (row, slice(count + 1))), world.settings
             columns |= others.costs(crowd, settings)
             columns |= others.realism(crowd, settings, world.terrain(), columns["layout"])
             step, agent, position = others.detours(crowd)
@@ -172,6 +173,12 @@ def _forecast(name: str, step: int, seen: Any) -> Columns:
 
 def _flat(prefix: str, vectors: Array) -> Columns:
     return _axes(prefix, vectors.reshape(-1, vectors.shape[-1]))
+
+
+def _row(arrays: Any, row: int) -> Any:
+    if isinstance(arrays, tuple):
+        return type(arrays)(*[_row(part, row) for part in arrays])
+    return arrays[row] if isinstance(arrays, np.ndarray) else arrays
 
 
 def _first(arrays: Any, count: int) -> Any:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from trajsim.data.readers.sdd import CLASSES
 from trajsim.evaluation.open_loop import LENGTHS, OTHERS
+from trajsim.evaluation.wording import markdown
 from trajsim.files import write_atomically
 
 from .study import TABLES, Cell, Row, Table, cells, result
@@ -57,7 +58,7 @@ def _by_benchmark(table: Table, records: Records) -> str:
         ]
         for row in table.rows
     ]
-    return _markdown(["Scene ADE / FDE", *header], rows)
+    return markdown(["Scene ADE / FDE", *header], rows)
 
 
 def _by_class(table: Table, records: Records) -> str:
@@ -77,7 +78,7 @@ def _by_class(table: Table, records: Records) -> str:
         )
         if cell.row.paper:
             rows.append(["", "paper, px", *cell.row.paper])
-    return _markdown(["ADE / FDE", "", *(name.capitalize() for name in PAPER_CLASSES)], rows)
+    return markdown(["ADE / FDE", "", *(name.capitalize() for name in PAPER_CLASSES)], rows)
 
 
 def _lines(table: str, cell: Cell, record: dict[str, Any]) -> list[dict[str, Any]]:
@@ -97,8 +98,3 @@ def _lines(table: str, cell: Cell, record: dict[str, Any]) -> list[dict[str, Any
 
 def _paper(row: Row, index: int) -> str:
     return row.paper[index] if row.paper else ""
-
-
-def _markdown(header: list[str], rows: list[list[Any]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(text or '' for text in line)} |" for line in lines)

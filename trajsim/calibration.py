@@ -17,7 +17,7 @@ from trajsim.data import cache
 from trajsim.data.benchmarks import Benchmark
 from trajsim.data.dataset import Dataset
 from trajsim.data.windows import Batch
-from trajsim.errors import is_failure
+from trajsim.errors import InputError, is_failure
 from trajsim.predictor import Forecast, History, Predictor, checked_forecast, miss
 from trajsim.tensors import to_device
 
@@ -47,11 +47,13 @@ def calibrate(
     predictor: Predictor, benchmark: Benchmark, dataset: Dataset, samples: int, device: torch.device
 ) -> Predictor:
     """On the dataset's `val` split; with none, it stays as it is. Built-in ones are cached."""
-    if not any(each.split == "val" for each in dataset.recordings):
+    try:
+        windows = benchmark.windows(dataset, "val")
+    except InputError:
         return predictor
 
     def fit() -> cache.Entry:
-        windows, found = benchmark.windows(dataset, "val"), []
+        found = []
         for batch in windows.batches(WINDOWS):
             try:
                 found.append(_scores(predictor, to_device(batch, device), samples))
@@ -68,12 +70,6 @@ def calibrate(
     identity = (model, benchmark.task, benchmark.neighbours, dataset.fingerprint, samples)
     arrays, _ = cache.cached("regions", identity, cache.code_stamp(*code), fit)
     return Calibrated(predictor, torch.tensor(arrays["factors"], device=device))
-
-
-def inside(made: Forecast, future: Tensor) -> Tensor:
-    """(B, N, F) whether true positions (B, N, F, D) lie in a calibrated forecast's regions."""
-    assert made.radius is not None
-    return (miss(made.position - future[:, None]) <= made.radius).any(1)
 
 
 @torch.no_grad()

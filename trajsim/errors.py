@@ -11,6 +11,10 @@ class NotFinite(InputError):
     """A planner or a predictor gave NaN or infinity. In an evaluation it fails just one episode."""
 
 
+class MissingExtra(InputError):
+    """An optional library is not installed."""
+
+
 def is_failure(error: Exception) -> bool:
     """Whether this fails one episode. A misuse that every episode would meet ends the run."""
     return isinstance(error, NotFinite) or not isinstance(error, InputError)
@@ -31,5 +35,5 @@ def check_format(path: object, found: object, known: int) -> None:
         raise InputError(f"{path} has format {found!r}; this trajsim reads {known}, so upgrade it")
 
 
-def missing_extra(extra: str) -> InputError:
-    return InputError(f"this needs {extra}; in trajsim's checkout, run: pip install '.[{extra}]'")
+def missing_extra(extra: str) -> MissingExtra:
+    return MissingExtra(f"this needs {extra}; in trajsim's checkout, run: pip install '.[{extra}]'")

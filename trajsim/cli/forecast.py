@@ -19,6 +19,7 @@ def forecast(
     data: options.BenchmarkData = None,
     split: options.Split = "test",
     samples: options.Samples = None,
+    windows: Annotated[int | None, Option(help="Only so many, evenly spread.")] = None,
     seed: options.Seed = 0,
     device: options.Device = None,
     json: options.Json = False,
@@ -76,6 +77,11 @@ def _show(result: Result) -> None:
     print(
         f"Miss rate {percent(result['miss_rate'])}; negative log-likelihood {number(result['nll'])}"
     )
+    if result.get("coverage") is not None:
+        print(
+            f"The 90% regions, fitted on val, hold {percent(result['coverage'])} of true positions "
+            f"({interval(ends['coverage'], percent)}); radius {number(result['region_radius'])}"
+        )
     print(
         f"Agents that touch another: {percent(result['collision_rate'])} in forecasts, "
         f"{percent(result['true_collision_rate'])} in truth"

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from trajsim import __version__
-from trajsim.cli import compare, data, evaluate, forecast, play, stress, train
+from trajsim.cli import compare, data, evaluate, forecast, league, play, stress, train
 from trajsim.errors import InputError
 
 app = typer.Typer(
@@ -22,6 +22,8 @@ app.command()(compare.compare)
 app.command("report")(compare.write_report)
 app.command()(stress.stress)
 app.command()(forecast.forecast)
+app.command()(league.leaderboard)
+app.command()(league.study)
 app.command()(forecast.table)
 app.add_typer(train.app, name="train")
 app.add_typer(data.app, name="data")

@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 Arrays = dict[str, Array]
 Method = TypeVar("Method", bound=Callable[..., Any])
 COMPILING_PAYS_FROM = 1024  # environments; so many are there to be run for long
+# Fewer are compiled once they have spent about as long in eager steps as compiling takes. A step of
+# this many environments takes twice as long as a step of one.
+EAGER_STEPS, DOUBLES_AT = 25_000, 64
 
 
 def _without_gradients(method: Method) -> Method:
@@ -64,17 +67,19 @@ class EnvCore:
         self.own_terms = own_terms = options.own_terms()
 
         view = _Both(features, bool(own_terms))
-        # On the CPU a predictor takes most of the time, and stays as it is.
-        pays = count >= COMPILING_PAYS_FROM and (predictor is None or device.type != "cpu")
-        compile = should_compile(options.compile, pays, device)
+        pays = count >= COMPILING_PAYS_FROM
+        self.compiled = should_compile(options.compile, pays, device)
         self.loop = world.loop(
             predictor,
             view,
             device,
-            compile=compile,
+            compile=self.compiled,
             history=bool(self.render_mode),
             single=count == 1,
         )
+        later = should_compile(options.compile, self.render_mode != "human", device)
+        self.eager_steps = EAGER_STEPS * DOUBLES_AT // (DOUBLES_AT + count) if later else -1
+        self.unmarked = torch.zeros(count, dtype=torch.bool, device=device)
         self.moment: Moment | None = None
         self.viewer: LiveView | None = None
 
@@ -86,6 +91,10 @@ class EnvCore:
         self, seeds: Sequence[int | None], episodes: Sequence[str | int | None]
     ) -> tuple[Arrays, Arrays]:
         """An environment with no seed goes on with its own sequence; with no episode, it draws."""
+        if self.compiled and self.moment and all(each is None for each in (*seeds, *episodes)):
+            idle = torch.zeros_like(self.moment.state.robot.position)
+            self.moment, _, (features, _) = self.loop.step(self.moment, idle, ~self.unmarked)
+            return self._export(features), self.describe(self.moment.state.episode.tolist())
         if self.moment is None:
             seed = torch.tensor(
                 np.random.default_rng().integers(2**32, size=self.count), device=self.device
@@ -118,7 +127,13 @@ class EnvCore:
     ) -> tuple[Arrays, Array, Array, Array, Arrays]:
         """Gymnasium's five results, for all environments. Those in `restart` begin anew instead."""
         controls = self.actions.to_controls(actions, self.count)
-        marked = None if restart is None else torch.as_tensor(restart, device=self.device)
+        if not self.compiled and self.eager_steps == 0:
+            self.loop.compile(single=self.count == 1)
+            self.compiled = True
+        self.eager_steps -= 1
+        # Compiled code always takes the marks, so that one version of it serves `reset` too.
+        marked = self.unmarked if self.compiled else None
+        marked = marked if restart is None else torch.as_tensor(restart, device=self.device)
         self.moment, transition, (features, observation) = self.loop.step(
             self.now, controls, marked
         )
@@ -159,7 +174,7 @@ class EnvCore:
 
     def nobody(self) -> Array:
         """A flag for each environment, all false."""
-        return self._out(torch.zeros(self.count, dtype=torch.bool, device=self.device))
+        return self._out(self.unmarked.clone())
 
     def steps_taken(self) -> Array:
         return self._out(self.now.state.step)

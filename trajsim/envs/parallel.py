@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ class TrafficParallelEnv(ParallelEnv[str, Arrays, Any]):
 
     def __init__(self, robots: int, options: Options) -> None:
         check_count("robots", robots, most=MOST_ROBOTS)
-        self.core = core = EnvCore(robots, options)
+        self.core = core = EnvCore(robots, replace(options, compile=False))
         if options.compile or core.looks_ahead:
             raise InputError(
                 "a shared scene is not compiled, and has no oracle: robots' futures are open"

@@ -12,11 +12,12 @@ Z = special.ndtri(0.975)  # scipy.stats would take a second to import
 Interval = tuple[float, float]
 
 
-def mean_interval(values: Array, stretch: Array) -> Interval | None:
+def mean_interval(values: Array, stretch: Array, weight: Array | None = None) -> Interval | None:
     """For the mean of the values that are not NaN. None with fewer than two stretches."""
     known = ~np.isnan(values)
     _, group = np.unique(stretch[known], return_inverse=True)
-    sums, counts = np.bincount(group, values[known]), np.bincount(group)
+    weight = np.ones(len(group)) if weight is None else weight[known]
+    sums, counts = np.bincount(group, values[known] * weight), np.bincount(group, weight)
     if len(counts) < 2:
         return None
     picks = np.random.default_rng(0).integers(len(counts), size=(RESAMPLES, len(counts)))

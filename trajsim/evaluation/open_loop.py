@@ -8,10 +8,13 @@ import pandas as pd
 import torch
 
 from trajsim import registry
+from trajsim.calibration import calibrate
 from trajsim.data.benchmarks import UNITS, Benchmark, folds_of, load_benchmark
+from trajsim.data.recording import Array
 from trajsim.data.windows import Batch, Windows
 from trajsim.engine import noise
 from trajsim.errors import InputError, check_count
+from trajsim.evaluation import coverage
 from trajsim.evaluation import forecast_metrics as metrics
 from trajsim.evaluation.intervals import mean_interval
 from trajsim.predictor import (
@@ -32,6 +35,7 @@ LENGTHS = (
     *("most_likely_ade", "most_likely_fde"),
 )
 OTHERS = ("miss_rate", "nll", "collision_rate", "true_collision_rate")
+NEAR = ("near_most_likely_ade", "near_agent_min_ade")  # of loops, which are scored in metres
 CROWDED = 4  # agents in a window
 STRETCH = 20.0  # seconds of a ground recording that are resampled together
 SAME_VIDEOS = {"sdd", "trajnet-sdd"}
@@ -44,6 +48,7 @@ def forecast(
     data: str | Path | None = None,
     split: str = "test",
     samples: int | None = None,
+    windows: int | None = None,
     seed: int = 0,
     device: str | None = None,
     progress: bool = False,
@@ -51,7 +56,7 @@ def forecast(
     """Plain JSON values; lengths are in `unit`. docs/metrics.md defines them."""
     if folds := folds_of(benchmark):
         options: dict[str, Any] = {"data": data, "split": split, "samples": samples, "seed": seed}
-        options |= {"device": device, "progress": progress}
+        options |= {"device": device, "progress": progress, "windows": windows}
         return _mean_of_folds(
             benchmark, [forecast(f, predictor=_in_fold(predictor, f), **options) for f in folds]
         )
@@ -64,20 +69,28 @@ def forecast(
     trained_on = getattr(model, "trained_on", {})
     _refuse_leak(trained_on, protocol)
     dataset = protocol.load(data or protocol.dataset)
-    windows = protocol.windows(dataset, split)
+    if windows is not None:
+        check_count("windows", windows, most=2**31)
+    most, cut = windows, protocol.windows(dataset, split)
+    with progress_bar("calibrating", None, progress):
+        calibrated = calibrate(model, protocol, dataset, samples, where)
+    sizes = cut.size[cut.spread(most)]
 
-    ours, theirs, done, future = [], [], 0, protocol.task.horizon.future
-    with progress_bar("forecasting", len(windows), progress) as show, torch.no_grad():
-        for batch in windows.batches():
+    ours, theirs, regions, done, future = [], [], [], 0, protocol.task.horizon.future
+    with progress_bar("forecasting", len(sizes), progress) as show, torch.no_grad():
+        for batch in cut.batches(most):
             batch = to_device(_prepared(batch, model, seed), where)
-            made = checked_forecast(model, batch.history, future, samples)
+            made = checked_forecast(calibrated, batch.history, future, samples)
             if made.weight.shape[1] > 1:  # a model may have fewer; the baseline gets as many
                 samples = made.weight.shape[1]
-            ours.append(_score(made, batch, windows, protocol, in_full=True))
+            ours.append(_score(made, batch, cut, protocol, in_full=True))
+            regions.append(coverage.of_windows(made, batch, _stretches(batch, cut, protocol)))
             made = checked_forecast(baseline, batch.history, future, samples)
-            theirs.append(_score(made, batch, windows, protocol, in_full=False))
+            theirs.append(_score(made, batch, cut, protocol, in_full=False))
             show(done := done + len(batch.future))
     tracks, unit = pd.concat(ours), UNITS[protocol.unit]
+    names = (*LENGTHS, *OTHERS, *(NEAR if protocol.planning_horizon else ()))
+    covered, ends = coverage.summarise(pd.concat(regions), unit)
     crowded = tracks[tracks["agents"] >= CROWDED]
     return {
         "benchmark": protocol.task.name,
@@ -91,11 +104,12 @@ def forecast(
         "samples": samples,
         "seed": seed,
         "unit": protocol.unit,
-        "windows": len(windows),
-        **_means(tracks, (*LENGTHS, *OTHERS), unit),
-        "intervals": {name: _interval(tracks, name, unit) for name in (*LENGTHS, *OTHERS)},
+        "windows": len(sizes),
+        **_means(tracks, names, unit),
+        **covered,
+        "intervals": {name: _interval(tracks, name, unit) for name in names} | {"coverage": ends},
         "crowded": {
-            "windows": int((windows.size >= CROWDED).sum()),
+            "windows": int((sizes >= CROWDED).sum()),
             **_means(crowded, LENGTHS, unit),
         },
         "by_class": {
@@ -121,12 +135,16 @@ def _score(
     whole = batch.scored.all(-1)
     batch = batch._replace(scored=batch.scored & whole[..., None])
     error = metrics.displacement_errors(made, batch)
-    check_finite(made.position, whole)
+    if not error.is_cpu:  # on the CPU it has been checked already
+        check_finite(made.position, whole)
     columns = {}
     for name, each in (("ade", error.mean(-1)), ("fde", error[..., -1])):
         columns[f"scene_min_{name}"] = metrics.best_of_samples(each, by_scene=True)
         columns[f"agent_min_{name}"] = metrics.best_of_samples(each, by_scene=False)
         columns[f"most_likely_{name}"] = metrics.likeliest(each, made.weight)
+    if protocol.planning_horizon:
+        near = error[..., : round(protocol.planning_horizon / made.dt)].mean(-1)
+        columns |= zip(NEAR, (metrics.likeliest(near, made.weight), near.amin(1)), strict=True)
     if in_full:
         touches = metrics.collides(made.position, batch.scored, protocol.touching)
         truly = metrics.collides(batch.future[:, None], batch.scored, protocol.touching)
@@ -143,14 +161,17 @@ def _score(
             },
         }
     table = pd.DataFrame({name: column[whole].cpu().numpy() for name, column in columns.items()})
-    window = whole.nonzero()[:, 0]
-    sources = [windows.recordings[i] for i in batch.recording[window].tolist()]
-    seconds = batch.frame[window].cpu().numpy() * windows.recordings[0].dt
-    part = seconds // STRETCH if protocol.task.dimensions == 2 else 0 * seconds
-    stretch = [
-        source.group or f"{source.name} {p}" for source, p in zip(sources, part, strict=True)
-    ]
-    return table.assign(stretch=stretch, pixel=[source.pixel or np.nan for source in sources])
+    window = whole.nonzero()[:, 0].cpu().numpy()
+    pixel = np.array([windows.recordings[i].pixel or np.nan for i in batch.recording.tolist()])
+    return table.assign(stretch=_stretches(batch, windows, protocol)[window], pixel=pixel[window])
+
+
+def _stretches(batch: Batch, windows: Windows, protocol: Benchmark) -> Array:
+    """(B,) the name of each window's stretch."""
+    sources = [windows.recordings[i] for i in batch.recording.tolist()]
+    seconds = batch.frame.cpu().numpy() * windows.recordings[0].dt
+    parts = seconds // STRETCH if protocol.task.dimensions == 2 else 0 * seconds
+    return np.array([s.group or f"{s.name} {p}" for s, p in zip(sources, parts, strict=True)])
 
 
 def _means(tracks: pd.DataFrame, names: tuple[str, ...], unit: float) -> dict[str, Any]:

@@ -20,6 +20,17 @@ def interval(ends: Sequence[float] | None, style: Callable[[float], str] = numbe
     return " to ".join(map(style, ends)) if ends else "-"
 
 
+def rate_with_interval(result: dict[str, Any], name: str) -> str:
+    """Such as `91.6% (85–97)`."""
+    ends = result["intervals"][name]
+    return percent(result[name]) + (f" ({100 * ends[0]:.0f}–{100 * ends[1]:.0f})" if ends else "")
+
+
+def markdown(header: Sequence[str], rows: Sequence[Sequence[str | None]]) -> str:
+    lines = header, ["---"] * len(header), *rows
+    return "\n".join(f"| {' | '.join(text or '' for text in line)} |" for line in lines)
+
+
 def source(result: dict[str, Any]) -> str:
     """The data that a result came from, and a warning if it knew the future."""
     data = "generated demo traffic" if result["data"] == "demo" else result["data"]

@@ -9,7 +9,7 @@ import gymnasium
 from trajsim.errors import InputError
 from trajsim.registry import SCENARIOS
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # In a checkout the plug-in folders stand beside this package; a wheel puts them inside it.
 _checkout = Path(__file__).parent.parent

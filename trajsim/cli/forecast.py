@@ -78,9 +78,10 @@ def _show(result: Result) -> None:
         f"Miss rate {percent(result['miss_rate'])}; negative log-likelihood {number(result['nll'])}"
     )
     if result.get("coverage") is not None:
+        held = result["intervals"]["coverage"]
         print(
             f"The 90% regions, fitted on val, hold {percent(result['coverage'])} of true positions "
-            f"({interval(ends['coverage'], percent)}); radius {number(result['region_radius'])}"
+            f"({interval(held, percent)}); radius {number(result['region_radius'])}"
         )
     print(
         f"Agents that touch another: {percent(result['collision_rate'])} in forecasts, "

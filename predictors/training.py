@@ -73,7 +73,6 @@ def train(
     validation = Validation(held_out, schedule.validation_windows, step_weight, in_loop)
     source = {"model": model_name, "benchmark": benchmark_name, "dataset": benchmark.dataset}
     source |= {"data": Path(dataset.name).name, "fingerprint": dataset.fingerprint}
-    source |= {"data_files": dataset.provenance}
     run = {**source, "seed": seed, "schedule": asdict(schedule)}
     run |= {"started_from": origin.trained_on} if origin else {}
     state = Progress(**restore_training(out, run, weights, optimiser) if resume else {})
@@ -86,6 +85,7 @@ def train(
         if error < state.best_error:
             state.best_error, state.best_step, state.since_best = error, state.step, 0
             kept.trained_on = {**run, "step": state.step, "val_error": error}
+            kept.trained_on |= {"data_files": dataset.provenance}
             checkpoint.save(kept, out / checkpoint.FILE_NAME)
         return error
 

@@ -145,7 +145,7 @@ class Joint(learned.LearnedPredictor):
     def temper(self, temperature: float) -> None:
         """Divide the futures' logits by this from now on."""
         for parameter in self.score[-1].parameters():
-            parameter /= temperature
+            parameter.div_(temperature)
 
     def _translated(self, source: Self) -> dict[str, Tensor]:
         """Classes go by name, and a new one starts as their mean. A new map starts blank."""

@@ -115,7 +115,9 @@ def _trajair() -> Benchmark:
 
 def _nba_plays() -> Benchmark:
     task = _like("court", "nba-plays")
-    task = task._replace(symmetry=replace(task.symmetry, half_turn=False))
+    # Plays are turned to face one way. Few last a whole window, so they are varied more.
+    symmetry = replace(task.symmetry, half_turn=False, rotation=1.5, shift=0.25, zoom=0.02)
+    task = task._replace(symmetry=symmetry)
 
     def read(path: Path) -> list[Recording]:
         plays = basketball.read_plays(path, cleaning.Tally())

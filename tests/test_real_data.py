@@ -38,6 +38,7 @@ def test_eth_ucy():
     assert (result["scene_min_ade"], result["scene_min_fde"]) == pytest.approx(
         (0.53, 1.15), abs=0.015
     )
+    assert trajsim.forecast("eth-ucy-hotel")["agent_min_ade"] == pytest.approx(0.13, abs=0.005)
     dataset = load_benchmark("eth-ucy-univ").load("eth-ucy")
     assert {each.name for each in dataset.split("test")} == {"students001", "students003"}
 

@@ -1,7 +1,7 @@
 BIN := .venv/bin
 PYTHON ?= python3
 
-.PHONY: demo test check benchmark
+.PHONY: demo test check wheel benchmark cuda
 
 demo: .venv/installed
 	$(BIN)/trajsim evaluate roundabout
@@ -16,6 +16,15 @@ check: .venv/installed
 	rm -rf build/tree && mkdir -p build/tree && cp -r trajsim build/tree
 	cp -r agents predictors scenarios build/tree/trajsim
 	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache trajsim
+
+# Installs the built wheel away from the checkout, and uses it with no data.
+wheel: .venv/installed
+	.ci/wheel
+
+cuda: .venv/installed
+	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("there is no GPU")'
+	$(BIN)/pytest -k cuda
+	$(BIN)/python benchmarks/speed.py gpu
 
 benchmark: .venv/installed
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[peers]'

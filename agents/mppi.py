@@ -23,6 +23,7 @@ WAYPOINTS = 32  # routes are padded to a multiple of this, so that suites share 
 INTRUSION, OUT_OF_BOUNDS, TIMEOUT = 25.0, 15.0, 0.5
 LATENESS, SWERVING, CLIMBING = 20.0, 1.0, 0.2  # for a whole horizon of each
 DISCOUNT = 2.0  # risks at the horizon count exp(-DISCOUNT) times as much as those now
+SOFT, TAU = 0.0, 0.1
 FLOOR, SHARE, SAT, GAMMA, SPARE = 0.4, 0.6, 2.0, 0.0, 0.15
 
 
@@ -96,7 +97,12 @@ class Mppi(Agent):
         rest = (distance / dynamics.max_speed + catching_up) * end.going
         # What lies past the horizon will not go perfectly, so keep some time in hand for it.
         late = seconds + (1 + SPARE) * rest - observation.time_left[:, None]
-        return (seconds + rest + LATENESS * late.clamp(min=0)) / self.horizon + TIMEOUT * (late > 0)
+        soft = SOFT * torch.nn.functional.softplus(late / (TAU * self.horizon))
+        return (
+            soft
+            + (seconds + rest + LATENESS * late.clamp(min=0)) / self.horizon
+            + TIMEOUT * (late > 0)
+        )
 
     def _intrusion(self, observation: Observation, paths: Tensor, steps: Tensor) -> Tensor:
         """(B, M) summed over the others."""

@@ -24,6 +24,7 @@ class Orca(Planner):
     reads_regions = False
 
     def __init__(self, margin: float = 1.0, horizon: float = 0.25, haste: float = 1.3) -> None:
+        self.margin, self.horizon, self.haste = margin, horizon, haste
         super().__init__(_Episode(margin, horizon, haste))
 
     def start(self, setup: Setup) -> None:

@@ -93,6 +93,9 @@ def train(
     *,
     data: str | Path = DEMO,
     predictor: PredictorLike = "joint",
+    traffic: str = "replay",
+    sensing: Mapping[str, float] | None = None,
+    compile: bool | None = None,
     settings: Mapping[str, Any] | None = None,
     seed: int = 0,
     device: str | None = None,
@@ -107,8 +110,17 @@ def train(
     )
     check_training_folder(out, resume)
     shared: dict[str, Any] = {"data": data, "predictor": predictor, "device": device}
+    conditions: dict[str, Any] = {"traffic": traffic} if traffic != "replay" else {}
+    shared |= (conditions := conditions | ({"sensing": dict(sensing)} if sensing else {}))
     with progress_bar(f"preparing {data}", None, progress):
-        env = make_sb3(scenario, recipe.envs, suite=recipe.suite, reward=recipe.reward, **shared)
+        env = make_sb3(
+            scenario,
+            recipe.envs,
+            suite=recipe.suite,
+            reward=recipe.reward,
+            compile=compile,
+            **shared,
+        )
     world, state = env.world, Progress()
     model = PPO(
         "MultiInputPolicy",
@@ -129,6 +141,7 @@ def train(
     seen = ppo.Seen.of(world.settings, env.core.predictor_name)
     run = {"seen": asdict(seen), "data": Path(world.dataset.name).name, "seed": seed}
     run |= {"fingerprint": world.dataset.fingerprint, "recipe": asdict(recipe)}
+    run |= {"conditions": conditions or None}
     if resume:
         state = Progress(**restore_training(out, run, model.policy, model.policy.optimizer))
         model.num_timesteps = state.step

@@ -3,6 +3,7 @@
 import json
 import tomllib
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from trajsim.errors import InputError, check_choice, check_count
 from trajsim.evaluation.open_loop import forecast
 from trajsim.files import write_atomically
 from trajsim.tensor_files import RESUME_FILE
+from trajsim.workers import device_here, task_map
 
 from .training import train
 
@@ -63,7 +65,13 @@ def result(cell: Cell, out: Path) -> dict[str, Any] | None:
 
 
 def complete(
-    names: Sequence[str], out: Path, minutes: float, seeds: int, device: str | None = None
+    names: Sequence[str],
+    out: Path,
+    minutes: float,
+    seeds: int,
+    device: str | None = None,
+    workers: int | None = None,
+    cluster: str | None = None,
 ) -> Iterator[Cell]:
     """Do what is missing from these tables in `out`, yielding each cell as it is finished."""
     check_count("seeds", seeds, most=100)
@@ -75,22 +83,27 @@ def complete(
             raise InputError(
                 f"{out} holds rows trained for {done['minutes']} minutes, not {minutes}"
             )
-    for cell in sorted(wanted, key=lambda cell: cell.seed):
-        if result(cell, out):
-            continue
-        row, folder, training = cell.row, cell.folder(out), None
-        if row.learns:
-            training = train(
-                row.model,
-                cell.benchmark,
-                folder,
-                settings={"minutes": minutes, **({"pattern": row.pattern} if row.pattern else {})},
-                seed=cell.seed,
-                device=device,
-                resume=(folder / RESUME_FILE).exists(),
-            )
-        predictor = folder if row.learns else row.model
-        score = forecast(cell.benchmark, predictor=predictor, device=device, progress=True)
-        record = {"minutes": minutes, "training": training, "score": score}
-        write_atomically(folder / "result.json", json.dumps(record, indent=2).encode())
-        yield cell
+    # Tables share some rows, and two workers must not train into one folder.
+    missing = {cell.folder(out): cell for cell in wanted if not result(cell, out)}
+    todo = sorted(missing.values(), key=lambda cell: cell.seed)
+    with task_map(workers, cluster) as run_all:
+        for number, _ in run_all(partial(_fill, out.resolve(), minutes, device), todo):
+            yield todo[number]
+
+
+def _fill(out: Path, minutes: float, device: str | None, cell: Cell) -> None:
+    row, folder, training, device = cell.row, cell.folder(out), None, str(device_here(device))
+    if row.learns:
+        training = train(
+            row.model,
+            cell.benchmark,
+            folder,
+            settings={"minutes": minutes, **({"pattern": row.pattern} if row.pattern else {})},
+            seed=cell.seed,
+            device=device,
+            resume=(folder / RESUME_FILE).exists(),
+        )
+    predictor = folder if row.learns else row.model
+    score = forecast(cell.benchmark, predictor=predictor, device=device, progress=True)
+    record = {"minutes": minutes, "training": training, "score": score}
+    write_atomically(folder / "result.json", json.dumps(record, indent=2).encode())

@@ -11,6 +11,7 @@ from trajsim.data.benchmarks import load_benchmark
 from trajsim.data.recording import Recording
 from trajsim.data.windows import LoopWindows
 from trajsim.envs.features import Features
+from trajsim.settings import Sensing
 
 STEPS = 7
 
@@ -56,6 +57,17 @@ def known_by_the_last_step(world, agent, predictor):
 def test_observations_forecasts_and_actions_ignore_the_future(scenario, agent, predictor):
     ours, theirs = (known_by_the_last_step(world, agent, predictor) for world in worlds(scenario))
     torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("traffic", ["reactive", "learned"])
+def test_other_traffic_and_imperfect_sensing_ignore_the_future(scenario, traffic):
+    def known(world):
+        settings = replace(world.settings, sensing=Sensing(noise=0.1, dropout=0.2))
+        return known_by_the_last_step(
+            replace(world, settings=settings, traffic=traffic), "ppo", "joint"
+        )
+
+    torch.testing.assert_close(*map(known, worlds(scenario)), rtol=0, atol=0)
 
 
 def test_the_same_check_catches_the_oracle(scenario):

@@ -15,8 +15,13 @@ from trajsim.viewer.sources import Runs
 FORMAT_1 = Path(__file__).parent / "stored" / "1"
 
 
-def test_a_run_opens_and_plays():
-    run = trajsim.Run.load(FORMAT_1 / "run")
+@pytest.mark.parametrize("folder", [FORMAT_1 / "run", FORMAT_1.parent / "2" / "run"])
+def test_a_run_opens_plays_and_is_reported(folder, tmp_path):
+    run = trajsim.Run.load(folder)
+    trajsim.report([run, run], tmp_path / "report.html")
+    assert run.episodes["error"].tolist() == [""] and len(run.detours) >= (
+        run.summary["traffic"] != "replay"
+    )
     assert run.summary["episodes"] == len(run.episodes) == 1
     clip = (player := Player(Runs([run]), window.surface((480, 320), None))).clip
     player.seek(clip.steps)
@@ -47,3 +52,9 @@ def test_a_scenario_file_and_its_tracks_open():
     assert [len(recording) for recording in dataset.recordings] == [166, 55, 53]
     assert dataset.recordings[0].position[1] == pytest.approx([-3.77, -4.39], abs=1e-3)
     assert dataset.layouts[0].features["obstacles"].area == pytest.approx(1)
+
+
+def test_a_suite_still_fails_the_planner_that_it_was_found_for():
+    suite = FORMAT_1 / "court.suite"
+    run = trajsim.evaluate("court", agent="swerve", predictor=None, suite=suite)
+    assert run.episodes["outcome"].tolist() == ["collision"]

@@ -7,15 +7,17 @@ step. The factors are the quantiles at which the regions hold the truth often en
 
 import inspect
 import math
+import warnings
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from trajsim import registry
+from trajsim import registry, sources
 from trajsim.data import cache
 from trajsim.data.benchmarks import Benchmark
 from trajsim.data.dataset import Dataset
+from trajsim.data.recording import Array
 from trajsim.data.windows import Batch
 from trajsim.errors import InputError, is_failure
 from trajsim.predictor import Forecast, History, Predictor, checked_forecast, miss
@@ -53,23 +55,43 @@ def calibrate(
         return predictor
 
     def fit() -> cache.Entry:
-        found = []
+        found, errors = [], []
         for batch in windows.batches(WINDOWS):
             try:
                 found.append(_scores(predictor, to_device(batch, device), samples))
             except Exception as error:  # it will fail the episodes in which it does this
                 if not is_failure(error):
                     raise
+                errors.append(error)
+        if len(errors) > len(found):
+            warnings.warn(
+                f"{registry.label(predictor)} has no regions, as on val's windows, which hold no "
+                f"robot, it raised {errors[0]!r}",
+                stacklevel=2,
+            )
+            return {}, {}
         return {"factors": _factors(found, benchmark).numpy()}, {}
 
+    def calibrated(arrays: dict[str, Array]) -> Predictor:
+        factors = arrays.get("factors")
+        return (
+            predictor
+            if factors is None
+            else Calibrated(predictor, torch.tensor(factors).to(device))
+        )
+
     if not predictor.is_built_in():
-        return Calibrated(predictor, torch.from_numpy(fit()[0]["factors"]).to(device))
-    weights = predictor.state_dict().values() if isinstance(predictor, torch.nn.Module) else ()
-    model = cache.fingerprint(type(predictor), *(tensor.cpu().numpy() for tensor in weights))
+        return calibrated(fit()[0])
     code = Path(__file__), Path(inspect.getfile(type(predictor))).parent, cache.CORE / "data"
-    identity = (model, benchmark.task, benchmark.neighbours, dataset.fingerprint, samples)
-    arrays, _ = cache.cached("regions", identity, cache.code_stamp(*code), fit)
-    return Calibrated(predictor, torch.tensor(arrays["factors"], device=device))
+    identity = (
+        type(predictor),
+        sources.of_object(predictor),
+        benchmark.task,
+        benchmark.neighbours,
+        dataset.fingerprint,
+        samples,
+    )
+    return calibrated(cache.cached("regions", identity, cache.code_stamp(*code), fit)[0])
 
 
 @torch.no_grad()
@@ -86,8 +108,6 @@ def _scores(predictor: Predictor, batch: Batch, samples: int) -> tuple[Tensor, T
 
 def _factors(found: list[tuple[Tensor, Tensor, Tensor]], benchmark: Benchmark) -> Tensor:
     classes, steps = len(benchmark.task.classes), benchmark.task.horizon.future
-    if not found:
-        return torch.zeros(classes, steps)
     score, kind, track = (torch.cat(column) for column in zip(*found, strict=True))
     factors = torch.zeros(classes, steps)
     for step in range(steps):

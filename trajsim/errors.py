@@ -16,8 +16,9 @@ class MissingExtra(InputError):
 
 
 def is_failure(error: Exception) -> bool:
-    """Whether this fails one episode. A misuse that every episode would meet ends the run."""
-    return isinstance(error, NotFinite) or not isinstance(error, InputError)
+    """Whether this fails one episode. A misuse, or a lack of memory, ends the run."""
+    out_of_memory = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+    return isinstance(error, NotFinite) or not (isinstance(error, InputError) or out_of_memory)
 
 
 def check_choice(what: str, value: object, choices: Collection[str]) -> None:

@@ -33,7 +33,7 @@ class PlainPredictor(Predictor):
 
     def __init__(self, given: Any) -> None:
         self.given, self.stateful = given, hasattr(given, "predict")
-        self.name = registry.label(given)
+        self.name = self.__name__ = registry.label(given)
         self.objects: dict[int, Any] = {}  # by environment
         self.futures: int | None = None
 

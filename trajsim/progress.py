@@ -1,10 +1,13 @@
 """A progress bar on stderr, so that stdout holds only results."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TextColumn
+
+SILENCE = 10.0  # seconds, at most, between lines in a log file
 
 
 @contextmanager
@@ -22,11 +25,15 @@ def progress_bar(
     with Progress(*columns, console=console, transient=True, disable=not moving) as bar:
         task = bar.add_task(what, total=total, note="")
 
+        spoke = time.monotonic()
+
         def show(done: int, note: str | None = None) -> None:
+            nonlocal spoke
             bar.update(task, completed=done)
             if note is not None:
                 bar.update(task, note=note)
-                if not moving:
-                    console.print(f"{what}: {done}/{total} {note}".rstrip())
+            if not moving and (note is not None or time.monotonic() - spoke > SILENCE):
+                console.print(f"{what}: {done}/{total} {note or ''}".rstrip(), soft_wrap=True)
+                spoke = time.monotonic()
 
         yield show

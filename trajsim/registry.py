@@ -3,6 +3,7 @@
 import hashlib
 import importlib.util
 import sys
+import traceback
 from collections.abc import Mapping
 from copy import deepcopy
 from importlib import import_module
@@ -50,11 +51,15 @@ OWN_SCENARIO = "trajsim.scenarios.own:OwnScenario"
 PREDICTOR_LOADER = "trajsim.predictors.checkpoint:load"
 AGENT_LOADER = "trajsim.agents.ppo:Ppo"
 
+_user_folders: set[Path] = set()
+
 
 def find(what: str, name: str, built_in: Mapping[str, str], loader: str | None = None) -> Any:
     """What a built-in name, `module:Name`, `file.py:Name` or, given a loader, a path stands for."""
     if loader and name not in built_in and Path(name).exists() and not name.endswith(".py"):
         return load(loader)(Path(name))
+    if name.endswith(".py"):
+        raise InputError(f"say what to take from that file, as in {name}:Name")
     if ":" not in name and name not in built_in:
         choices = ", ".join(
             [*built_in, *(["a checkpoint's path"] if loader else []), "module:Name", "file.py:Name"]
@@ -80,17 +85,6 @@ def label(plug_in: object) -> str:
     return getattr(plug_in, "__name__", type(plug_in).__name__)
 
 
-def stamp(plug_in: object) -> str | None:
-    """A hash of the user's file or checkpoint that a name stands for, to notice when it changes."""
-    if not isinstance(plug_in, str | Path) or plug_in in (*AGENTS, *PREDICTORS):
-        return None
-    source = str(plug_in).rpartition(":")[0]
-    path = Path(getattr(sys.modules.get(source), "__file__", None) or source or plug_in)
-    files = sorted(path.glob("p*.safetensors")) if path.is_dir() else [path]
-    content = b"".join(file.read_bytes() for file in files if file.is_file())
-    return hashlib.sha256(content).hexdigest()[:16] if content else None
-
-
 def fresh(given: Any) -> Any:
     """An object for one episode: a new one of a class, or a copy of one that was given."""
     return given() if isinstance(given, type) else deepcopy(given)
@@ -114,7 +108,31 @@ def _import_file(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # so that it can import the files beside it
-    spec.loader.exec_module(module)
+    _look_beside(path.parent)
+    try:
+        spec.loader.exec_module(module)
+    except InputError:
+        raise
+    except Exception as error:
+        lines = [
+            f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)
+        ]
+        where = f"{path}, line {lines[-1]}" if lines else path
+        raise InputError(f"{where}: {type(error).__name__}: {error}") from error
     return module
+
+
+def _look_beside(folder: Path) -> None:
+    """Let a file import those beside it, even if another user file had some of the same names."""
+    for earlier in _user_folders - {folder}:
+        for path in folder.iterdir():
+            known = getattr(sys.modules.get(path.stem), "__file__", None)
+            theirs = earlier / path.name, earlier / path.name / "__init__.py"
+            if known and Path(known) in theirs and path.stem != "trajsim":
+                for name in [name for name in sys.modules if name.split(".")[0] == path.stem]:
+                    del sys.modules[name]
+    _user_folders.add(folder)
+    # After the libraries, which it must not shadow, but before any other user file's folder.
+    own = {"", *map(str, _user_folders)}
+    last = max(i for i, entry in enumerate(sys.path) if entry not in own) + 1
+    sys.path[last:] = dict.fromkeys([str(folder), *sys.path[last:]])

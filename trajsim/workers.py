@@ -45,6 +45,7 @@ def task_map(workers: int | None, cluster: str | None) -> Iterator[Map]:
                 threads_per_worker=1,
                 host="127.0.0.1",
                 dashboard_address=None,
+                # Even with no dashboard the scheduler serves HTTP, by default to the whole network.
                 scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
                 memory_limit=None,
                 silence_logs=logging.CRITICAL,

@@ -1,68 +1,142 @@
 """Eager, compiled and CUDA-graph steps agree."""
 
+from copy import copy
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
 import pytest
 import torch
 from helpers import CPU, assert_close, demo_world, needs_cuda, play
 
+import trajsim
 from trajsim import InputError
+from trajsim.agent import Setup
+from trajsim.data.cache import cache_folder
 from trajsim.engine.accelerate import CudaGraph, should_compile
+from trajsim.engine.native import Native
 from trajsim.envs.features import Features
+from trajsim.evaluation.bench import Bench
 from trajsim.predictor import load_predictor
 from trajsim.tensors import take_rows, to_device
 
-ENVS = 16
 needs_compiler = pytest.mark.skipif(not should_compile(None, True, CPU), reason="no C++ compiler")
 
 
-def loop_of(scenario, predictor, device, compile):
-    world = demo_world(scenario)
+def loop_of(scenario, predictor, device, compile, traffic="replay"):
+    world = demo_world(scenario).with_traffic(traffic)
     features = Features(world.settings, predictor is not None, device)
-    return world.loop(
-        load_predictor(predictor, world.task, device), features, device, compile=compile
-    )
+    model = load_predictor(predictor, world.task, device)
+    return world.loop(model, features, device, compile=compile)
 
 
-def assert_same_steps(eager, fast, device):
+def assert_same_steps(eager, fast, device, envs=16):
     """Each step starts from the eager state, so that rounding does not build up."""
     torch.manual_seed(0)
-    index, ended = torch.arange(ENVS), torch.zeros(ENVS, dtype=torch.bool)
+    index, ended = torch.arange(envs), torch.zeros(envs, dtype=torch.bool)
     moment, _ = eager.reset(index, index, index)
     restarts = 0
     for _ in range(70):
-        action = torch.rand(ENVS, eager.engine.settings.robot.dimensions) * 2 - 1
+        action = torch.rand(envs, eager.engine.settings.robot.dimensions) * 2 - 1
         expected = eager.step(moment, action, ended)
         assert_close(fast.step(*to_device((moment, action, ended), device)), expected, 2e-3)
         moment, ended = expected[0], expected[1].outcome > 0
         restarts += int(ended.sum())
-    assert restarts >= ENVS / 2
+    assert restarts >= envs / 2
 
 
 @needs_compiler
-@pytest.mark.parametrize("scenario", ["roundabout", "airspace"])
-def test_compiled_agrees_with_eager_and_never_recompiles(scenario):
-    with torch._dynamo.config.patch(error_on_recompile=True):
-        assert_same_steps(
-            loop_of(scenario, None, CPU, False), loop_of(scenario, None, CPU, True), CPU
-        )
+def test_compiled_agrees_with_eager_and_is_made_once_for_all_batch_sizes(monkeypatch):
+    eager = loop_of("airspace", None, CPU, False, "reactive")
+    assert_same_steps(eager, loop_of("airspace", None, CPU, True, "reactive"), CPU)
+    monkeypatch.setattr(Native, "_compile", lambda *_: pytest.fail("it compiled again"))
+    for envs in (1, 70):
+        assert_same_steps(eager, loop_of("airspace", None, CPU, True, "reactive"), CPU, envs)
+
+
+def scaled(terrain, values):
+    return values * terrain.cells[0, 0] + terrain.cell
+
+
+@needs_compiler
+def test_a_cached_library_reads_its_owners_tensors_and_survives_damage():
+    terrain, values = copy(demo_world("court").terrain()), torch.arange(6.0).view(2, 3).T
+    for factor in (2.0, 3.0):
+        terrain.cells = torch.full((4, 4), factor)
+        assert torch.equal(Native(scaled, terrain)(values), values * factor + terrain.cell)
+    for path in (cache_folder() / "compiled").glob("scaled-*"):
+        path.write_bytes(path.read_bytes()[:5000])
+    assert torch.equal(Native(scaled, terrain)(values), values * 3 + terrain.cell)
+
+
+def test_a_broken_compiler_costs_only_time(monkeypatch):
+    monkeypatch.setattr(Native, "_compile", lambda *_: 1 / 0)
+    terrain, values = demo_world("court").terrain(), torch.ones(2, 7)
+    with pytest.warns(UserWarning, match="compiling failed"):
+        assert torch.equal(Native(scaled, terrain)(values), scaled(terrain, values))
+
+
+def test_an_environment_compiles_once_eager_steps_have_cost_as_much(monkeypatch):
+    monkeypatch.setattr("trajsim.envs.core.EAGER_STEPS", 10)
+    monkeypatch.setattr(
+        "trajsim.envs.core.should_compile", lambda asked, pays, _: pays and asked is None
+    )
+    monkeypatch.setattr(
+        "trajsim.engine.loop.compiled", lambda part, owner, **_: partial(part, owner)
+    )
+
+    def rewards(compile):
+        env, found = gym.make("trajsim/Court-v0", compile=compile), []
+        env.reset(seed=0)
+        for _ in range(100):
+            _, reward, *ended, _ = env.step(np.float32([1, 0]))
+            found += [reward, *([env.reset()[1]["episode_id"]] if any(ended) else [])]
+        return found, env.unwrapped.core.compiled
+
+    (ours, switched), (theirs, never) = rewards(None), rewards(False)
+    assert ours == theirs and switched and not never
 
 
 @needs_cuda
 @pytest.mark.parametrize("predictor", [None, "joint"])
 @pytest.mark.parametrize("compile", [False, True])
-def test_cuda_agrees_with_the_cpu(scenario, predictor, compile):
+@pytest.mark.parametrize("traffic", ["replay", "reactive"])
+def test_cuda_agrees_with_the_cpu(scenario, predictor, compile, traffic):
     cuda = torch.device("cuda")
-    fast = loop_of(scenario, predictor, cuda, compile)
+    fast = loop_of(scenario, predictor, cuda, compile, traffic)
     assert isinstance(fast.step, CudaGraph) == compile
-    assert_same_steps(loop_of(scenario, predictor, CPU, False), fast, cuda)
+    assert_same_steps(loop_of(scenario, predictor, CPU, False, traffic), fast, cuda)
 
 
-@pytest.mark.parametrize("predictor", [None, "joint", "oracle", "social-patternn"])
-def test_a_step_reads_no_values_so_a_cuda_graph_can_hold_it(scenario, predictor):
+@needs_cuda
+@pytest.mark.parametrize("traffic", ["replay", "reactive", "learned"])
+def test_an_evaluation_on_cuda_scores_about_as_on_the_cpu(scenario, traffic):
+    ours, theirs = (
+        trajsim.evaluate(scenario, traffic=traffic, device=device, compile=device == "cuda").summary
+        for device in ("cuda", "cpu")
+    )
+    assert ours["error_rate"] == 0 and abs(ours["success_rate"] - theirs["success_rate"]) < 0.12
+
+
+def test_mppi_reads_no_values_off_the_cpu(scenario):
+    meta, world, index = torch.device("meta"), demo_world(scenario), torch.arange(3)
+    bench = Bench(world, "mppi", "joint", 0, CPU)
+    seen = to_device(bench.loop.reset(index, index, index)[1], meta)
+    bench.agent.start(Setup(world.settings, "joint", meta, False))
+    bench.agent.reset(seen := seen._replace(terrain=world.terrain(meta)))
+    assert bench.agent.act(seen).shape == seen.robot.position.shape
+
+
+@pytest.mark.parametrize(
+    ("predictor", "traffic"),
+    [(None, "reactive"), ("joint", "learned"), ("oracle", "replay"), ("social-patternn", "replay")],
+)
+def test_a_step_reads_no_values_so_a_cuda_graph_can_hold_it(scenario, predictor, traffic):
     """Meta tensors have shapes but no data: a host sync, or a stray CPU tensor, raises."""
     meta, index = torch.device("meta"), torch.arange(3)
-    moment, features = loop_of(scenario, predictor, CPU, False).reset(index, index, index)
+    moment, features = loop_of(scenario, predictor, CPU, False, traffic).reset(index, index, index)
     action, restart = torch.zeros(3, moment.state.trail.shape[2]), index > 1
-    *_, stepped = loop_of(scenario, predictor, meta, False).step(
+    *_, stepped = loop_of(scenario, predictor, meta, False, traffic).step(
         *to_device((moment, action, restart), meta)
     )
     assert {name: value.shape for name, value in stepped.items()} == {

@@ -6,6 +6,7 @@ import pytest
 import trajsim
 from trajsim import InputError, Run
 from trajsim.agents.baselines import Swerve
+from trajsim.agents.social_force import SocialForce
 from trajsim.evaluation.run import TABLES, load_runs
 
 QUICK = {"predictor": None, "episodes": 9, "batch": 3}
@@ -75,6 +76,22 @@ def test_a_run_is_not_resumed_with_an_edited_planner(tmp_path):
     (tmp_path / "mine.py").write_text("def act(_): return [0.5, 0]")
     with pytest.raises(InputError, match="other code"):
         trajsim.evaluate("court", resume=True, **options)
+
+
+def test_a_run_is_not_resumed_with_other_parameters_or_another_trajsim(tmp_path, monkeypatch):
+    trajsim.evaluate("court", agent=SocialForce(), out=tmp_path, **QUICK)
+    with pytest.raises(InputError, match=r"other code or weights \(agent\)"):
+        trajsim.evaluate("court", agent=SocialForce(push=0), out=tmp_path, resume=True, **QUICK)
+    monkeypatch.setattr("trajsim.sources.of_trajsim", lambda: "later")
+    with pytest.raises(InputError, match=r"\(trajsim\)"):
+        trajsim.evaluate("court", agent=SocialForce(), out=tmp_path, resume=True, **QUICK)
+
+
+def test_a_planner_that_is_edited_during_a_grid_stops_it(tmp_path):
+    code = "def act(_):\n    open(__file__, 'a').write('#')\n    return [1, 0]\n"
+    (tmp_path / "mine.py").write_text(code)
+    with pytest.raises(InputError, match="has changed"):
+        trajsim.evaluate("court", agent=f"{tmp_path}/mine.py:act", seed=[0, 1, 2], **QUICK)
 
 
 def test_an_overwritten_run_stays_until_its_successor_is_whole(tmp_path, monkeypatch):

@@ -1,5 +1,7 @@
 """Users' planners and predictors of each kind, and what happens when they go wrong."""
 
+import sys
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -130,3 +132,41 @@ def test_a_misuse_that_every_episode_would_meet_ends_the_run():
     for options in ({"agent": Wide}, {"predictor": lambda tracks: tracks.position}):
         with pytest.raises(InputError, match=r"shape|expected"):
             trajsim.evaluate("court", episodes=2, **options)
+
+
+def test_two_planners_each_import_the_file_beside_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for folder, push in (("old", 0), ("new", 1)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "own_tuning.py").write_text(f"PUSH = {push}")
+        (tmp_path / folder / "p.py").write_text(
+            "from own_tuning import PUSH\nact = lambda _: [PUSH, 0]"
+        )
+    agents = [f"{tmp_path}/{folder}/p.py:act" for folder in ("old", "new", "old")]
+    runs = trajsim.evaluate("court", agent=agents, predictor=None, episodes=1)
+    assert [run.steps["action_0"][1] for run in runs] == [0, 1, 0]
+    with pytest.raises(InputError, match="more than the seed"):
+        trajsim.compare(runs[:2], runs[2])
+
+
+@pytest.mark.parametrize("code", ["\ndef act(:", "\n1 / 0"])
+def test_a_file_that_cannot_be_imported_is_named_with_its_line(code, tmp_path):
+    (tmp_path / "p.py").write_text(code)
+    with pytest.raises(InputError, match=r"p\.py, line 2"):
+        trajsim.evaluate("court", agent=f"{tmp_path}/p.py:act")
+
+
+def test_errors_do_not_pass_for_safety():
+    options = {"agent": lambda _: 1 / 0, "predictor": None, "episodes": 2}
+    gates = trajsim.evaluate("court", require="collision_rate<0.1", **options).summary["gates"]
+    assert [gate["passed"] for gate in gates] == [True, False]
+
+
+def test_a_predictor_that_cannot_be_calibrated_gets_no_regions_and_a_warning():
+    def needs_the_robot(tracks):
+        assert tracks.id[-1] < -1
+        return straight(tracks)
+
+    with pytest.warns(UserWarning, match="no regions"):
+        run = trajsim.evaluate("court", predictor=needs_the_robot, episodes=3)
+    assert run.summary["error_rate"] == 0 < run.summary["success_rate"]

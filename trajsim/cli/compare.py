@@ -27,6 +27,8 @@ def compare(
         print(f"{result['scenario']}: A is {result['first']}; B is {result['second']}")
         print(source(result))
         print(f"{result['episodes']} episodes from {result['stretches']} stretches")
+        for setting in result["different_settings"]:
+            print(f"They differ in {setting}")
         print_table(("", "A", "B", "B - A", "95% interval"), difference_rows(result))
         print(verdict(result))
         for kind, words in (("broken", "did worse"), ("fixed", "did better")):

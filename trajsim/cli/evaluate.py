@@ -1,5 +1,6 @@
 """`trajsim evaluate`"""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -32,9 +33,9 @@ def evaluate(
     baseline: Annotated[
         Path | None, Option(help="A saved run; doing significantly worse exits with 1.")
     ] = None,
-    neighbours: Annotated[int | None, Option(help="How many others the robot sees; 16.")] = None,
+    neighbours: options.Neighbours = None,
     samples: options.Samples = None,
-    forecast_every: Annotated[int | None, Option(help="Steps between forecasts; 2.")] = None,
+    forecast_every: options.ForecastEvery = None,
     batch: options.Batch = None,
     device: options.Device = None,
     compile: options.Compile = None,
@@ -53,10 +54,23 @@ def evaluate(
     arguments |= {"sensing": options.parse_changes(sensing), "require": require or ()}
 
     def work() -> Result:
-        made = trajsim.evaluate(**arguments, progress=True)
+        try:
+            made = trajsim.evaluate(**arguments, progress=True)
+        except KeyboardInterrupt:
+            if out and out.exists():
+                print("Finished episodes are kept; add --resume to go on.", file=sys.stderr)
+            raise
         if not isinstance(made, list):
             return made.summary
-        runs = [run.summary | {"label": run.label, "out": out and str(run.folder)} for run in made]
+        labels = [run.label for run in made]
+        if len(set(labels)) < len(labels):  # files of one name, in different folders
+            labels = [
+                f"{run.label} ({run.summary['agent']}, {run.summary['predictor']})" for run in made
+            ]
+        runs = [
+            run.summary | {"label": label, "out": out and str(run.folder)}
+            for run, label in zip(made, labels, strict=True)
+        ]
         return {"runs": runs}
 
     result = report(work, json, lambda result: (_show_grid if "runs" in result else _show)(result))

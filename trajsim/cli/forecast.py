@@ -37,12 +37,14 @@ def table(
     minutes: Annotated[float, Option(help="Processor time to train each row for.")] = 15.0,
     seeds: Annotated[int, Option(help="For the main rows, on trajnet-sdd.")] = 3,
     device: options.Device = None,
+    workers: options.Workers = None,
+    cluster: options.Cluster = None,
 ) -> None:
     """Train and score the papers' tables. Run it again to go on where it stopped."""
     from trajsim.predictors import study, study_text
 
     names = tables or list(study.TABLES)
-    for _ in study.complete(names, out, minutes, seeds, device):
+    for _ in study.complete(names, out, minutes, seeds, device, workers, cluster):
         study_text.write(names, out, seeds)
     print(study_text.write(names, out, seeds))
 

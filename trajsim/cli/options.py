@@ -49,6 +49,8 @@ Sensing = Annotated[
     list[str] | None,
     Option(metavar="NAME=VALUE", help="range (m), noise (m), dropout (0 to 1), latency (s)."),
 ]
+Neighbours = Annotated[int | None, Option(help="How many others the robot sees; 16.")]
+ForecastEvery = Annotated[int | None, Option(help="Steps between forecasts; 2.")]
 Batch = Annotated[int | None, Option(help="Episodes run at once; 50, or 500 on a GPU.")]
 Workers = Annotated[int | None, Option(help="Share the work among so many processes.")]
 Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]

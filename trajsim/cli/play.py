@@ -27,12 +27,15 @@ def play(
     predictor: options.Predictor = "joint",
     traffic: options.Traffic = "replay",
     sensing: options.Sensing = None,
+    neighbours: options.Neighbours = None,
+    samples: options.Samples = None,
+    forecast_every: options.ForecastEvery = None,
     split: options.Split = "test",
     suite: options.Suite = "hard",
     seed: options.Seed = 0,
     episode: Annotated[str | None, Option(help="An id or a number; by default the first.")] = None,
     failures: Annotated[bool, Option("--failures", help="Only episodes that fail.")] = False,
-    at: Annotated[float, Option(min=0, help="Begin this many seconds in.")] = 0.0,
+    at: Annotated[float | None, Option(min=0, help="Begin this many seconds in.")] = None,
     speed: Annotated[float, Option(min=1 / 16, max=16, help="Times the usual pace.")] = 1.0,
     show: Annotated[
         str | None, Option(help="Overlays, with commas; by default all but truth.")
@@ -70,10 +73,17 @@ def play(
     )
 
     if len(what) == 1 and (what[0] in SCENARIOS or scenario_file(what[0])):
-        world = {"suite": suite, "traffic": traffic, "sensing": options.parse_changes(sensing)}
+        world: dict[str, Any] = {
+            "suite": suite,
+            "traffic": traffic,
+            "sensing": options.parse_changes(sensing),
+        }
+        world |= {"neighbours": neighbours, "samples": samples, "forecast_every": forecast_every}
         source = _scenario(what[0], data, agent, predictor, split, seed, world)
     else:
         source = _runs(what)
+        if (agent, predictor, traffic, sensing) != ("mppi", "joint", "replay", None):
+            print("A saved run is shown as it was; name a scenario to run another agent.")
     index = source.index(episode or "0")
     if failures and episode is None:
         index = next((i for i in range(len(source.names)) if source.failed(i)), -1)
@@ -88,7 +98,10 @@ def play(
         follow=follow,
         only_failures=failures,
     )
-    player.seek(round(at / player.clip.settings.dt, 6))
+    shows_failure = at is None and failures and png and not video
+    player.seek(
+        player.clip.steps if shows_failure else round((at or 0) / player.clip.settings.dt, 6)
+    )
     if png:
         export.save_picture(player, png)
     if figure:

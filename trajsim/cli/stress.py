@@ -27,6 +27,9 @@ def stress(
     search: Annotated[str, Option(help="guided, or random as a yardstick.")] = "guided",
     out: Annotated[Path, Option(help="The suite file to write.")] = Path("failures.suite"),
     overwrite: options.Overwrite = False,
+    neighbours: options.Neighbours = None,
+    samples: options.Samples = None,
+    forecast_every: options.ForecastEvery = None,
     batch: options.Batch = None,
     device: options.Device = None,
     compile: options.Compile = None,
@@ -47,7 +50,8 @@ def stress(
         print(f"It passes {result['passed_unchanged']} of {result['episodes']} episodes unchanged.")
         print(f"Of {result['tried']} changes to those, it fails {result['failed']}.")
         if not result["out"]:
-            print("mppi with oracle passes none of them, so nothing was saved.")
+            why = "mppi with oracle passes none of those" if result["failed"] else "None failed"
+            print(f"{why}, so nothing was saved{f'; {out} is as it was' * out.exists()}.")
             return
         kinds = ", ".join(f"{count} {outcome}" for outcome, count in result["outcomes"].items())
         print(
@@ -55,9 +59,12 @@ def stress(
             f"from {result['found_from_episodes']} episodes. Run them with:"
         )
         command = ["trajsim", "evaluate", scenario, "--suite", str(out), "--agent", agent]
-        usual = {"predictor": "joint", "traffic": "replay", "seed": 0}
+        usual: dict[str, object] = {"predictor": "joint", "traffic": "replay", "seed": 0}
+        usual |= dict.fromkeys(("neighbours", "samples", "forecast_every"))
         for name, default in usual.items():
-            command += [f"--{name}", str(arguments[name])] * (arguments[name] != default)
+            command += [f"--{name.replace('_', '-')}", str(arguments[name])] * (
+                arguments[name] != default
+            )
         command += [part for change in sensing or () for part in ("--sensing", change)]
         print(f"  {shlex.join(command)} --out runs/stressed")
 

@@ -32,7 +32,7 @@ class Native:
 
     def __init__(self, function: Callable[..., Any], owner: object, single: bool = False) -> None:
         self.function, self.owner, self.single = function, owner, single
-        self.versions: dict[object, tuple[Any, list[Tensor], Callable[..., Any]]] = {}
+        self.versions: dict[object, Callable[..., Any]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
         tensors = [tensor.contiguous() for tensor in tensors_in(arguments, [])]
@@ -40,13 +40,13 @@ class Native:
         shapes = len(tensors) if self.single else tuple([t.shape[1:] for t in tensors])
         if (version := self.versions.get(shapes)) is None:
             version = self.versions[shapes] = self._load(arguments)
-        library, held, build = version
-        return build(iter(library.boxed_run(held + tensors)))
+        return version(tensors, arguments)
 
-    def _load(self, arguments: tuple[Any, ...]) -> tuple[Any, list[Tensor], Callable[..., Any]]:
+    def _load(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
         held: list[Tensor] = []
         facts: list[Any] = []
         code = {cache.CORE / name for name in ALWAYS_READ}
+        code.add(Path(inspect.getfile(self.function)).parent)
 
         def note(leaf: Any, is_held: bool) -> Any:
             if isinstance(leaf, Tensor):
@@ -64,16 +64,20 @@ class Native:
         machine = (torch.__version__, platform.machine(), torch.backends.cpu.get_cpu_capability())
         what = (self.function.__qualname__, self.single, threads, machine, facts)
         name = cache.fingerprint(what, sorted(map(cache.code_stamp, code)))
-        path = cache.cache_folder() / "compiled" / f"{name}.pt2"
+        path = cache.cache_folder() / "compiled" / f"{self.function.__name__}-{name}.pt2"
         build = builder(self.function(self.owner, *arguments))
-        if path.exists():
+        try:
+            library = _open(path)
+        except RuntimeError:  # not made yet, or damaged
             try:
-                return _open(path), held, build
-            except RuntimeError:  # damaged, so it is made again
-                pass
-        with progress_bar("compiling, once", None), replacing(path) as partial:
-            self._compile(arguments, held, threads, partial)
-        return _open(path), held, build
+                with progress_bar("compiling, once", None), replacing(path) as partial:
+                    self._compile(arguments, held, threads, partial)
+                library = _open(path)
+            except Exception as error:  # compilers fail in many ways, and eager code is as right
+                cause = str(error).strip().partition("\n")[0]
+                warnings.warn(f"compiling failed, so this runs slower: {cause}", stacklevel=2)
+                return lambda tensors, given: self.function(self.owner, *given)
+        return lambda tensors, given: build(iter(library.boxed_run(held + tensors)))
 
     @torch.inference_mode(False)
     @torch.no_grad()
@@ -104,5 +108,7 @@ class Native:
 
 
 def _open(path: Path) -> Any:
+    if not path.exists():
+        raise RuntimeError(f"no library at {path}")
     # What `torch._inductor.aoti_load_package` wraps. Importing that would take seconds.
     return torch._C._aoti.AOTIModelPackageLoader(str(path), "model", True, 1, -1)

@@ -19,6 +19,7 @@ from trajsim.envs.features import Features
 from trajsim.envs.options import TERMS, Options
 from trajsim.errors import InputError, check_count
 from trajsim.predictor import load_predictor, name_of
+from trajsim.progress import progress_bar
 from trajsim.tensors import pick_device
 
 if TYPE_CHECKING:
@@ -58,7 +59,8 @@ class EnvCore:
         check_count("num_envs", count)
         self.count, self.tensors, self.render_mode = count, tensors, options.render_mode
         self.device = device = pick_device(options.device or ("cpu" if count == 1 else None))
-        self.world = world = options.world()
+        with progress_bar(f"preparing {options.data}", None):
+            self.world = world = options.world()
         self.predictor = predictor = load_predictor(options.predictor, world.task, device)
         self.predictor_name = name_of(options.predictor, predictor)
         self.looks_ahead = predictor is not None and predictor.looks_ahead

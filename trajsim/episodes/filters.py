@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from trajsim.data.timeline import AGE, AGENT, KIND, Timeline
 from trajsim.engine.contact import FAR, sweep, swept_gap
@@ -12,6 +13,7 @@ from trajsim.settings import Settings
 from trajsim.tensors import take_rows
 
 CELLS_AT_ONCE = 200_000  # candidates × steps × slots, to stay in the cache
+BLOCK = 16  # frames that share a bounding box
 
 
 class Candidates(NamedTuple):
@@ -25,6 +27,7 @@ class Judge:
     def __init__(self, settings: Settings, timeline: Timeline, trips: Trips) -> None:
         self.settings, self.timeline, self.trips = settings, timeline, trips
         self.radii = torch.tensor(list(settings.classes.values()), dtype=torch.float64)
+        self.boxes = _boxes(timeline)
 
     def passing(self, candidates: Candidates, hard: bool) -> Tensor:
         """The indices of the candidates that make an episode, or a hard one."""
@@ -34,7 +37,10 @@ class Judge:
                 tests.append(lambda some, speed=speed: self._blind_collides(some, speed))  # type: ignore[misc]
             tests += [self._replaced_agent_succeeds, self._has_no_surprise]
         index = torch.arange(len(candidates.trip))
-        size = max(1, CELLS_AT_ONCE // (self.trips.blind.shape[2] * self.timeline.tags.shape[2]))
+        slots = self.timeline.tags.shape[2]
+        size = max(
+            1, CELLS_AT_ONCE // (self.trips.blind.shape[2] * max(min(slots, 16), slots // 16))
+        )
         for test in tests:
             if len(index):
                 index = index[
@@ -68,7 +74,8 @@ class Judge:
         if rule is None:
             return torch.ones_like(some.replaces)
         path = self.trips.blind[some.trip, RECORDED_PACE]
-        position, tags = self._traffic(some, path.shape[1])
+        frames = self._frames(some, path.shape[1])
+        position, tags = self.timeline.position[frames], self.timeline.tags[frames]
         begins = (tags[:, :, AGE] == 0) & (tags[:, :, AGENT] != some.hidden[:, None, None])
         row, step, slot = begins.nonzero().unbind(1)
         offset = path[row] - position[row, step, :, slot][:, None]
@@ -79,9 +86,11 @@ class Judge:
         return torch.ones_like(some.replaces).index_fill(0, row[near.any(1)], False)
 
     def _gaps(self, some: Candidates, path: Tensor) -> tuple[Tensor, Tensor]:
-        """Along (C, T + 1, D) paths: each step's gap to each slot, and its age. (C, T, S) both."""
+        """Along (C, T + 1, D) paths: each step's gap to each near slot, and its age: (C, T, n)."""
         rules = self.settings.contact
-        position, tags = self._traffic(some, path.shape[1])
+        frames = self._frames(some, path.shape[1])
+        index = frames[..., None], slice(None), self._near(frames, path)[:, None]
+        position, tags = (table[index].mT for table in (self.timeline.position, self.timeline.tags))
         age, agent, kind = (tags[:, 1:, plane] for plane in (AGE, AGENT, KIND))
         offset, radius = position - path[..., None], self.radii[kind]
         start, end, ghost = sweep(offset[:, :-1], offset[:, 1:], age, radius)
@@ -89,9 +98,35 @@ class Judge:
         ghost |= agent == some.hidden[:, None, None]
         return gap.masked_fill(ghost, FAR), age
 
-    def _traffic(self, some: Candidates, steps: int) -> tuple[Tensor, Tensor]:
-        frames = (some.frame[:, None] + torch.arange(steps)).clamp(max=len(self.timeline.tags) - 1)
-        return self.timeline.position[frames], self.timeline.tags[frames]
+    def _near(self, frames: Tensor, path: Tensor) -> Tensor:
+        """(C, n) slots: all whose box meets the path's in some block, and others as padding."""
+        block = frames[:, 1:] // BLOCK
+        first, reach = block[:, :1], self.radii.max() + self.settings.contact.robot_radius
+        place, count = (block - first)[..., None].expand(-1, -1, 2), block.shape[1] // BLOCK + 2
+        start, end = path[:, :-1, :2], path[:, 1:, :2]
+        empty = path.new_full((len(path), count, 2), FAR)
+        low = empty.scatter_reduce(1, place, start.minimum(end), "amin") - reach
+        high = (-empty).scatter_reduce(1, place, start.maximum(end), "amax") + reach
+        blocks = (first + torch.arange(count)).clamp(max=len(self.boxes[0]) - 1)
+        near = (self.boxes[0][blocks] <= high[..., None]) & (
+            self.boxes[1][blocks] >= low[..., None]
+        )
+        near = near.all(2).any(1)
+        return near.to(torch.uint8).topk(max(int(near.sum(1).max()), 1)).indices
+
+    def _frames(self, some: Candidates, steps: int) -> Tensor:
+        return (some.frame[:, None] + torch.arange(steps)).clamp(max=len(self.timeline.tags) - 1)
+
+
+def _boxes(timeline: Timeline) -> tuple[Tensor, Tensor]:
+    """(blocks, 2, S) the least and the greatest x and y of each slot, over the steps that end in
+    each block of frames."""
+    absent, corners = (timeline.tags[:, AGE] < 0)[:, None], []
+    for sign in (1, -1):
+        values = (sign * timeline.position[:, :2]).masked_fill_(absent, FAR)
+        padded = functional.pad(values, (0, 0, 0, 0, 1, -len(values) % BLOCK), value=FAR)
+        corners.append(sign * padded.unfold(0, BLOCK + 1, BLOCK).amin(3))
+    return corners[0], corners[1]
 
 
 def starts_clear(

@@ -55,7 +55,6 @@ class Bench:
             "suite_fingerprint": world.suite.fingerprint,
             "agent": registry.label(agent),
             "predictor": registry.label(predictor),
-            "sources": {"agent": registry.stamp(agent), "predictor": registry.stamp(predictor)},
             "traffic": world.traffic,
             "sensing": {k: v for k, v in asdict(world.settings.sensing).items() if v},
             "looks_ahead": self.agent.looks_ahead or bool(self.model and self.model.looks_ahead),

@@ -127,6 +127,7 @@ def run_cells(
         own, where = world.with_traffic(cell.traffic), place | {"traffic": cell.traffic}
         job = jobs.Job(where, cell.agent, cell.predictor, cell.seed, how.device, how.compile, count)
         description = job.bench(own).description | {"batch": size, "episodes": count}
+        description["sources"] = job.sources
         admit(description)
         if folder is None:
             return _Pending(job, own, description, None)

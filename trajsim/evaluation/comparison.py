@@ -1,5 +1,6 @@
 """`trajsim.compare`: how two runs differ on the same episodes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from trajsim.evaluation.run import Run, RunLike, load_runs
 from trajsim.evaluation.summary import metric
 
 PLACE = ("scenario", "data", "split", "suite")
+SET_UP = ("agent", "predictor", "traffic", "sources")
 SAME_SUITE = {
     "scenario": "scenarios",
     "data_fingerprint": "data",
@@ -61,6 +63,7 @@ def compare(first: RunLike | list[Run], second: RunLike | list[Run]) -> Comparis
         "second": _label(sides[1]),
         **{key: sides[0][0].summary[key] for key in PLACE},
         "looks_ahead": any(side[0].summary["looks_ahead"] for side in sides),
+        "different_settings": list(_differing(sides[0][0].settings, sides[1][0].settings)),
         "episodes": len(shared),
         "stretches": int(shared["stretch"].nunique()),
         "metrics": metrics,
@@ -82,13 +85,23 @@ def check_same_suite(ours: dict[str, Any], theirs: dict[str, Any]) -> None:
 
 def seeds_of(given: RunLike | list[Run]) -> list[Run]:
     runs = load_runs(given)
-    if len({_label([run], seeds=False) for run in runs}) != 1:
-        raise InputError(f"{given} holds runs that differ in more than the seed; name one of them")
+    set_ups = [([run.summary.get(key) for key in SET_UP], run.settings) for run in runs]
+    if not runs or any(set_up != set_ups[0] for set_up in set_ups):
+        raise InputError(
+            f"{given} holds runs that differ in more than the seed, if only in their code; name one"
+        )
     return runs
 
 
-def _label(runs: list[Run], seeds: bool = True) -> str:
-    if len(runs) == 1 and seeds:
-        return runs[0].label
-    label = replace(runs[0], summary=runs[0].summary | {"seed": 0}).label
-    return f"{label}, {len(runs)} seeds" if seeds else label
+def _label(runs: list[Run]) -> str:
+    unseeded = replace(runs[0], summary=runs[0].summary | {"seed": 0})
+    return runs[0].label if len(runs) == 1 else f"{unseeded.label}, {len(runs)} seeds"
+
+
+def _differing(ours: dict[str, Any], theirs: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    """The settings that both have, with different values."""
+    for key in (key for key in ours if key in theirs and ours[key] != theirs[key]):
+        if isinstance(ours[key], dict) and isinstance(theirs[key], dict):
+            yield from _differing(ours[key], theirs[key], f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}: {ours[key]} and {theirs[key]}"

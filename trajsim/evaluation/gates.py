@@ -13,7 +13,7 @@ from trajsim.evaluation.run import Run, RunLike
 RELATIONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 RELATIONS["=="] = operator.eq
 GATED = (*RATES, *MEANS, "planner_ms_per_step", "predictor_ms_per_step")
-WORSE = {"success_rate": -1, "collision_rate": 1, "at_fault_rate": 1, "error_rate": 1}  # which way
+WORSE = {"success_rate": -1, "collision_rate": 1, "at_fault_rate": 1}  # which way
 _FORM = re.compile(rf"\s*(\w+)\s*({'|'.join(RELATIONS)})\s*(-?\d*\.?\d+(?:e-?\d+)?)\s*(%?)\s*")
 
 
@@ -55,6 +55,11 @@ class Gates:
             passed = value is not None and RELATIONS[relation](value, bound)
             verdicts.append(
                 {"gate": f"{name}{relation}{bound:g}", "value": value, "passed": passed}
+            )
+        # An episode that ends in an error has no collision, which must not pass for safety.
+        if run.summary["error_rate"] and all(r.metric != "error_rate" for r in self.requirements):
+            verdicts.append(
+                {"gate": "no errors", "value": run.summary["error_rate"], "passed": False}
             )
         if self.baseline:
             metrics = compare(self.baseline, run).summary["metrics"]

@@ -3,14 +3,16 @@
 import threading
 import uuid
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from trajsim import sources
 from trajsim.agent import AgentLike
 from trajsim.data.recording import Array
 from trajsim.episodes.variants import Variants
-from trajsim.errors import check_count
+from trajsim.errors import InputError, check_count
 from trajsim.evaluation.bench import Bench
 from trajsim.evaluation.run import Tables
 from trajsim.predictor import PredictorLike
@@ -37,6 +39,7 @@ class Job:
     compile: bool | None
     episodes: int  # in all, so that every process makes the same choice of whether to compile
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
+    sources: dict[str, str | None] = field(default_factory=dict)  # as at the first set-up
 
     def bench(self, world: World | None = None) -> Bench:
         """Set up once in each process. A world that is at hand need not be loaded again."""
@@ -55,7 +58,22 @@ class Job:
                 self.compile,
                 long=self.episodes >= COMPILING_PAYS_FROM,
             )
+            self._check_sources()
         return kept[self.token]
+
+    def _check_sources(self) -> None:
+        """A name is looked up anew at each set-up, and must still mean the same."""
+        driver = str(self.world.get("traffic", "")).partition(":")[2] or None
+        for role, given in (
+            ("agent", self.agent),
+            ("predictor", self.predictor),
+            ("traffic", driver),
+        ):
+            if role not in self.sources or isinstance(given, str | Path):
+                found = sources.of(given)
+                if self.sources.setdefault(role, found) != found:
+                    raise InputError(f"{given} has changed since this run began")
+        self.sources.setdefault("trajsim", sources.of_trajsim())
 
 
 class Batch(NamedTuple):

@@ -80,5 +80,7 @@ class Journal:
             for key, ours in self.plan[section].items():
                 if (theirs := stored[section].get(key)) != ours:
                     what = f"{key} {theirs}, not {ours}"
-                    what = "other code or weights" if key == "sources" else what
+                    if key == "sources":
+                        role = next(k for k in ours if (theirs or {}).get(k, "") != ours[k])
+                        what = f"other code or weights ({role})"
                     raise InputError(f"{self.folder} was run with {what}, so it cannot be resumed")

@@ -61,8 +61,11 @@ class Run:
     @classmethod
     def load(cls, folder: str | Path) -> Self:
         folder = Path(folder).expanduser()
-        if (folder / UNFINISHED).is_dir() and not (folder / HEADER).exists():
-            raise InputError(f"{folder} is unfinished; repeat its command with --resume")
+        if not (folder / HEADER).exists():
+            if (folder / UNFINISHED).is_dir():
+                raise InputError(f"{folder} is unfinished; repeat its command with --resume")
+            if inside := sorted(path.parent.name for path in folder.glob(f"*/{HEADER}")):
+                raise InputError(f"{folder} is a grid; name one of its runs: {', '.join(inside)}")
         try:
             header = {"files": {}} | json.loads(Path(folder, HEADER).read_text(encoding="utf-8"))
             if header["format"] in (1, FORMAT):
@@ -90,7 +93,7 @@ def load_runs(given: RunLike | list[Run]) -> list[Run]:
         raise InputError(f"no run at {folder}")
     marks = [*folder.glob(f"*/{HEADER}"), *folder.glob(f"*/{UNFINISHED}")]
     inside = sorted({mark.parent for mark in marks} - {folder / UNFINISHED})
-    return [Run.load(each) for each in inside or [folder]]
+    return [Run.load(each) for each in ([] if (folder / HEADER).exists() else inside) or [folder]]
 
 
 def write_tables(folder: Path, tables: Tables) -> None:

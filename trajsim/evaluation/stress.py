@@ -54,6 +54,9 @@ def stress(
     seed: int = 0,
     device: str | None = None,
     compile: bool | None = None,
+    neighbours: int | None = None,
+    samples: int | None = None,
+    forecast_every: int | None = None,
     batch: int | None = None,
     out: str | Path | None = None,
     overwrite: bool = False,
@@ -70,7 +73,9 @@ def stress(
         check_count("episodes", episodes)
     path = None if out is None else check_new_file(out, overwrite)
     place: dict[str, Any] = {"scenario": scenario, "data": data, "split": split, "suite": suite}
-    place |= {"traffic": traffic, "sensing": sensing}
+    usual = place | {"traffic": traffic}
+    place = usual | {"sensing": sensing, "neighbours": neighbours, "samples": samples}
+    place |= {"forecast_every": forecast_every}
     with progress_bar(f"preparing {data}", None, progress):
         world = World.load(**place)
     count, size = (
@@ -79,7 +84,8 @@ def stress(
     )
     planner = jobs.Job(place, agent, predictor, seed, device, compile, count + budget)
     # The reference senses perfectly: what is asked is whether the episode can be done at all.
-    reference = jobs.Job(place | {"sensing": None}, "mppi", "oracle", 0, device, compile, budget)
+    reference = jobs.Job(usual, "mppi", "oracle", 0, device, compile, budget)
+    trying = None
     try:
         described = planner.bench(world).description
         with (
@@ -99,8 +105,12 @@ def stress(
                 if not trying.round(searcher, wanted):
                     break
                 show(count + trying.tried, f"{len(trying.found)} avoidable failures")
+    except KeyboardInterrupt:
+        if not (path and trying and trying.found):
+            raise  # otherwise it only ends the search early
     finally:
         jobs.forget_benches()
+    assert trying
     failures = pd.DataFrame(
         [(id, original(id), outcome, *change) for id, outcome, change in trying.rows()],
         columns=["episode", "made_from", "outcome", *Change._fields],

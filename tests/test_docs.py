@@ -1,0 +1,51 @@
+"""The pages' examples run, in order, on small demo suites; and their links lead somewhere."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+from trajsim.cli.main import main
+
+ROOT = Path(__file__).parent.parent
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+BLOCK = re.compile(r"```(sh|python)\n(.*?)```", re.DOTALL)
+SMALLER = {
+    "1_000_000": "2_000",
+    "num_envs=4096": "num_envs=4",
+    "256": "64",
+    "--budget 200": "--budget 40",
+}
+
+
+@pytest.mark.parametrize("page", ["README", "docs/planners", "docs/evaluating", "docs/traffic"])
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("trajsim.world.suite_size", lambda *_: 16)
+    text, ran = (ROOT / f"{page}.md").read_text(encoding="utf-8"), 0
+    for usual, smaller in SMALLER.items():
+        text = text.replace(usual, smaller)
+    for language, code in BLOCK.findall(text.replace(" examples/", f" {ROOT}/examples/")):
+        if language == "python":
+            exec(f"import trajsim\n{code}", {})
+            Path("my_planner.py").write_text(code, encoding="utf-8")
+        for line in re.findall(r"^trajsim (?!data).*", code, re.MULTILINE):
+            export = ["--png", "moment.png"] * line.startswith("trajsim play")
+            monkeypatch.setattr(sys, "argv", shlex.split(line, comments=True) + export)
+            with pytest.raises(SystemExit) as stop:
+                main()
+            assert stop.value.code == 0, line
+            ran += 1
+    assert ran >= 2
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]

@@ -2,7 +2,7 @@
 
 A plan is not a list of controls. It is three phases of the route follower: two of a given length,
 each with a speed and an offset in course and climb, then the follower alone at a third speed. So
-few numbers are searched well by 128 samples, and every plan ends on the way to the goal.
+few numbers are searched well by a few hundred samples, and every plan ends on the way to the goal.
 """
 
 import torch

@@ -16,15 +16,18 @@ from .foresight import Encounters, Given, Progress, advance, risk
 from .manoeuvres import CLIMB, COURSE, SECONDS
 
 SHOWN = 8  # rejected paths kept for playback
-PAIRS = 8  # at once in eager code, to stay in the cache
+PAIRS = 4  # at once in eager code, to stay in the cache
 WAYPOINTS = 32  # routes are padded to a multiple of this, so that suites share compiled code
 
 # Costs, in units of one horizon of travel time.
-INTRUSION, OUT_OF_BOUNDS, TIMEOUT = 25.0, 15.0, 0.5
-LATENESS, SWERVING, CLIMBING = 20.0, 1.0, 0.2  # for a whole horizon of each
-DISCOUNT = 2.0  # risks at the horizon count exp(-DISCOUNT) times as much as those now
-SOFT, TAU = 0.0, 0.1
-FLOOR, SHARE, SAT, GAMMA, SPARE = 0.4, 0.6, 2.0, 0.0, 0.15
+INTRUSION, OUT_OF_BOUNDS, TIMEOUT = 70.0, 15.0, 2.0
+LATENESS, SWERVING, CLIMBING = 20.0, 0.3, 0.03  # for a whole horizon of each
+DISCOUNT = 3.0  # risks at the horizon count exp(-DISCOUNT) times as much as those now
+SPARE = 0.25  # what lies past the horizon will not go perfectly, so it is given this much longer
+
+# A margin begins at LEAST personal spaces, grows by GROWTH times the radius of the forecast's
+# region, and levels off at MOST robot diameters.
+LEAST, GROWTH, MOST = 0.2, 1.5, 3.0
 
 
 class Mppi(Agent):
@@ -33,7 +36,7 @@ class Mppi(Agent):
     A `margin` (a, b) replaces those with a + b t metres at t seconds ahead.
     """
 
-    def __init__(self, samples: int = 128, margin: tuple[float, float] | None = None) -> None:
+    def __init__(self, samples: int = 256, margin: tuple[float, float] | None = None) -> None:
         self.samples, self.margin = samples, margin
 
     def start(self, setup: Setup) -> None:
@@ -95,14 +98,9 @@ class Mppi(Agent):
         slowness = 1 - norm(end.velocity.mT) / dynamics.max_speed
         catching_up = slowness.square() * (dynamics.max_speed / (2 * dynamics.acceleration))
         rest = (distance / dynamics.max_speed + catching_up) * end.going
-        # What lies past the horizon will not go perfectly, so keep some time in hand for it.
         late = seconds + (1 + SPARE) * rest - observation.time_left[:, None]
-        soft = SOFT * torch.nn.functional.softplus(late / (TAU * self.horizon))
-        return (
-            soft
-            + (seconds + rest + LATENESS * late.clamp(min=0)) / self.horizon
-            + TIMEOUT * (late > 0)
-        )
+        cost = (seconds + rest + LATENESS * late.clamp(min=0)) / self.horizon
+        return cost + TIMEOUT * (late > 0)
 
     def _intrusion(self, observation: Observation, paths: Tensor, steps: Tensor) -> Tensor:
         """(B, M) summed over the others."""
@@ -114,11 +112,11 @@ class Mppi(Agent):
         if paths.is_cpu:
             row, other = (solid & _within_reach(paths, futures, margin, reach)).nonzero().unbind(1)
         else:  # choosing would wait for the GPU
-            row, other = torch.unravel_index(
-                torch.arange(solid.numel()).to(solid.device), solid.shape
-            )
+            every = torch.arange(solid.numel(), device=solid.device)
+            row, other = every // solid.shape[1], every % solid.shape[1]
         margin, weight = margin[row, other], observation.forecast.weight[row]
-        steepness = self.discount.sqrt() / (margin + radius) * (radius / (margin + radius)) ** GAMMA
+        # A wide margin is a soft one: a vague forecast is less likely to be met at any one place.
+        steepness = (self.discount * radius / (margin + radius)).sqrt() / (margin + radius)
         rest = futures[row, other], weight, reach[row, other], margin, steepness
         total = torch.zeros_like(steps)
         for first in range(0, len(row), self.pairs_at_once):
@@ -135,10 +133,9 @@ class Mppi(Agent):
             return self.margin[0] + self.margin[1] * seconds
         if observation.forecast and observation.forecast.radius is None:
             return torch.full_like(seconds, space)
-        region = SHARE * observation.regions(seconds)
-        return FLOOR * space + region / (
-            1 + region / (SAT * 2 * self.settings.contact.robot_radius)
-        )
+        growth = GROWTH * observation.regions(seconds)
+        most = MOST * 2 * self.settings.contact.robot_radius
+        return LEAST * space + growth / (1 + growth / most)
 
 
 def _within_reach(paths: Tensor, futures: Tensor, margin: Tensor, reach: Tensor) -> Tensor:

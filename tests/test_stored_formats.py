@@ -25,11 +25,8 @@ def test_a_run_opens_plays_and_is_reported(folder, tmp_path):
     assert run.summary["episodes"] == len(run.episodes) == 1
     clip = (player := Player(Runs([run]), window.surface((480, 320), None))).clip
     player.seek(clip.steps)
-    assert (
-        clip.drives[0].struck in clip.crowd(clip.steps).id
-        and clip.foresight(0)
-        and clip.drives[0].plans
-    )
+    assert clip.drives[0].struck in clip.crowd(clip.steps).id
+    assert bool(clip.foresight(0) and clip.drives[0].plans) == (run.summary["agent"] == "mppi")
     assert export.picture(player).std() > 5
 
 

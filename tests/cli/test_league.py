@@ -5,7 +5,7 @@ from trajsim import registry
 
 
 def test_the_leaderboard_and_the_study_share_their_runs(trajsim, monkeypatch, tmp_path):
-    few = ("constant-velocity", "joint", "stationary", "vrnn", "oracle")
+    few = ("constant-velocity", "joint", "constant-velocity-sampled", "vrnn", "oracle")
     monkeypatch.setattr(registry, "PREDICTORS", {name: registry.PREDICTORS[name] for name in few})
     monkeypatch.setattr(registry, "AGENTS", {k: registry.AGENTS[k] for k in ("mppi", "swerve")})
     monkeypatch.setattr("trajsim.evaluation.study.WINDOWS", 50)
@@ -13,8 +13,8 @@ def test_the_leaderboard_and_the_study_share_their_runs(trajsim, monkeypatch, tm
     assert status == 0 and "`swerve`" in out and "`oracle` †" in out and "vrnn" not in out
     header = tmp_path / "league/court/mppi_joint_replay_0/run.json"
     made = header.stat().st_mtime_ns
-    status, out, _ = trajsim("study court --demo --episodes 6 --seeds 2 --out league")
-    assert status == 0 and "best guide" in out and header.stat().st_mtime_ns == made
+    status, out, errors = trajsim("study court --demo --episodes 6 --seeds 2 --out league")
+    assert status == 0 and "best guide" in out and header.stat().st_mtime_ns == made, errors
     table = pd.read_csv(tmp_path / "league/study.csv", index_col="predictor")
     assert table["most_likely_ade"].idxmin() == "oracle" and len(table) == 4
     assert Image.open(tmp_path / "league/study.png").width > 500

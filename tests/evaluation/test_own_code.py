@@ -108,6 +108,7 @@ def test_a_planner_that_goes_wrong_fails_only_those_episodes(planner, tmp_path):
     assert run.episodes["error"].str.contains(cause).tolist() == doomed.tolist()
 
 
+@pytest.mark.filterwarnings("ignore:Fragile has no regions")
 @pytest.mark.parametrize("fault", ["raise", "nan"])
 def test_a_predictor_that_goes_wrong_fails_only_those_episodes(fault):
     class Fragile(ConstantVelocity):

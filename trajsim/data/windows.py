@@ -67,7 +67,9 @@ class Windows(ABC):
     def spread(self, most: int | None = None) -> Tensor:
         """The index of every window, or of `most` evenly spread ones."""
         count = min(most or len(self), len(self))
-        return torch.arange(count) * len(self) // count
+        ends = torch.arange(count + 1) * len(self) // count
+        # Anywhere within each share, or scenes of one length could all be met at the same moment.
+        return ends[:-1] + noise.mix(ends[:-1], 0) % ends.diff()
 
     def batches(self, most: int | None = None) -> Iterator[Batch]:
         """The same windows in batches of about equal work, with little padding."""

@@ -65,7 +65,7 @@ def study(league: League, seeds: int) -> str:
             markdown(
                 ["", *ranks], [[ERRORS[k], *map("{:.2f}".format, r)] for k, r in ranks.iterrows()]
             ),
-            f"The best guide to success is: {ERRORS[ranks.index[0]].lower()}.\n",
+            f"The best guide to success is: **{ERRORS[ranks.index[0]]}**.\n",
         ]
     )
     write_atomically(league.out / "study.md", text.encode())

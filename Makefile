@@ -24,7 +24,7 @@ wheel: .venv/installed
 cuda: .venv/installed
 	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("there is no GPU")'
 	$(BIN)/pytest -k cuda
-	$(BIN)/python benchmarks/speed.py gpu
+	$(BIN)/python benchmarks/speed.py gpu models
 
 benchmark: .venv/installed
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[peers]'

@@ -1,76 +1,101 @@
-"""Times trajsim on the real roundabout beside its peers, and prints Markdown.
+"""Times trajsim beside its peers on the real recordings, and prints Markdown.
 
-python benchmarks/speed.py [--data demo] [environments] [models] [ppo] [playback]
+python benchmarks/speed.py [TABLE ...]
 """
 
 import argparse
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
-from itertools import cycle
 
-import gymnasium as gym
+import importing
+import interfaces
 import numpy as np
 import peers
+import scale
 import torch
+from interfaces import Row, single_rate, vector_rate
 from timing import rate
 
 import trajsim
 from trajsim.data.benchmarks import load_benchmark
+from trajsim.evaluation.wording import markdown
 from trajsim.predictor import load_predictor
 from trajsim.tensors import to_device
 
 # CrowdNav++ is not on PyPI. It made 64 steps a second on a machine where CartPole made 111,000.
 CROWDNAV_BY_CARTPOLE = 64 / 111_000
-ID = "trajsim/Roundabout-v0"
-Row = tuple[str, ...]
+DATA = "sdd"
+FIRST_STEP = """
+import time, torch
+began = time.perf_counter()
+import gymnasium, trajsim
+env = gymnasium.make("trajsim/Roundabout-v0", data="sdd", split="test")
+env.reset()
+env.step(env.action_space.sample())
+print(time.perf_counter() - began)
+"""
 
 
-def vector_rate(count: int, **options: object) -> float:
-    envs = gym.make_vec(ID, count, **options)
-    envs.reset(seed=0)
-    actions = [envs.action_space.sample() for _ in range(7)]
-    on_gpu = options["device"] == "cuda"
-    following = cycle([torch.tensor(a, device="cuda") for a in actions] if on_gpu else actions)
-
-    def steps() -> None:
-        for _ in range(20 if on_gpu else 2):
-            envs.step(next(following))
-        if on_gpu:
-            torch.cuda.synchronize()
-
-    for _ in range(15):  # until episodes end at different times, as in a long run
-        steps()
-    return rate(steps, count * (20 if on_gpu else 2))
-
-
-def environments(data: str) -> Iterator[Row]:
-    yield "Steps a second", "Rate", "Against"
+def against_peers() -> Iterator[Row]:
+    yield "Steps a second", "Rate", "Against", "Aim"
     theirs = {name: measure() for name, measure in peers.PEERS.items()}
-    yield from ((name, f"{value:,.0f}", "") for name, value in theirs.items())
+    yield from ((name, f"{value:,.0f}", "", "") for name, value in theirs.items())
     theirs["CrowdNav++ (scaled by CartPole)"] = theirs["CartPole"] * CROWDNAV_BY_CARTPOLE
     _, pyrvo, vmas, ir_sim, _, crowdnav = theirs
-    for title, count, predictor, compile, device, peer in [
-        ("One env, eager", None, None, False, "cpu", ir_sim),
-        ("One env, compiled", None, None, True, "cpu", pyrvo),
-        ("One env, `joint`", None, "joint", None, "cpu", crowdnav),
-        ("1,024 envs, compiled", 1024, None, True, "cpu", vmas),
-        ("1,024 envs, `joint`", 1024, "joint", None, "cpu", crowdnav),
-        ("GPU, 65,536 envs", 65_536, None, True, "cuda", vmas),
-        ("GPU, 4,096 envs, `joint`", 4096, "joint", True, "cuda", crowdnav),
+    for title, count, predictor, compile, traffic, peer, aim in [
+        ("One env, eager", 1, None, False, "replay", ir_sim, "8×"),
+        ("One env, compiled", 1, None, True, "replay", pyrvo, "2×"),
+        ("One env, `joint`, eager", 1, "joint", False, "replay", crowdnav, ""),
+        ("One env, `joint`, compiled", 1, "joint", True, "replay", crowdnav, "10×"),
+        ("1,024 envs", 1024, None, None, "replay", vmas, "50×"),
+        ("1,024 envs, reactive", 1024, None, None, "reactive", "1,024 envs", "0.33×"),
+        ("1,024 envs, `joint`", 1024, "joint", None, "replay", crowdnav, "100×"),
     ]:
-        if device == "cuda" and not torch.cuda.is_available():
-            yield f"**{title}**", "not measured", ""
-            continue
-        options = {"data": data, "predictor": predictor, "compile": compile, "device": device}
-        if count is None:
-            ours = peers.gym_rate(gym.make(ID, **options))
-        else:
-            ours = vector_rate(count, **options, tensors=device == "cuda")
-        yield f"**{title}**", f"{ours:,.0f}", f"{ours / theirs[peer]:,.1f}× {peer}"
+        options = {"data": DATA, "predictor": predictor, "compile": compile, "traffic": traffic}
+        theirs[title] = ours = (
+            single_rate("roundabout", **options)
+            if count == 1
+            else vector_rate("roundabout", count, device="cpu", **options)
+        )
+        ratio = ours / theirs[peer]
+        yield f"**{title}**", f"{ours:,.0f}", f"{ratio:,.{1 + (ratio < 1)}f}× {peer}", aim
+
+
+def gpu() -> Iterator[Row]:
+    yield "On a GPU, steps a second", "Rate", "Aim, on an H100"
+    for title, count, predictor, aim in [
+        ("65,536 envs", 65_536, None, "30,000,000"),
+        ("4,096 envs, `joint`", 4096, "joint", "1,000,000"),
+    ]:
+        options = {"data": DATA, "predictor": predictor, "compile": True, "device": "cuda"}
+        able = torch.cuda.is_available()
+        yield (
+            title,
+            f"{vector_rate('roundabout', count, **options):,.0f}" if able else "not measured",
+            aim,
+        )
+
+
+def start_up() -> Iterator[Row]:
+    yield "Start-up and import", "", "Aim"
+    yield (
+        "`trajsim --help`",
+        f"{min(interfaces.seconds('--help') for _ in range(3)):.2f} s",
+        "0.5 s",
+    )
+    runs = [subprocess.check_output([sys.executable, "-c", FIRST_STEP]) for _ in range(3)]
+    yield (
+        "First step of a cached dataset, beyond importing torch",
+        f"{min(map(float, runs)):.2f} s",
+        "1 s",
+    )
+    yield "`data import`, rows a second", f"{importing.rows_a_second():,.0f}", "1,000,000"
 
 
 @torch.inference_mode()
-def models(data: str) -> Iterator[Row]:
+def models() -> Iterator[Row]:
     yield "Scenes of 4 aircraft, K = 20", "One scene, one thread", "64 scenes, GPU"
     benchmark = load_benchmark("trajair")
     windows = benchmark.windows(benchmark.load("trajair"), "test")
@@ -87,7 +112,7 @@ def models(data: str) -> Iterator[Row]:
         yield f"`{name}`", milliseconds(name, 1, "cpu"), milliseconds(name, 64, "cuda")
 
 
-def ppo(data: str) -> Iterator[Row]:
+def ppo() -> Iterator[Row]:
     from stable_baselines3 import PPO
 
     from trajsim.agents.ppo import network
@@ -98,7 +123,7 @@ def ppo(data: str) -> Iterator[Row]:
     recipe = Recipe()
     settings = {"n_steps": recipe.rollout, "batch_size": recipe.batch, "n_epochs": recipe.epochs}
     for predictor in ("none", "joint"):
-        env = trajsim.make_sb3("roundabout", recipe.envs, data=data, predictor=predictor)
+        env = trajsim.make_sb3("roundabout", recipe.envs, data=DATA, predictor=predictor)
         model = PPO("MultiInputPolicy", env, policy_kwargs=network(recipe.width), **settings).learn(
             1
         )
@@ -111,7 +136,7 @@ def ppo(data: str) -> Iterator[Row]:
     torch.set_num_threads(1)
 
 
-def playback(data: str) -> Iterator[Row]:
+def playback() -> Iterator[Row]:
     from trajsim.scenario import load_scenario
     from trajsim.viewer import window
     from trajsim.viewer.player import Player
@@ -119,7 +144,7 @@ def playback(data: str) -> Iterator[Row]:
 
     scenario = load_scenario("roundabout")
     dataset, model = (
-        scenario.load(data),
+        scenario.load(DATA),
         load_predictor("joint", scenario.task(), torch.device("cpu")),
     )
     busiest = max(dataset.recordings, key=lambda recording: np.bincount(recording.step).max())
@@ -142,21 +167,18 @@ def playback(data: str) -> Iterator[Row]:
     yield "A seek to anywhere", *timed(np.random.default_rng(0).uniform(0, player.clip.steps, 200))
 
 
+TABLES = [against_peers, gpu, models, ppo, playback, start_up]
+TABLES += [interfaces.environments, interfaces.plug_ins, interfaces.commands, scale.large_inputs]
+
+
 def main() -> None:
-    tables = {table.__name__: table for table in (environments, models, ppo, playback)}
+    tables = {table.__name__: table for table in TABLES}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=list(tables))
-    parser.add_argument("--data", default="sdd")
-    arguments = parser.parse_args()
+    parser.add_argument("tables", nargs="*", default=list(tables), help=", ".join(tables))
     torch.set_num_threads(1)
-    print(f"Data: {arguments.data}; torch {torch.__version__}")
-    for name in arguments.tables:
-        print()
-        for number, row in enumerate(tables[name](arguments.data)):
-            print(
-                f"| {' | '.join(row)} |" + ("\n" + "|---" * len(row) + "|") * (number == 0),
-                flush=True,
-            )
+    for name in parser.parse_args().tables:
+        header, *rows = tables[name]()
+        print(f"{markdown(header, rows)}\n", flush=True)
 
 
 if __name__ == "__main__":

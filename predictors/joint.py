@@ -6,6 +6,7 @@ agree, and ends as the control points of a Bézier curve. Who listens to whom is
 """
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple, Self
 
@@ -19,7 +20,7 @@ from trajsim.predictor import Forecast, History, Task, miss
 from trajsim.tensors import rotate
 
 from . import features, learned
-from .layers import AttentionBlock, bezier_basis, full_precision, mlp
+from .layers import AttentionBlock, bezier_basis, full_precision, has_bfloat16, mlp
 
 HEADS, EDGE_WIDTH, OCTAVES = 4, 16, 4
 LOSERS = 0.02  # weight of the futures that lose, so that none of them strays
@@ -38,6 +39,7 @@ class _Scene(NamedTuple):
 
 class Joint(learned.LearnedPredictor):
     name = "joint"
+    has_bfloat16 = False
     capturable = matches_classes = True
     habits = ("agent_share", "height_weight", "bridge_gaps", "spread")
 
@@ -91,9 +93,16 @@ class Joint(learned.LearnedPredictor):
         ahead = torch.arange(1, task.horizon.future + 1) / task.horizon.future
         self.constant("usual_miss", 0.25 * scales.travel * ahead**1.3)
 
+    def train(self, mode: bool = True) -> Self:
+        self.has_bfloat16 = has_bfloat16(self.modes.device)  # compiled code could not ask
+        return super().train(mode)
+
     def predict(self, history: History, steps: int, samples: int) -> Forecast:
-        scene = self._encode(history)
-        travelled, tokens = self._decode(scene, self.modes[None])
+        # Eager, the casts would cost what they save. It was trained in this precision.
+        fast = torch.compiler.is_compiling() and self.has_bfloat16
+        with torch.autocast(history.seen.device.type, torch.bfloat16) if fast else nullcontext():
+            scene = self._encode(history)
+            travelled, tokens = self._decode(scene, self.modes[None])
         logits = self._logits(scene, tokens)
         if samples < logits.shape[1]:
             logits, likeliest = logits.topk(samples)

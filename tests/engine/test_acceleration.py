@@ -30,7 +30,7 @@ def loop_of(scenario, predictor, device, compile, traffic="replay"):
     return world.loop(model, features, device, compile=compile)
 
 
-def assert_same_steps(eager, fast, device, envs=16):
+def assert_same_steps(eager, fast, device, envs=16, tolerance=2e-3):
     """Each step starts from the eager state, so that rounding does not build up."""
     torch.manual_seed(0)
     index, ended = torch.arange(envs), torch.zeros(envs, dtype=torch.bool)
@@ -39,7 +39,7 @@ def assert_same_steps(eager, fast, device, envs=16):
     for _ in range(70):
         action = torch.rand(envs, eager.engine.settings.robot.dimensions) * 2 - 1
         expected = eager.step(moment, action, ended)
-        assert_close(fast.step(*to_device((moment, action, ended), device)), expected, 2e-3)
+        assert_close(fast.step(*to_device((moment, action, ended), device)), expected, tolerance)
         moment, ended = expected[0], expected[1].outcome > 0
         restarts += int(ended.sum())
     assert restarts >= envs // 2
@@ -105,7 +105,10 @@ def test_cuda_agrees_with_the_cpu(scenario, predictor, compile, traffic):
     cuda = torch.device("cuda")
     fast = loop_of(scenario, predictor, cuda, compile, traffic)
     assert isinstance(fast.step, CudaGraph) == compile
-    assert_same_steps(loop_of(scenario, predictor, CPU, False, traffic), fast, cuda)
+    tolerance = 0.05 if compile and predictor else 2e-3  # compiled, `joint` is in bfloat16
+    assert_same_steps(
+        loop_of(scenario, predictor, CPU, False, traffic), fast, cuda, tolerance=tolerance
+    )
 
 
 @needs_cuda

@@ -6,6 +6,7 @@ the function with all the tensors that it reads as inputs, and caches the librar
 
 import inspect
 import platform
+import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -61,8 +62,14 @@ class Native:
 
         rebuilt((self.owner, arguments), note)
         threads = 1 if self.single else torch.get_num_threads()
-        machine = (torch.__version__, platform.machine(), torch.backends.cpu.get_cpu_capability())
-        what = (self.function.__qualname__, self.single, threads, machine, facts)
+        what = (
+            self.function.__qualname__,
+            self.single,
+            threads,
+            torch.__version__,
+            _processor(),
+            facts,
+        )
         name = cache.fingerprint(what, sorted(map(cache.code_stamp, code)))
         path = cache.cache_folder() / "compiled" / f"{self.function.__name__}-{name}.pt2"
         build = builder(self.function(self.owner, *arguments))
@@ -105,6 +112,13 @@ class Native:
                 Lifted(), ([t.contiguous() for t in example],), dynamic_shapes=(axes,)
             )
             aoti_compile_and_package(program, package_path=str(path), inductor_configs=options)
+
+
+def _processor() -> list[str]:
+    """A library uses every instruction that this one has, and a cache may be shared by machines."""
+    about = Path("/proc/cpuinfo")
+    features = re.findall(r"(?m)^(?:flags|Features).*", about.read_text()) if about.exists() else []
+    return [platform.machine(), *features[:1]]
 
 
 def _open(path: Path) -> Any:

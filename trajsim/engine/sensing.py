@@ -14,6 +14,7 @@ from trajsim.engine.route import Route
 from trajsim.engine.sensor import Percept, perceive
 from trajsim.engine.state import NOBODY, State
 from trajsim.predictor import Forecast, History, extrapolate, last_move
+from trajsim.tensors import vector
 
 
 class Memory(NamedTuple):
@@ -119,7 +120,7 @@ def _motion(engine: Engine, percept: Percept, slot: Tensor, age: Tensor) -> tupl
     """(B, N, D) where they are, and the metres a step since they were last seen."""
     if percept.detected is None:
         before, now = (
-            torch.stack([plane.gather(1, slot) for plane in percept.trail[:, step].unbind(1)], 2)
+            vector([plane.gather(1, slot) for plane in percept.trail[:, step].unbind(1)])
             for step in (-2, -1)
         )
         return now, (now - before) * (age > 0)[..., None]
@@ -172,7 +173,12 @@ def _smallest(key: Tensor, count: int) -> Tensor:
     """The least `count` of each row's distinct values, in order."""
     if not (torch.compiler.is_compiling() and key.is_cpu):
         return key.topk(count, largest=False).values
-    # The compiler leaves `topk` to a scalar library kernel; repeated minima of floats vectorise.
+    # The compiler leaves `topk` to a scalar library kernel. Ranking by counting vectorises, and so
+    # do repeated minima, which are the faster for long rows.
+    if key.shape[1] <= 128:
+        rank = torch.where(key[:, :, None] < key[:, None], 1.0, 0.0).sum(1)
+        place = torch.arange(count, dtype=rank.dtype)
+        return torch.where(rank[:, :, None] == place, key[:, :, None], 0).sum(1)
     found = [key.amin(1, keepdim=True)]
     for _ in range(count - 1):
         found.append(torch.where(key > found[-1], key, torch.inf).amin(1, keepdim=True))

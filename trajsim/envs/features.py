@@ -12,7 +12,7 @@ from trajsim.data.recording import Array
 from trajsim.engine.observation import Observation
 from trajsim.engine.route import follow, remaining
 from trajsim.settings import Settings
-from trajsim.tensors import rotate
+from trajsim.tensors import rotate, rotated_axes, vector
 
 LIMIT = 10.0  # every value is clipped to this size
 WAYPOINTS_AHEAD = (0, 1, 3, 6)
@@ -37,7 +37,7 @@ class Features:
         probes = [ring * share * self.length for share in PROBE_RANGES]
         self.probes = torch.cat(probes).to(device)
         self.ahead = torch.tensor(WAYPOINTS_AHEAD, device=device)
-        self.classes = torch.arange(len(settings.classes), device=device)
+        self.classes = range(len(settings.classes))
         self.seconds = torch.arange(1, FORECAST_POINTS + 1, device=device) * (
             horizon / FORECAST_POINTS
         )
@@ -80,13 +80,12 @@ class Features:
 
         route = observation.route
         index = (observation.waypoint[:, None] + self.ahead).clamp(max=route.table.shape[1] - 1)
-        points = torch.cat([route.at(index).position, route.goal[:, None], others.position], 1)
-        points = rotate(points - here, cos, back) * self.per_metre
+        points = _joined(route.at(index).position, route.goal[:, None], others.position)
+        points = _turned(points - here, cos, back) * self.per_metre
         way, goal, places = points.split([len(self.ahead), 1, others.valid.shape[1]], 1)
-        velocities = torch.cat([robot.velocity[:, None], others.velocity], 1)
-        velocities = rotate(velocities, cos, back) * self.per_speed
-        clearance = observation.clearance(here + rotate(self.probes, cos, sin))
-
+        velocities = _joined(robot.velocity[:, None], others.velocity)
+        velocities = _turned(velocities, cos, back) * self.per_speed
+        clearance = observation.clearance(_turned(self.probes, cos, sin) + here)
         target = observation.target
         command = follow(settings.route, target, robot, observation.pace)
         turn = command.course - robot.heading
@@ -105,17 +104,17 @@ class Features:
         if observation.wind.shape[1]:
             own.append(rotate(observation.wind, cos[:, 0], back[:, 0]) / settings.robot.max_speed)
         mask = others.valid.float()
-        size = others.radius[..., None] / (2 * settings.contact.robot_radius)
-        kind = (others.kind[..., None] == self.classes).float()
+        neighbours = [
+            *places.unbind(2),
+            *velocities[:, 1:].unbind(2),
+            *self._passing(places, velocities),
+            others.radius / (2 * settings.contact.robot_radius),
+            *((others.kind == kind).float() for kind in self.classes),
+        ]
         features = {
             "robot": torch.cat(own, 1),
             "route": torch.cat([way.flatten(1), clearance * self.per_clearance], 1),
-            "neighbours": self._pad(
-                torch.cat(
-                    [places, velocities[:, 1:], *self._passing(places, velocities), size, kind], 2
-                ),
-                mask,
-            ),
+            "neighbours": self._pad(vector(neighbours), mask),
         }
         if self.forecast:
             features["forecast"] = self._pad(self._futures(observation, cos, back), mask)
@@ -133,7 +132,7 @@ class Features:
             for start, move in zip(offset, closing, strict=True)
         ]
         nearness = contact / (x * x + y * y).sqrt().clamp(min=contact)
-        return [value[..., None] for value in (*miss, when, nearness)]
+        return [*miss, when, nearness]
 
     def _futures(self, observation: Observation, cos: Tensor, sin: Tensor) -> Tensor:
         """(B, N, K × (points × D + 1)): each future's points, then its probability."""
@@ -154,3 +153,12 @@ class Features:
         rows = torch.where(mask[..., None] > 0, rows, 0)
         missing = self.settings.neighbours - rows.shape[1]
         return (functional.pad(rows, (0, 0, 0, missing)) if missing else rows).flatten(1)
+
+
+def _joined(*points: Tensor) -> Tensor:
+    """(B, n, D) each, end to end, laid out as `vector` does."""
+    return torch.cat([part.mT for part in points], 2).mT
+
+
+def _turned(points: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    return vector(rotated_axes(points, cos, sin))

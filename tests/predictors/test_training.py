@@ -8,7 +8,7 @@ from helpers import CPU
 import trajsim
 from trajsim import InputError, registry
 from trajsim.predictor import load_predictor
-from trajsim.predictors import checkpoint, study, study_text, training
+from trajsim.predictors import checkpoint, paper_tables, paper_tables_text, training
 from trajsim.predictors.learned import LearnedPredictor
 from trajsim.predictors.shipped import WEIGHTS
 from trajsim.scenario import load_scenario
@@ -134,21 +134,25 @@ def test_damaged_and_foreign_checkpoints_are_refused(tmp_path):
 
 def test_a_table_is_written_and_finished_rows_are_not_done_again(folder, tmp_path, monkeypatch):
     rows = (
-        study.Row("Ours", "joint", ("0.5 / 1.0",), repeated=True),
-        study.Row("Still", "stationary", learns=False),
+        paper_tables.Row("Ours", "joint", ("0.5 / 1.0",), repeated=True),
+        paper_tables.Row("Still", "stationary", learns=False),
     )
-    monkeypatch.setitem(study.TABLES, "small", study.Table("Small", ("trajnet-sdd",), rows))
+    monkeypatch.setitem(
+        paper_tables.TABLES, "small", paper_tables.Table("Small", ("trajnet-sdd",), rows)
+    )
     monkeypatch.setenv("TRAJSIM_DATA", str(folder.parent))
-    assert next(study.complete(["small"], tmp_path, 0.002, 2)).row.title == "Ours"
-    assert [(c.row.title, c.seed) for c in study.complete(["small"], tmp_path, 0.002, 2)] == [
+    assert next(paper_tables.complete(["small"], tmp_path, 0.002, 2)).row.title == "Ours"
+    assert [
+        (c.row.title, c.seed) for c in paper_tables.complete(["small"], tmp_path, 0.002, 2)
+    ] == [
         ("Still", 0),
         ("Ours", 1),
     ]
     still = json.loads((tmp_path / "trajnet-sdd/stationary.0/result.json").read_text())["score"]
-    text = study_text.write(["small"], tmp_path, 2)
+    text = paper_tables_text.write(["small"], tmp_path, 2)
     assert (
         f"| Still | {still['scene_min_ade']:.3f} / " in text and "±" in text and "0.5 / 1.0" in text
     )
     assert (tmp_path / "tables.csv").read_text().count(",all,") == 3
     with pytest.raises(InputError, match="minutes"):
-        list(study.complete(["small"], tmp_path, 5, 2))
+        list(paper_tables.complete(["small"], tmp_path, 5, 2))

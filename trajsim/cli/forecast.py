@@ -41,12 +41,12 @@ def table(
     cluster: options.Cluster = None,
 ) -> None:
     """Train and score the papers' tables. Run it again to go on where it stopped."""
-    from trajsim.predictors import study, study_text
+    from trajsim.predictors import paper_tables, paper_tables_text
 
-    names = tables or list(study.TABLES)
-    for _ in study.complete(names, out, minutes, seeds, device, workers, cluster):
-        study_text.write(names, out, seeds)
-    print(study_text.write(names, out, seeds))
+    names = tables or list(paper_tables.TABLES)
+    for _ in paper_tables.complete(names, out, minutes, seeds, device, workers, cluster):
+        paper_tables_text.write(names, out, seeds)
+    print(paper_tables_text.write(names, out, seeds))
 
 
 def _show(result: Result) -> None:

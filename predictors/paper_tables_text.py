@@ -1,4 +1,4 @@
-"""The study's results as Markdown and CSV."""
+"""The papers' tables as Markdown and CSV."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +12,7 @@ from trajsim.evaluation.open_loop import LENGTHS, OTHERS
 from trajsim.evaluation.wording import markdown
 from trajsim.files import write_atomically
 
-from .study import TABLES, Cell, Row, Table, cells, result
+from .paper_tables import TABLES, Cell, Row, Table, cells, result
 
 Records = dict[Cell, dict[str, Any]]
 PAPER_CLASSES = CLASSES[:4]

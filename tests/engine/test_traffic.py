@@ -15,6 +15,7 @@ from trajsim.data.timeline import AGE, AGENT
 from trajsim.engine.loop import as_it_is
 from trajsim.evaluation.bench import Bench
 from trajsim.tensors import take_rows
+from trajsim.viewer.driving import Driven
 
 
 def path_of(world, agent_id, steps, action=(0.0, 0.0)):
@@ -118,3 +119,19 @@ def test_a_newcomer_does_not_inherit_the_detour_of_its_slot():
         moment = loop.step(moment, torch.zeros(1, 2))[0]
     slot = (moment.state.tags[0, AGENT] == 6) & (moment.state.tags[0, AGE] == 2)
     assert moment.state.trail[0, -1][:, slot].flatten().tolist() == pytest.approx([20.2, 20])
+
+
+def test_playback_shows_the_others_where_they_went():
+    world, _ = walker_and_parked_robot()
+    clip = Driven(Bench(world, lambda _: [0, 0], None, 0, CPU)).clip(0)
+    shown = [crowd.position[crowd.id == 5][0] for crowd in map(clip.crowd, range(41))]
+    np.testing.assert_allclose(shown, path_of(world, 5, 40), atol=1e-5)
+
+
+def test_the_oracle_goes_on_from_where_an_agent_has_got_to():
+    world, _ = walker_and_parked_robot()
+    seen = list(play(world, lambda _: [0, 0], "oracle", steps=17))[-1][0]
+    now, next_step = seen.others.position[0, 0], seen.forecast.position[0, 0, 0, 0]
+    assert abs(now[1] - 10) > 0.5 and (next_step - now).tolist() == pytest.approx(
+        [0.5, 0], abs=1e-4
+    )

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -70,3 +71,14 @@ def test_gates():
     for text in ("success_rate", "luck>1", "success_rate>=90"):
         with pytest.raises(InputError):
             verdicts(lambda _: pytest.fail("it ran"), require=text)
+
+
+def test_a_gain_that_comes_from_one_stretch_is_not_significant():
+    before = run("blind")
+    stretch = np.arange(100) // 25
+    sides = [
+        replace(before, episodes=before.episodes.assign(stretch=stretch, outcome=outcome))
+        for outcome in ("collision", np.where(stretch == 0, "success", "collision"))
+    ]
+    success = trajsim.compare(*sides).summary["metrics"]["success_rate"]
+    assert success["difference"] == 0.25 and not success["significant"]

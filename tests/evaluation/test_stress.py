@@ -3,7 +3,7 @@ import pytest
 from helpers import demo_world, line, play, staged
 
 import trajsim
-from trajsim import InputError
+from trajsim import InputError, registry
 from trajsim.episodes.variants import Change, Variants
 from trajsim.evaluation.search import AXES, GuidedSearch, RandomSearch, Trial
 
@@ -67,3 +67,11 @@ def test_guidance_beats_chance_where_danger_says_where_to_look():
         return sum(search.learn(trial(*one)) for _ in range(10) for one in search.propose(50))
 
     assert found(GuidedSearch) >= 3 * found(RandomSearch) > 0
+
+
+def test_failures_that_the_reference_shares_are_not_kept(monkeypatch):
+    monkeypatch.setitem(registry.AGENTS, "mppi", registry.AGENTS["swerve"])
+    summary = trajsim.stress(
+        "court", agent="swerve", predictor=None, episodes=20, budget=20
+    ).summary
+    assert summary["failed"] > 0 == summary["found"]

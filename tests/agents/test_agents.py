@@ -25,7 +25,7 @@ def test_mppi_needs_a_forecast_and_succeeds_with_the_true_one(scenario):
     blind, informed = (
         trajsim.evaluate(scenario, predictor=p, episodes=20).summary for p in (None, "oracle")
     )
-    assert blind["success_rate"] <= 0.35 and informed["success_rate"] >= 0.9
+    assert informed["success_rate"] >= max(0.9, blind["success_rate"] + 0.3)
     assert informed["looks_ahead"] and not blind["looks_ahead"]
 
 

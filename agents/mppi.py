@@ -7,7 +7,7 @@ from torch import Tensor
 
 from trajsim.agent import Agent, Setup
 from trajsim.engine import route
-from trajsim.engine.accelerate import compiled
+from trajsim.engine.accelerate import CudaGraph, compiled
 from trajsim.engine.observation import Observation
 from trajsim.tensors import map_tensors, norm, take_rows
 
@@ -48,17 +48,24 @@ class Mppi(Agent):
         bind = partial(compiled, device=setup.device) if setup.compile else partial
         self.advance = bind(advance, settings)
         self.risk = bind(risk, settings)
-        self.pairs_at_once = 2**20 if setup.compile or setup.device.type != "cpu" else PAIRS
+        self.pairs_at_once = 2**20 if setup.compile else PAIRS
+        graphed = setup.compile and setup.device.type == "cuda"
+        self.plan = CudaGraph(self._plan, setup.device) if graphed else self._plan
 
     def reset(self, observation: Observation) -> None:
         self.best = manoeuvres.flat_out(observation.pace)
 
     def act(self, observation: Observation) -> Tensor:
+        action, self.best, self.plans = self.plan(observation._replace(history=None), self.best)
+        return action
+
+    def _plan(self, observation: Observation, last: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The action, the best plan as it will be a step on, and paths to draw."""
         # On the CPU, episodes that are over are left out. On a GPU, choosing them would wait.
         running = observation.running
         rows = running.nonzero()[:, 0] if running.is_cpu else slice(None)
-        own = take_rows(observation._replace(history=None), rows)
-        plans = manoeuvres.sample(self.best[rows], own.key, self.samples, self.horizon)
+        own = take_rows(observation, rows)
+        plans = manoeuvres.sample(last[rows], own.key, self.samples, self.horizon)
         end, paths = self._roll_out(own, plans)
         size = SWERVING * plans[:, :2, COURSE].abs() + CLIMBING * plans[:, :2, CLIMB].abs()
         cost = self._delay(own, end) + (size * plans[:, :2, SECONDS]).sum(1) / self.horizon
@@ -68,13 +75,11 @@ class Mppi(Agent):
         each, best = torch.arange(len(cost), device=cost.device), cost.argmin(1)
         paths = paths.permute(0, 3, 2, 1)
         shown = torch.cat([paths[each, best, None], paths[:, :: -(-self.samples // SHOWN)]], 1)
-        shown = shown[:, :, 1:]
-        self.plans = shown.new_zeros(len(running), *shown.shape[1:])
-        self.plans[rows], self.best[rows] = shown, plans[each, :, :, best]
+        chosen, drawn = last.clone(), shown.new_zeros(len(last), *shown.shape[1:])
+        chosen[rows], drawn[rows] = plans[each, :, :, best], shown
         now = observation.target, observation.robot, self.seconds[0]
-        action = manoeuvres.action(self.settings, self.best, *now)
-        self.best = manoeuvres.shifted(self.best, self.settings.dt)
-        return action
+        action = manoeuvres.action(self.settings, chosen, *now)
+        return action, manoeuvres.shifted(chosen, self.settings.dt), drawn[:, :, 1:]
 
     def _roll_out(self, observation: Observation, plans: Tensor) -> tuple[Progress, Tensor]:
         """Where each plan ends, and its path (B, D, T + 1, M)."""
@@ -118,12 +123,14 @@ class Mppi(Agent):
         # A wide margin is a soft one: a vague forecast is less likely to be met at any one place.
         steepness = (self.discount * radius / (margin + radius)).sqrt() / (margin + radius)
         rest = futures[row, other], weight, reach[row, other], margin, steepness
+        if not paths.is_cpu:  # where adding by index would round differently in every run
+            risks = self.risk(Encounters(paths[row], steps[row], *rest)).view(*solid.shape, -1)
+            return torch.where(solid[..., None], risks, 0).sum(1)
         total = torch.zeros_like(steps)
         for first in range(0, len(row), self.pairs_at_once):
             some = slice(first, first + self.pairs_at_once)
             pairs = Encounters(paths[row[some]], steps[row[some]], *take_rows(rest, some))
-            risks = self.risk(pairs).masked_fill(~solid[row[some], other[some], None], 0)
-            total.index_add_(0, row[some], risks)
+            total.index_add_(0, row[some], self.risk(pairs))
         return total
 
     def _margin(self, observation: Observation) -> Tensor:

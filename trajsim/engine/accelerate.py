@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from trajsim.engine.lifting import tensors_in
 from trajsim.engine.native import Native
 from trajsim.errors import InputError
 from trajsim.tensors import map_tensors
@@ -41,29 +42,30 @@ def compiled(
 
 
 class CudaGraph:
-    """Records a function's kernels at the first call, and replays them with one launch."""
+    """Records a function's kernels at the first call with each set of shapes, and replays them."""
 
     def __init__(self, function: Callable[..., Any], device: torch.device) -> None:
         self.function, self.device = function, device
-        self.graph: torch.cuda.CUDAGraph | None = None
+        self.recorded: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, Any, Any]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
+        shapes = tuple(tensor.shape for tensor in tensors_in(arguments, []))
         with torch.cuda.device(self.device):
-            if self.graph is None:
-                self.graph = self._capture(arguments)
-            map_tensors(torch.Tensor.copy_, self.inputs, arguments)
-            self.graph.replay()
-        return map_tensors(torch.clone, self.outputs)  # the next replay overwrites its own
+            if shapes not in self.recorded:
+                self.recorded[shapes] = self._capture(map_tensors(torch.clone, arguments))
+            graph, inputs, outputs = self.recorded[shapes]
+            map_tensors(torch.Tensor.copy_, inputs, arguments)
+            graph.replay()
+        return map_tensors(torch.clone, outputs)  # the next replay overwrites its own
 
-    def _capture(self, arguments: tuple[Any, ...]) -> torch.cuda.CUDAGraph:
-        self.inputs = map_tensors(torch.clone, arguments)
+    def _capture(self, inputs: tuple[Any, ...]) -> tuple[torch.cuda.CUDAGraph, Any, Any]:
         warm_up = torch.cuda.Stream()
         warm_up.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(warm_up):  # compiling and tuning must be over before the capture
             for _ in range(3):
-                self.function(*self.inputs)
+                self.function(*inputs)
         torch.cuda.current_stream().wait_stream(warm_up)
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, stream=warm_up):
-            self.outputs = self.function(*self.inputs)
-        return graph
+            outputs = self.function(*inputs)
+        return graph, inputs, outputs

@@ -1,0 +1,28 @@
+import pytest
+
+import trajsim
+from trajsim import InputError, registry
+
+ON_THE_GROUND = ("orca", "social-force")
+
+
+@pytest.mark.parametrize("agent", registry.AGENTS)
+def test_it_makes_no_error_and_the_same_run_twice(scenario, agent):
+    if agent == "orca":
+        pytest.importorskip("pyrvo")
+    options = {"agent": agent, "predictor": "constant-velocity", "episodes": 3}
+    if scenario == "airspace" and agent in ON_THE_GROUND:
+        with pytest.raises(InputError, match="on the ground"):
+            trajsim.evaluate(scenario, **options)
+        return
+    first, again = (trajsim.evaluate(scenario, **options) for _ in range(2))
+    assert first.summary["error_rate"] == 0 and first.steps.equals(again.steps)
+
+
+@pytest.mark.parametrize("scenario", ["roundabout", "court"])
+@pytest.mark.parametrize("agent", ON_THE_GROUND)
+def test_a_planner_that_looks_beats_the_blind_swerve(scenario, agent):
+    pytest.importorskip("pyrvo")
+    ours, swerve = trajsim.evaluate(scenario, agent=[agent, "swerve"], predictor=None, episodes=50)
+    assert ours.summary["success_rate"] > swerve.summary["success_rate"] > 0
+    assert ours.summary["out_of_bounds_rate"] < 0.15

@@ -14,7 +14,7 @@ from trajsim.engine.observation import Observation
 from trajsim.engine.sensing import Memory, observe
 from trajsim.engine.state import State, Transition
 from trajsim.predictor import Predictor
-from trajsim.tensors import map_tensors, where_rows
+from trajsim.tensors import map_tensors, take_rows, where_rows
 
 View = TypeVar("View")
 
@@ -39,7 +39,7 @@ class Parts(Generic[View]):
         if restart is None:
             return moved, transition
         idle = self.engine.idle(transition)
-        return where_rows(restart, (self.engine.restart(state), idle), (moved, transition))
+        return self.renew(moved, restart), where_rows(restart, idle, transition)
 
     def look(self, state: State, memory: Memory | None) -> View:
         return self.view(observe(self.engine, state, memory))
@@ -51,7 +51,11 @@ class Parts(Generic[View]):
         return state, transition, self.look(state, None)
 
     def renew(self, state: State, restart: Tensor) -> State:
-        return where_rows(restart, self.engine.restart(state), state)
+        if torch.compiler.is_compiling() or not restart.is_cpu:  # these need fixed shapes
+            return where_rows(restart, self.engine.restart(state), state)
+        rows = restart.nonzero()[:, 0]
+        begun = self.engine.restart(take_rows(state, rows))
+        return map_tensors(lambda old, new: old.index_copy(0, rows, new), state, begun)
 
 
 class Loop(Generic[View]):

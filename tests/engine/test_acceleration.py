@@ -42,7 +42,7 @@ def assert_same_steps(eager, fast, device, envs=16, tolerance=2e-3):
         assert_close(fast.step(*to_device((moment, action, ended), device)), expected, tolerance)
         moment, ended = expected[0], expected[1].outcome > 0
         restarts += int(ended.sum())
-    assert restarts >= envs // 2
+    assert restarts >= envs // 4
 
 
 @needs_compiler

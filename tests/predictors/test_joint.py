@@ -88,7 +88,12 @@ def test_order_and_padding_change_nothing_and_it_traces_as_one_graph():
     padded.seen[:, -1] = False
     padded.position[~padded.seen] = torch.nan
     plain = predict(model, history)
-    traced = torch.compile(model.predict, fullgraph=True, backend="eager")(padded, 20, 6)
+    tracing = torch.compile(model.predict, fullgraph=True, backend="eager")
+    model.has_bfloat16 = True
+    rounded = tracing(history, 20, 6).position
+    assert 0 < (rounded - plain.position).abs().mean() < 0.01 * model.scales.travel
+    model.has_bfloat16 = False
+    traced = tracing(padded, 20, 6)
     assert_close(traced.position[:, :, :-1], plain.position[:, :, order], 0.05)
     assert_close(traced.spread[:, :, :-1], plain.spread[:, :, order], 0.05)
     assert_close(traced.weight, plain.weight)

@@ -111,16 +111,11 @@ def train(
     check_training_folder(out, resume)
     shared: dict[str, Any] = {"data": data, "predictor": predictor, "device": device}
     conditions: dict[str, Any] = {"traffic": traffic} if traffic != "replay" else {}
-    shared |= (conditions := conditions | ({"sensing": dict(sensing)} if sensing else {}))
-    with progress_bar(f"preparing {data}", None, progress):
-        env = make_sb3(
-            scenario,
-            recipe.envs,
-            suite=recipe.suite,
-            reward=recipe.reward,
-            compile=compile,
-            **shared,
-        )
+    conditions |= {"sensing": dict(sensing)} if sensing else {}
+    shared |= conditions
+    env = make_sb3(
+        scenario, recipe.envs, suite=recipe.suite, reward=recipe.reward, compile=compile, **shared
+    )
     world, state = env.world, Progress()
     model = PPO(
         "MultiInputPolicy",

@@ -34,10 +34,10 @@ class Calibrated(Predictor):
     def __init__(self, predictor: Predictor, factors: Tensor) -> None:
         self.predictor, self.factors = predictor, factors  # (classes, F)
         self.looks_ahead, self.capturable = predictor.looks_ahead, predictor.capturable
-        self.built_in, self.__name__ = predictor.is_built_in(), registry.label(predictor)
+        self.__name__ = registry.label(predictor)
 
     def is_built_in(self) -> bool:
-        return self.built_in
+        return self.predictor.is_built_in()
 
     def predict(self, history: History, steps: int, samples: int) -> Forecast:
         made = checked_forecast(self.predictor, history, steps, samples)
@@ -49,12 +49,12 @@ def calibrate(
     predictor: Predictor, benchmark: Benchmark, dataset: Dataset, samples: int, device: torch.device
 ) -> Predictor:
     """On the dataset's `val` split; with none, it stays as it is. Built-in ones are cached."""
-    try:
-        windows = benchmark.windows(dataset, "val")
-    except InputError:
-        return predictor
 
     def fit() -> cache.Entry:
+        try:
+            windows = benchmark.windows(dataset, "val")
+        except InputError:
+            return {}, {}
         found, errors = [], []
         for batch in windows.batches(WINDOWS):
             try:

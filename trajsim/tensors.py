@@ -41,6 +41,11 @@ def take_rows(tree: Tree, rows: Tensor | slice | int | tuple[int, slice]) -> Tre
     return map_tensors(lambda tensor: tensor[rows], tree)
 
 
+def put_rows(tree: Tree, rows: Tensor, new: Tree) -> Tree:
+    """A copy in which these rows of every tensor are those of `new`."""
+    return map_tensors(lambda old, part: old.index_copy(0, rows, part), tree, new)
+
+
 def where_rows(condition: Tensor, chosen: Tree, otherwise: Tree) -> Tree:
     """Row b of every tensor from `chosen` where condition[b], else from `otherwise`."""
     return map_tensors(
@@ -82,10 +87,15 @@ def wrap(angle: Tensor) -> Tensor:
 
 def rotate(vector: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     """Turn (..., D) anticlockwise about the vertical; `cos` and `sin` broadcast to (...)."""
-    return torch.stack(rotated_axes(vector, cos, sin), -1)
+    return torch.stack(_rotated_axes(vector, cos, sin), -1)
 
 
-def rotated_axes(vector: Tensor, cos: Tensor, sin: Tensor) -> list[Tensor]:
+def rotate_planes(arrow: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """As `rotate`, laid out as `vector` does."""
+    return vector(_rotated_axes(arrow, cos, sin))
+
+
+def _rotated_axes(vector: Tensor, cos: Tensor, sin: Tensor) -> list[Tensor]:
     x, y, *z = vector.unbind(-1)
     turned = cos * x - sin * y
     return [turned, sin * x + cos * y, *(up.expand_as(turned) for up in z)]

@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import platformdirs
 
 from trajsim.data import cache, provenance
@@ -111,11 +110,7 @@ def cached_dataset(
 
     stamp = (stamp, cache.code_stamp(cache.CORE / "data"))
     arrays, details = cache.cached("dataset", (settings, cell), stamp, build)
-    ends = np.cumsum([rows for _, _, rows, _ in details["recordings"]]).tolist()
-    recordings = []
-    for (label, dt, rows, rest), end in zip(details["recordings"], ends, strict=True):
-        columns: dict[str, Any] = {column: arrays[column][end - rows : end] for column in COLUMNS}
-        recordings.append(Recording(label, dt, **columns, **rest))
+    recordings = Recording.unpack(arrays, details["recordings"])
     layouts = [Layout.from_text(text) for text in details["layouts"]]
     grids = Grids(arrays["distance"], tuple(details["origin"]), cell) if cell else None
     like = sources.like if sources else None

@@ -1,6 +1,6 @@
 """The one type that every reader and generator produces."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -101,6 +101,16 @@ class Recording:
             column: np.concatenate([getattr(part, column) for part in parts]) for column in COLUMNS
         }
         return replace(parts[0], **columns)
+
+    @classmethod
+    def unpack(cls, columns: Mapping[str, Any], parts: Iterable[Sequence[Any]]) -> list[Self]:
+        """Undo `concatenate`, given each part's name, dt, number of rows and `details`."""
+        recordings, end = [], 0
+        for name, dt, rows, details in parts:
+            own = {column: columns[column][end : end + rows] for column in COLUMNS}
+            recordings.append(cls(name, dt, **own, **details))
+            end += rows
+        return recordings
 
     def __len__(self) -> int:
         return len(self.step)

@@ -13,7 +13,7 @@ from pydantic import PositiveFloat
 from torch import Tensor
 
 from trajsim.checked import Checked
-from trajsim.tensors import bearing, norm, rotated_axes, vector, wrap
+from trajsim.tensors import bearing, norm, rotate_planes, vector, wrap
 
 
 class Robot(NamedTuple):
@@ -87,14 +87,14 @@ class PointMass(Checked):
         return Robot(position, _limit(velocity, self.max_speed), bearing(to_goal))
 
     def step(self, robot: Robot, action: Tensor, dt: float) -> Robot:
-        push = _turned(_limit(action, 1.0), robot.heading)
+        push = rotate_planes(_limit(action, 1.0), robot.heading.cos(), robot.heading.sin())
         velocity = _limit(robot.velocity + push * (self.acceleration * dt), self.max_speed)
         return _advance(robot, velocity, robot.heading, dt)
 
     def steer(self, robot: Robot, command: Command, dt: float) -> Tensor:
         course, speed = command.course, command.speed.clamp(0, self.max_speed)
         change = vector([speed * course.cos(), speed * course.sin()]) - robot.velocity
-        push = _turned(change, -robot.heading)
+        push = rotate_planes(change, robot.heading.cos(), -robot.heading.sin())
         return _limit(push / (self.acceleration * dt), 1.0)
 
 
@@ -144,10 +144,6 @@ def move_freely(robot: Robot, displacement: Tensor, dt: float) -> Robot:
 def _advance(robot: Robot, velocity: Tensor | list[Tensor], heading: Tensor, dt: float) -> Robot:
     velocity = vector(velocity) if isinstance(velocity, list) else velocity
     return Robot(robot.position + (robot.velocity + velocity) * (dt / 2), velocity, heading)
-
-
-def _turned(arrow: Tensor, angle: Tensor) -> Tensor:
-    return vector(rotated_axes(arrow, angle.cos(), angle.sin()))
 
 
 def _scale(value: Tensor, if_positive: float, if_negative: float) -> Tensor:

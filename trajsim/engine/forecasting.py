@@ -14,7 +14,7 @@ from trajsim.engine.sensor import perceive, truth
 from trajsim.engine.state import State
 from trajsim.engine.traffic import Steered
 from trajsim.predictor import Forecast, History, Predictor, checked_forecast, continue_after_end
-from trajsim.tensors import map_tensors, where_rows
+from trajsim.tensors import map_tensors, put_rows, take_rows, where_rows
 
 CPU_CHUNK = 64  # scenes a call, so that a model's activations stay in the cache
 
@@ -108,11 +108,11 @@ class _InTheLoop(Generic[Result]):
         if len(due) == len(rows) <= CPU_CHUNK:
             return map_tensors(Tensor.contiguous, ask(state, rows))
         chunks = rows.split(CPU_CHUNK) if due.is_cpu else [rows]
-        parts = [ask(map_tensors(partial(_rows, chunk), state), chunk) for chunk in chunks]
+        parts = [ask(take_rows(state, chunk), chunk) for chunk in chunks]
         new = map_tensors(lambda *each: torch.cat(each), *parts)
         if old is None or len(rows) == len(due):
             return new
-        return map_tensors(lambda kept, made: kept.index_copy(0, rows, made), old, new)
+        return put_rows(old, rows, new)
 
 
 class Forecaster(_InTheLoop[Memory]):
@@ -141,10 +141,6 @@ class Driver(_InTheLoop[Tensor]):
         ask = self.ask if heed else partial(self.asker.orders, heed=False)
         due = due if running is None else due & running
         return state._replace(detour=self._renew(ask, state, due, state.detour))
-
-
-def _rows(rows: Tensor, tensor: Tensor) -> Tensor:
-    return tensor.index_select(0, rows)
 
 
 def _numbers(state: State) -> Tensor:

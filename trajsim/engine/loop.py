@@ -14,7 +14,7 @@ from trajsim.engine.observation import Observation
 from trajsim.engine.sensing import Memory, observe
 from trajsim.engine.state import State, Transition
 from trajsim.predictor import Predictor
-from trajsim.tensors import map_tensors, take_rows, where_rows
+from trajsim.tensors import map_tensors, put_rows, take_rows, where_rows
 
 View = TypeVar("View")
 
@@ -54,8 +54,7 @@ class Parts(Generic[View]):
         if torch.compiler.is_compiling() or not restart.is_cpu:  # these need fixed shapes
             return where_rows(restart, self.engine.restart(state), state)
         rows = restart.nonzero()[:, 0]
-        begun = self.engine.restart(take_rows(state, rows))
-        return map_tensors(lambda old, new: old.index_copy(0, rows, new), state, begun)
+        return put_rows(state, rows, self.engine.restart(take_rows(state, rows)))
 
 
 class Loop(Generic[View]):

@@ -12,7 +12,7 @@ from trajsim.data.recording import Array
 from trajsim.engine.observation import Observation
 from trajsim.engine.route import follow, remaining
 from trajsim.settings import Settings
-from trajsim.tensors import rotate, rotated_axes, vector
+from trajsim.tensors import rotate, rotate_planes, vector
 
 LIMIT = 10.0  # every value is clipped to this size
 WAYPOINTS_AHEAD = (0, 1, 3, 6)
@@ -81,11 +81,11 @@ class Features:
         route = observation.route
         index = (observation.waypoint[:, None] + self.ahead).clamp(max=route.table.shape[1] - 1)
         points = _joined(route.at(index).position, route.goal[:, None], others.position)
-        points = _turned(points - here, cos, back) * self.per_metre
+        points = rotate_planes(points - here, cos, back) * self.per_metre
         way, goal, places = points.split([len(self.ahead), 1, others.valid.shape[1]], 1)
         velocities = _joined(robot.velocity[:, None], others.velocity)
-        velocities = _turned(velocities, cos, back) * self.per_speed
-        clearance = observation.clearance(_turned(self.probes, cos, sin) + here)
+        velocities = rotate_planes(velocities, cos, back) * self.per_speed
+        clearance = observation.clearance(rotate_planes(self.probes, cos, sin) + here)
         target = observation.target
         command = follow(settings.route, target, robot, observation.pace)
         turn = command.course - robot.heading
@@ -158,7 +158,3 @@ class Features:
 def _joined(*points: Tensor) -> Tensor:
     """(B, n, D) each, end to end, laid out as `vector` does."""
     return torch.cat([part.mT for part in points], 2).mT
-
-
-def _turned(points: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    return vector(rotated_axes(points, cos, sin))

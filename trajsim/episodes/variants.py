@@ -1,5 +1,6 @@
 """Episodes with small changes. Each has its own copy of the traffic, so the engine is unaware."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -110,15 +111,14 @@ class Variants(NamedTuple):
     def load(cls, path: Path) -> tuple[Self, Origin]:
         tensors, header = read_tensors(path, "suite")
         try:
-            origin, recordings, end = parse(Origin, header["origin"], path), [], 0
-            arrays: dict[str, Any] = {name: tensor.numpy() for name, tensor in tensors.items()}
-            for name, rows, details in header["recordings"]:
-                columns = {c: arrays[f"traffic/{c}"][end : end + rows] for c in COLUMNS}
-                recordings.append(Recording(name, origin.dt, **columns, **details))
-                end += rows
-            own = {key[6:]: array for key, array in arrays.items() if key.startswith("suite/")}
+            origin, groups = parse(Origin, header["origin"], path), defaultdict[str, Any](dict)
+            for key, tensor in tensors.items():
+                group, _, name = key.partition("/")
+                groups[group][name] = tensor.numpy()
+            parts = [(name, origin.dt, *rest) for name, *rest in header["recordings"]]
+            recordings = Recording.unpack(groups["traffic"], parts)
             changes = [Change(**change) for change in header["changes"]]
-            return cls(Suite(header["ids"], **own), recordings, changes), origin
+            return cls(Suite(header["ids"], **groups["suite"]), recordings, changes), origin
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is not a trajsim suite, or is damaged") from error
 

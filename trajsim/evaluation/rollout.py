@@ -99,7 +99,7 @@ class Rollout:
 
     def _decide(self) -> tuple[Tensor, Tensor]:
         """Actions (B, D), and the episodes (B,) that fail for want of one."""
-        like, reasons = self.state.robot.position, self.agent.failures
+        like = self.state.robot.position
         try:
             action = torch.as_tensor(self._ask()).detach().to(like)
             reasons = self.agent.failures

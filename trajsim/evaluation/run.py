@@ -67,7 +67,7 @@ class Run:
             if inside := sorted(path.parent.name for path in folder.glob(f"*/{HEADER}")):
                 raise InputError(f"{folder} is a grid; name one of its runs: {', '.join(inside)}")
         try:
-            header = {"files": {}} | json.loads(Path(folder, HEADER).read_text(encoding="utf-8"))
+            header = json.loads(Path(folder, HEADER).read_text(encoding="utf-8"))
             if header["format"] in (1, FORMAT):
                 tables = read_tables(folder)
                 if header["format"] == 1:
@@ -112,7 +112,7 @@ def no_rows() -> pd.DataFrame:
 
 def _from_format_1(header: dict[str, Any], tables: Tables) -> None:
     """It had replayed traffic and perfect sensing only, and an error ended the run."""
-    tables["detours"] = no_rows()
+    header["files"], tables["detours"] = {}, no_rows()
     tables["episodes"] = tables["episodes"].assign(error="")
     header["summary"] |= {"sensing": {}, "error_rate": 0.0}
     del header["settings"]["planning"]["margins"]  # they now come from calibration

@@ -17,6 +17,7 @@ from trajsim.engine.observation import Observation
 from trajsim.envs.actions import Actions
 from trajsim.envs.features import Features
 from trajsim.errors import InputError, is_failure
+from trajsim.plans import episode_plans, stack_padded
 from trajsim.settings import Settings
 from trajsim.snapshot import Snapshots
 from trajsim.tensors import to_numpy
@@ -96,7 +97,14 @@ class Planner(OneByOne):
                     self.objects[row].reset(snapshot)
             return self.objects[row].act(snapshot)
 
-        return self.act_each(observation, decide)
+        actions = self.act_each(observation, decide)
+        self.plans = stack_padded(
+            [
+                episode_plans(getattr(self.objects.get(row), "plans", None), actions.shape[1])
+                for row in range(len(actions))
+            ]
+        )
+        return actions
 
 
 class Policy(OneByOne):

@@ -20,6 +20,7 @@ from trajsim.errors import InputError, is_failure
 from trajsim.evaluation.air import Conflict
 from trajsim.evaluation.others import Crowd
 from trajsim.evaluation.sightings import Sighting, sight
+from trajsim.plans import batch_plans, stack_padded
 from trajsim.predictor import check_finite
 from trajsim.tensors import map_tensors, take_rows, to_device, where_rows
 
@@ -35,7 +36,7 @@ class Trace(NamedTuple):
     robot: Robot  # (B, T + 1, ...)
     action: Tensor  # (B, T, D)
     transition: Transition  # (B, T, ...)
-    plans: Tensor | None  # (B, T, M, horizon, D)
+    plans: Tensor | None  # (B, T, M, horizon, D), padded with NaN
     sightings: dict[int, Sighting]  # by step
     crowd: Crowd | None  # unless the others are replayed
     conflict: Conflict | None  # in the air
@@ -58,7 +59,7 @@ class Rollout:
         self.robots = [self.state.robot]
         self.others: list[tuple[Tensor, Tensor]] = [(self.state.trail[:, -1], self.state.tags)]
         self.moves: list[tuple[Tensor, Transition]] = []
-        self.plans: list[Tensor] = []
+        self.plans: dict[int, Tensor | None] = {}  # by step
         self.forecasts: dict[int, tuple[Memory, Others]] = {}
         self.errors: dict[int, str] = {}
         self.laps: dict[str, list[float]] = {"planner": [], "predictor": []}
@@ -85,7 +86,8 @@ class Rollout:
             self.others.append((self.state.trail[:, -1].clone(), self.state.tags))
 
     def trace(self) -> Trace:
-        plans = _in_time(*self.plans) if len(self.plans) == len(self.moves) else None
+        plans = stack_padded([self.plans.get(step) for step in range(len(self.moves))])
+        plans = None if plans is None else plans.transpose(0, 1)
         robot, moves = map_tensors(_in_time, *self.robots), map_tensors(_in_time, *self.moves)
         crowd = None if self.state.detour is None else self._crowd()
         astray = crowd and crowd.position - crowd.recorded
@@ -135,8 +137,7 @@ class Rollout:
         shown = map_tensors(torch.clone, observation)
         with self._lap("planner"):
             action = self.agent.act(shown)
-        if self.agent.plans is not None:
-            self.plans.append(self.agent.plans.detach().clone())
+        self.plans[step] = batch_plans(self.agent.plans, self.state.robot.position)
         return action
 
     def _crowd(self) -> Crowd:

@@ -13,6 +13,7 @@ from trajsim.episodes.suite import time_limit
 from trajsim.evaluation import others
 from trajsim.evaluation.rollout import Trace
 from trajsim.evaluation.run import Tables, no_rows
+from trajsim.plans import without_padding
 from trajsim.tensors import take_rows, to_numpy
 from trajsim.world import World
 
@@ -41,9 +42,7 @@ def tabulate(world: World, index: Array, trace: Trace, keep_all: bool = False) -
         steps.append(_steps(name, one, count))
         if keep_all or one.transition.outcome[count - 1] != SUCCESS:
             forecasts += [_forecast(name, step, seen) for step, seen in sightings.items()]
-            if one.plans is not None:
-                shared = {"episode": name, "paths": one.plans.shape[1]}
-                plans += [{**shared, "step": t, **_flat("", one.plans[t])} for t in range(count)]
+            plans += [] if one.plans is None else _plans(name, one.plans[:count])
     laps = [(what, seconds) for what, each in trace.laps.items() for seconds in each]
     return {
         "episodes": pd.DataFrame(episodes),
@@ -169,6 +168,15 @@ def _forecast(name: str, step: int, seen: Any) -> Columns:
     row = {"episode": name, "step": step, "agents": seen.id[seen.valid], "weights": seen.weight}
     patterns = {} if seen.patterns is None else _flat("pattern_", seen.patterns[seen.valid])
     return row | _flat("", seen.position[:, seen.valid]) | patterns
+
+
+def _plans(name: str, plans: Array) -> list[Columns]:
+    """A row for each step of (T, M, horizon, D) at which the planner showed any path."""
+    return [
+        {"episode": name, "paths": len(paths), "step": step, **_flat("", paths)}
+        for step, paths in enumerate(map(without_padding, plans))
+        if paths.size
+    ]
 
 
 def _flat(prefix: str, vectors: Array) -> Columns:

@@ -153,6 +153,7 @@ class Scene:
             self.canvas.line(self._until_goal(drive, now, chosen), colour, 2)
 
     def _until_goal(self, drive: Drive, now: Array, path: Array) -> Array:
+        path = path[np.isfinite(path).all(1)]  # a shorter path is padded with NaN
         there = (
             np.linalg.norm((path - drive.route[-1])[:, :2], axis=1)
             < 1.2 * self.settings.route.goal_radius

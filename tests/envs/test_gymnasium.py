@@ -36,9 +36,8 @@ def test_random_driving_stays_in_the_space_and_shares_no_memory(scenario):
     for _ in range(80):
         observation, reward, terminated, truncated, info = envs.step(envs.action_space.sample())
         assert observation in envs.observation_space and not (terminated & truncated).any()
-        assert all(
-            np.isfinite(info[key]).all() and f"_{key}" in info for key in info if key[0] != "_"
-        )
+        assert all(f"_{key}" in info for key in info if key[0] != "_")
+        assert all(np.isfinite(each).all() for each in info.values() if each.dtype != object)
         np.testing.assert_allclose(
             sum(info[k] for k in info if k.startswith("reward_")), reward, atol=1e-6
         )

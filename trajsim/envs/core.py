@@ -13,8 +13,9 @@ from trajsim.engine import noise
 from trajsim.engine.accelerate import should_compile
 from trajsim.engine.loop import Moment
 from trajsim.engine.observation import Observation
-from trajsim.engine.state import COLLISION, OUT_OF_BOUNDS, SUCCESS, TIMEOUT, Transition
+from trajsim.engine.state import COLLISION, OUT_OF_BOUNDS, RUNNING, SUCCESS, TIMEOUT, Transition
 from trajsim.envs.actions import Actions
+from trajsim.envs.episode_ids import EpisodeIds
 from trajsim.envs.features import Features
 from trajsim.envs.options import TERMS, Options
 from trajsim.errors import InputError, check_count
@@ -31,6 +32,7 @@ COMPILING_PAYS_FROM = 1024  # environments; so many are there to be run for long
 # Fewer are compiled once they have spent about as long in eager steps as compiling takes. A step of
 # this many environments takes twice as long as a step of one.
 EAGER_STEPS, DOUBLES_AT = 25_000, 64
+ENDED = "the episode has ended; call reset() before the next step"
 
 
 def _without_gradients(method: Method) -> Method:
@@ -62,6 +64,7 @@ class EnvCore:
         with progress_bar(f"preparing {options.data}", None):
             self.world = world = options.world()
         self.predictor = predictor = load_predictor(options.predictor, world.task, device)
+        self.ids = np.array(world.suite.ids, dtype=object)
         self.predictor_name = name_of(options.predictor, predictor)
         self.looks_ahead = predictor is not None and predictor.looks_ahead
         self.features = features = Features(world.settings, predictor is not None, device)
@@ -96,7 +99,7 @@ class EnvCore:
         if self.compiled and self.moment and all(each is None for each in (*seeds, *episodes)):
             idle = torch.zeros_like(self.moment.state.robot.position)
             self.moment, _, (features, _) = self.loop.step(self.moment, idle, ~self.unmarked)
-            return self._export(features), self.describe(self.moment.state.episode.tolist())
+            return self._export(features), self.reset_info() | self.describe()
         if self.moment is None:
             seed = torch.tensor(
                 np.random.default_rng().integers(2**32, size=self.count), device=self.device
@@ -112,22 +115,37 @@ class EnvCore:
             if chosen is not None:
                 episode[row] = self.world.suite.index(chosen)
         self.moment, (features, _) = self.loop.reset(episode, seed, draws + 1)
-        return self._export(features), self.describe(episode.tolist())
+        return self._export(features), self.reset_info() | self.describe()
 
-    def describe(self, episodes: Sequence[int]) -> Arrays:
+    def describe(self, episode: Tensor | None = None) -> dict[str, Any]:
+        """The part of `info` that names these episodes (B,), by default the ones under way."""
+        episode = self.now.state.episode if episode is None else episode
+        stays = self.tensors and not episode.is_cpu
         return {
-            "episode_id": np.array(
-                [self.world.suite.ids[index] for index in episodes], dtype=object
-            ),
-            "data": np.full(len(episodes), self.world.dataset.name, dtype=object),
-            "looks_ahead": np.full(len(episodes), self.looks_ahead),
+            "episode_id": EpisodeIds(self.ids, episode)
+            if stays
+            else self.ids[episode.numpy(force=True)],
+            "data": np.array([self.world.dataset.name], dtype=object).repeat(self.count),
+            "looks_ahead": np.full(self.count, self.looks_ahead),
         }
+
+    def reset_info(self) -> Arrays:
+        """What `step` adds to `info`, as it is before an episode's first: nothing has happened."""
+        zero = torch.zeros(self.count, device=self.device)
+        terms, code = zero.new_zeros(self.count, len(TERMS)), zero.long()
+        like = Transition(zero, terms, code, self.unmarked, code, zero, zero, zero)
+        own = {name: zero.clone() for name in self.own_terms}
+        return self._report(self.loop.engine.idle(like), self._export(own))[2]
 
     @_without_gradients
     def step(
         self, actions: Any, restart: Array | None = None
-    ) -> tuple[Arrays, Array, Array, Array, Arrays]:
-        """Gymnasium's five results, for all environments. Those in `restart` begin anew instead."""
+    ) -> tuple[Arrays, Array, Array, Arrays]:
+        """Observations, rewards, which episodes ended, and what the step adds to `info`.
+
+        Environments in `restart` begin anew instead. Every end is terminal, a timeout too: the
+        time left is observed and missing it is penalised, so no value lies beyond it.
+        """
         controls = self.actions.to_controls(actions, self.count)
         if not self.compiled and self.eager_steps == 0:
             self.loop.compile(single=self.count == 1)
@@ -187,20 +205,16 @@ class EnvCore:
     def _export(self, tensors: dict[str, Tensor]) -> Arrays:
         return {name: self._out(tensor) for name, tensor in tensors.items()}
 
-    def _report(self, transition: Transition, own: Arrays) -> tuple[Array, Array, Array, Arrays]:
+    def _report(self, transition: Transition, own: Arrays) -> tuple[Array, Array, Arrays]:
         reward, terms, outcome, at_fault, _, gap, time_to_collision, cost = map(
             self._out, transition
         )
-        success, collision, outside = (
-            outcome == SUCCESS,
-            outcome == COLLISION,
-            outcome == OUT_OF_BOUNDS,
-        )
         info = {
-            "is_success": success,
-            "collision": collision,
+            "is_success": outcome == SUCCESS,
+            "collision": outcome == COLLISION,
             "at_fault": at_fault,
-            "out_of_bounds": outside,
+            "out_of_bounds": outcome == OUT_OF_BOUNDS,
+            "timeout": outcome == TIMEOUT,
             "cost": cost,
             "gap": gap,
             "time_to_collision": time_to_collision,
@@ -209,7 +223,7 @@ class EnvCore:
                 for name, term in (*zip(TERMS, terms.T, strict=True), *own.items())
             },
         }
-        return sum(own.values(), reward), success | collision | outside, outcome == TIMEOUT, info
+        return sum(own.values(), reward), outcome != RUNNING, info
 
 
 def row_of(arrays: Arrays, row: int) -> Arrays:

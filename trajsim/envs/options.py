@@ -19,6 +19,12 @@ from trajsim.world import World
 RENDER_MODES = ["human", "rgb_array"]
 TERMS = [each.name for each in fields(RewardWeights)]
 RewardTerm = Callable[[Observation, Transition], Tensor]  # after the step, to (B,)
+# Reset options that other libraries pass along: PettingZoo's API test, and Minari's collector.
+FOREIGN_RESET_OPTIONS = ("options", "minari_autoseed")
+
+
+class UnknownOption(InputError, TypeError):
+    """Also a TypeError in Python's own words, by which TorchRL learns what it may pass."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +48,13 @@ class Options:
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:
+        known = [each.name for each in fields(cls)]
         for name in given:
-            check_choice("option", name, [each.name for each in fields(cls)])
+            if name not in known:
+                raise UnknownOption(
+                    f"unknown option: got an unexpected keyword argument {name!r}; "
+                    f"choose from {', '.join(known)}"
+                )
         if "scenario" not in given:
             raise InputError(
                 "give the path of a scenario file, as in scenario='site/scenario.toml'"
@@ -72,3 +83,15 @@ class Options:
             forecast_every=self.forecast_every,
             reward=weights | replaced,
         )
+
+
+def chosen_episode(options: Mapping[str, Any] | None) -> Any:
+    """The `episode` in the options of a `reset`, if any. Every other option is refused."""
+    if options is None:
+        return None
+    if not isinstance(options, Mapping):
+        raise InputError(f"reset's options are a dict, such as {{'episode': 3}}, not {options!r}")
+    for name in options:
+        if name not in FOREIGN_RESET_OPTIONS:
+            check_choice("reset option", name, ["episode"])
+    return options.get("episode")

@@ -13,8 +13,8 @@ from gymnasium import spaces
 from trajsim.engine import noise
 from trajsim.engine.loop import Loop
 from trajsim.engine.shared import SharedEngine
-from trajsim.envs.core import Arrays, EnvCore, details_of, row_of
-from trajsim.envs.options import RENDER_MODES, Options
+from trajsim.envs.core import ENDED, Arrays, EnvCore, details_of, row_of
+from trajsim.envs.options import RENDER_MODES, Options, chosen_episode
 from trajsim.episodes.company import gather_company
 from trajsim.errors import InputError, check_count, missing_extra
 from trajsim.scenario import Scenario
@@ -63,9 +63,9 @@ class TrafficParallelEnv(ParallelEnv[str, Arrays, Any]):
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Arrays], dict[str, dict[str, Any]]]:
         """`options={"episode": id_or_index}` picks the scene, and the first robot's route."""
-        core, base = self.core, self.base
+        core, base, episode = self.core, self.base, chosen_episode(options)
         self.rng = self.rng if seed is None else np.random.default_rng(seed)
-        chosen, episodes = self._gather((options or {}).get("episode"))
+        chosen, episodes = self._gather(episode)
         self.engine = SharedEngine(
             base.settings,
             base.timeline,
@@ -75,20 +75,25 @@ class TrafficParallelEnv(ParallelEnv[str, Arrays, Any]):
         )
         core.loop = Loop(self.engine, core.predictor, core.loop.view)
         seeds = [noise.key_of(self.rng.integers(2**63))] * core.count
-        features, _ = core.reset(seeds, range(core.count))
+        features, info = core.reset(seeds, range(core.count))
         self.agents = list(self.possible_agents)
-        return self._each(row_of, features), self._each(details_of, core.describe(chosen))
+        self._episodes = core.describe(torch.tensor(chosen))
+        return self._each(row_of, features), self._each(details_of, info | self._episodes)
 
     def step(self, actions: dict[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
+        if self.core.moment is not None and not self.agents:
+            raise InputError(ENDED)
         if missing := [name for name in self.agents if name not in actions]:
             raise InputError(f"no action for {', '.join(missing)}")
         idle = np.zeros(self.core.actions.space.shape or ())
         features, *results, info = self.core.step(
             [actions[name] if name in self.agents else idle for name in self.possible_agents]
         )
-        reward, terminated, truncated = (self._each(np.ndarray.item, values) for values in results)
-        observations, infos = self._each(row_of, features), self._each(details_of, info)
-        self.agents = [name for name in self.agents if not (terminated[name] or truncated[name])]
+        reward, terminated = (self._each(np.ndarray.item, values) for values in results)
+        truncated = dict.fromkeys(self.agents, False)
+        observations = self._each(row_of, features)
+        infos = self._each(details_of, info | self._episodes)
+        self.agents = [name for name in self.agents if not terminated[name]]
         ended = torch.tensor(
             [name not in self.agents for name in self.possible_agents], device=self.core.device
         )

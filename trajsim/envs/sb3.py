@@ -8,7 +8,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 
 from trajsim.data.recording import Array
 from trajsim.envs.core import Arrays, EnvCore, details_of, row_of
-from trajsim.envs.options import RENDER_MODES, Options
+from trajsim.envs.options import RENDER_MODES, Options, chosen_episode
 from trajsim.errors import InputError
 from trajsim.scenario import Scenario
 
@@ -20,6 +20,7 @@ class TrafficVecEnv(VecEnv):
     def __init__(self, num_envs: int, options: Options) -> None:
         self.core = core = EnvCore(num_envs, options)
         self.world, self.render_mode = core.world, core.render_mode
+        self._idle = details_of(core.reset_info(), 0)
         super().__init__(num_envs, core.features.observation_space(), core.actions.space)
         self.metadata: dict[str, Any] = {
             "render_modes": RENDER_MODES,
@@ -27,7 +28,9 @@ class TrafficVecEnv(VecEnv):
         }
 
     def reset(self) -> Arrays:
-        episodes = [options.get("episode") for options in self._options]
+        if len(self._options) != self.num_envs:
+            raise InputError(f"options needs one dict for each of {self.num_envs} environments")
+        episodes = [chosen_episode(options) for options in self._options]
         features, info = self.core.reset(self._seeds, episodes)
         self.reset_infos = [details_of(info, row) for row in range(self.num_envs)]
         self._reset_seeds()
@@ -38,21 +41,19 @@ class TrafficVecEnv(VecEnv):
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        features, reward, terminated, truncated, info = self.core.step(self._actions)
+        features, reward, ended, info = self.core.step(self._actions)
         columns = zip(*(info[key].tolist() for key in ALWAYS), strict=True)
         infos: list[dict[str, Any]] = [dict(zip(ALWAYS, values, strict=True)) for values in columns]
-        ended = terminated | truncated
-        rows = np.flatnonzero(ended).tolist()
-        for row in rows:
-            infos[row] = details_of(info, row) | {
-                "terminal_observation": row_of(features, row),
-                "TimeLimit.truncated": truncated.item(row),
-            }
-        if rows:
-            features = self.core.restart(ended)
-            begun = self.core.describe(self.core.now.state.episode[rows].tolist())
-            for index, row in enumerate(rows):
-                self.reset_infos[row] = details_of(begun, index)
+        if rows := np.flatnonzero(ended).tolist():
+            info |= self.core.describe()
+            last, features = features, self.core.restart(ended)
+            begun = self.core.describe()
+            for row in rows:
+                infos[row] = details_of(info, row) | {
+                    "terminal_observation": row_of(last, row),
+                    "TimeLimit.truncated": False,
+                }
+                self.reset_infos[row] = self._idle | details_of(begun, row)
         return features, reward, ended, infos
 
     def get_images(self) -> list[Array | None]:

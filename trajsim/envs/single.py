@@ -5,8 +5,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from trajsim.envs.core import Arrays, EnvCore, details_of, row_of
-from trajsim.envs.options import RENDER_MODES, Options
+from trajsim.envs.core import ENDED, Arrays, EnvCore, details_of, row_of
+from trajsim.envs.options import RENDER_MODES, Options, chosen_episode
+from trajsim.errors import InputError
 
 
 class TrafficEnv(gymnasium.Env[Any, Any]):
@@ -20,18 +21,24 @@ class TrafficEnv(gymnasium.Env[Any, Any]):
         self.metadata = {**self.metadata, "render_fps": core.world.settings.frame_rate}
         self.observation_space = core.features.observation_space()
         self.action_space = core.actions.space
+        self._ended = False
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Arrays, dict[str, Any]]:
+        episode = chosen_episode(options)
         super().reset(seed=seed)
-        features, info = self.core.reset([seed], [(options or {}).get("episode")])
+        features, info = self.core.reset([seed], [episode])
+        self._ended, self._episode = False, details_of(self.core.describe(), 0)
         return self._result(features, info)
 
     def step(self, action: Any) -> tuple[Arrays, float, bool, bool, dict[str, Any]]:
-        features, reward, terminated, truncated, info = self.core.step(np.asarray(action)[None])
+        if self._ended:
+            raise InputError(ENDED)
+        features, reward, ended, info = self.core.step(np.asarray(action)[None])
+        self._ended = ended.item()
         features, details = self._result(features, info)
-        return features, reward.item(), terminated.item(), truncated.item(), details
+        return features, reward.item(), self._ended, False, details | self._episode
 
     def render(self) -> Any:
         return self.core.render(0) if self.render_mode else None

@@ -9,7 +9,7 @@ from gymnasium.vector.utils import batch_space
 
 from trajsim.data.recording import Array
 from trajsim.envs.core import Arrays, EnvCore, row_of
-from trajsim.envs.options import RENDER_MODES, Options
+from trajsim.envs.options import RENDER_MODES, Options, chosen_episode
 from trajsim.errors import InputError, check_choice, check_count
 
 
@@ -59,12 +59,12 @@ class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
         options: dict[str, Any] | None = None,
     ) -> tuple[Arrays, dict[str, Any]]:
         """`options={"episode": [...]}` picks each environment's episode, by id or index."""
+        if isinstance(options, dict) and "reset_mask" in options:
+            raise InputError("reset_mask is not supported: environments reset by themselves")
+        episodes = chosen_episode(options)
         if isinstance(seed, int | np.integer):
             super().reset(seed=int(seed))
             seed = range(int(seed), int(seed) + self.num_envs)
-        if "reset_mask" in (options or {}):
-            raise InputError("reset_mask is not supported: environments reset by themselves")
-        episodes = (options or {}).get("episode")
         for name, values in (("seed", seed), ("episode", episodes)):
             if values is not None and np.array(values, dtype=object).shape != (self.num_envs,):
                 raise InputError(f"{name} needs one value for each of {self.num_envs} environments")
@@ -74,23 +74,27 @@ class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
         self._ended = self.core.nobody()
         if self.render_mode == "human":
             self.render()
-        return features, _with_masks(info, np.ones(self.num_envs, dtype=bool))
+        return features, _with_masks(info, ~self.core.nobody())
 
     def step(self, actions: Array) -> tuple[Arrays, Array, Array, Array, dict[str, Any]]:
-        restarted = self._ended
-        features, reward, terminated, truncated, values = self.core.step(actions, restarted)
+        core = self.core
+        features, reward, terminated, values = core.step(actions, self._ended)
+        truncated = core.nobody()
         if self.max_episode_steps is not None:
-            truncated = truncated | (self.core.steps_taken() >= self.max_episode_steps)
-        ended, info = terminated | truncated, _with_masks(values, ~restarted)
+            truncated = core.steps_taken() >= self.max_episode_steps
+        ended, final = terminated | truncated, {}
         if self.autoreset_mode is AutoresetMode.NEXT_STEP:
             self._ended = ended
         elif ended.any():
-            final = np.full(self.num_envs, None, dtype=object)
+            last = np.full(self.num_envs, None, dtype=object)
             for row in np.flatnonzero(ended.tolist()).tolist():
-                final[row] = row_of(features, row)
-            last = {"final_obs": final, "final_info": _with_masks(values, ended)}
-            info = _with_masks(values, ~ended) | _with_masks(last, ended)
-            features = self.core.restart(ended)
+                last[row] = row_of(features, row)
+            final_info = _with_masks(values | core.describe(), ended)
+            final = _with_masks({"final_obs": last, "final_info": final_info}, ended)
+            features, stepped, values = core.restart(ended), values, core.reset_info()
+            for name, value in values.items():
+                value[~ended] = stepped[name][~ended]
+        info = _with_masks(values | core.describe(), ~core.nobody()) | final
         if self.render_mode == "human":
             self.render()
         return features, reward, terminated, truncated, info

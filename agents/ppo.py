@@ -83,6 +83,7 @@ class Ppo(Model):
             )
         tensors, fields = read_tensors(path)
         header = parse(Header, fields, path)
+        self.trained_on = header.trained_on
         setup = setup if header.seen.predictor else setup._replace(predictor=None)
         for name, given in asdict(Seen.of(setup.settings, setup.predictor)).items():
             if (trained := getattr(header.seen, name)) != given:

@@ -17,6 +17,7 @@ from stable_baselines3.common.logger import configure
 
 import trajsim
 from trajsim.checked import Checked, parse
+from trajsim.data.leakage import training_record
 from trajsim.engine.noise import key_of
 from trajsim.envs.sb3 import make_sb3
 from trajsim.files import write_atomically
@@ -159,7 +160,7 @@ def train(
             count = recipe.validation_episodes
             summary = trajsim.evaluate(
                 scenario,
-                agent=model,
+                agent=model.policy,  # alone, as it is saved: the mirror is only for training
                 split="val",
                 episodes=count,
                 batch=count,
@@ -171,7 +172,7 @@ def train(
             if validation["success"] >= state.best_success:
                 state.best_success, state.best_step = validation["success"], state.step
                 trained_on = run | {"step": state.step, "val_success": state.best_success}
-                trained_on |= {"data_files": world.dataset.provenance}
+                trained_on |= training_record(world.dataset)
                 ppo.save(
                     model.policy, ppo.Header(seen, recipe.width, trained_on), out / ppo.FILE_NAME
                 )

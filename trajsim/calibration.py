@@ -2,7 +2,8 @@
 
 An agent's region at a step is the union of a disc round each future (in the air, a cylinder). The
 radii are the predictor's own `spread`, or 1 if it has none, times a factor for the class and the
-step. The factors are the quantiles at which the regions hold the truth often enough on `val`.
+step. The factors are the quantiles at which the regions hold the truth often enough on `val`,
+when the predictor sees it through the run's own sensor.
 """
 
 import inspect
@@ -21,7 +22,8 @@ from trajsim.data.recording import Array
 from trajsim.data.windows import Batch
 from trajsim.errors import InputError, is_failure
 from trajsim.predictor import Forecast, History, Predictor, checked_forecast, miss
-from trajsim.tensors import to_device
+from trajsim.settings import Settings
+from trajsim.tensors import take_rows, to_device
 
 LEVEL = 0.9
 WINDOWS = 1500
@@ -46,17 +48,29 @@ class Calibrated(Predictor):
 
 
 def calibrate(
-    predictor: Predictor, benchmark: Benchmark, dataset: Dataset, samples: int, device: torch.device
+    predictor: Predictor,
+    benchmark: Benchmark,
+    dataset: Dataset,
+    samples: int,
+    device: torch.device,
+    sensed_by: Settings | None = None,
 ) -> Predictor:
-    """On the dataset's `val` split; with none, it stays as it is. Built-in ones are cached."""
+    """The predictor with regions, fitted on the dataset's `val` split; with none, it has none.
+
+    `sensed_by` gives the sensing to fit under, which is otherwise perfect. The factors of built-in
+    predictors are cached.
+    """
 
     def fit() -> cache.Entry:
         try:
-            windows = benchmark.windows(dataset, "val")
+            windows = benchmark.windows(dataset, "val", sensed_by)
         except InputError:
             return {}, {}
         found, errors = [], []
         for batch in windows.batches(WINDOWS):
+            batch = take_rows(batch, batch.scored.flatten(1).any(1))
+            if not len(batch.future):
+                continue
             try:
                 found.append(_scores(predictor, to_device(batch, device), samples))
             except Exception as error:  # it will fail the episodes in which it does this
@@ -70,7 +84,7 @@ def calibrate(
                 stacklevel=2,
             )
             return {}, {}
-        return {"factors": _factors(found, benchmark).numpy()}, {}
+        return {"factors": _factors(found, benchmark).numpy()} if found else {}, {}
 
     def calibrated(arrays: dict[str, Array]) -> Predictor:
         factors = arrays.get("factors")
@@ -82,7 +96,8 @@ def calibrate(
 
     if not predictor.is_built_in():
         return calibrated(fit()[0])
-    code = Path(__file__), Path(inspect.getfile(type(predictor))).parent, cache.CORE / "data"
+    code = [Path(__file__), Path(inspect.getfile(type(predictor))).parent]
+    code += [cache.CORE / name for name in ("data", "engine/sensor.py", "engine/noise.py")]
     identity = (
         type(predictor),
         sources.of_object(predictor),
@@ -90,6 +105,7 @@ def calibrate(
         benchmark.neighbours,
         dataset.fingerprint,
         samples,
+        sensed_by and sensed_by.sensing,
     )
     return calibrated(cache.cached("regions", identity, cache.code_stamp(*code), fit)[0])
 

@@ -1,5 +1,6 @@
 """From the names that users give (scenario, data, split, suite) to a running engine."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 
 from trajsim.checked import parse
-from trajsim.data import cache
+from trajsim.data import cache, leakage
 from trajsim.data.dataset import Dataset
 from trajsim.data.recording import SPLITS, Recording
 from trajsim.data.timeline import Timeline
@@ -23,7 +24,7 @@ from trajsim.engine.terrain import Terrain
 from trajsim.engine.traffic import Replay, Steered
 from trajsim.episodes.mining import Miner
 from trajsim.episodes.suite import Suite, time_limit
-from trajsim.episodes.variants import Variants
+from trajsim.episodes.variants import Variants, original
 from trajsim.errors import InputError, check_choice, check_count
 from trajsim.predictor import Predictor, Task, load_predictor
 from trajsim.scenario import DEMO, Scenario, load_scenario
@@ -139,6 +140,22 @@ class World:
     def task(self) -> Task:
         return self.scenario.task()._replace(samples=self.settings.samples)
 
+    def check_unseen(self, model: object, name: str) -> None:
+        """Refuse a predictor or a policy that has learned from the traffic of these episodes."""
+        spans = self._variant_spans() if self.variants and self.dataset.scenes else None
+        leakage.check_unseen(model, name, self.dataset, self.split, spans)
+
+    def _variant_spans(self) -> list[leakage.Span]:
+        """A suite file keeps its traffic however the splits change. Its ids say whence it came."""
+        spans, dt = [], self.settings.dt
+        for id, copy, steps in zip(
+            self.suite.ids, self.recordings, self.suite.duration.tolist(), strict=True
+        ):
+            name = original(copy.name)
+            if start := re.match(rf"{re.escape(name)}@(\d+)", id):
+                spans.append(leakage.Span(name, int(start[1]) * dt, (int(start[1]) + steps) * dt))
+        return spans
+
     def loop(
         self,
         predictor: Predictor | None,
@@ -154,6 +171,7 @@ class World:
         driver = load_predictor(name, self.task, device)
         if mode is Steered and (driver is None or driver.looks_ahead):
             raise InputError(f"{name} cannot drive traffic; name a predictor that forecasts")
+        self.check_unseen(driver, f"the traffic's predictor {name}")
         engine = Engine(
             self.settings,
             to_device(self.timeline, device),

@@ -1,5 +1,6 @@
 """A scenario that a file describes, on tracks that `trajsim data import` read."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -74,14 +75,21 @@ class OwnScenario(Scenario):
                 raise InputError(f"{self.path}: [classes] needs a radius for {name!r}")
         tally = cleaning.Tally(tracks.header.cleaning)
         kinds = np.array([known.index(name) for name in tracks.header.classes], dtype=np.int8)
-        recordings = []
-        for scene in tracks.recordings(settings.dt, tally):
+        recordings, scenes, openings = [], {}, Counter[str]()
+        for source, scene in zip(
+            tracks.samples.scenes(), tracks.recordings(settings.dt, tally), strict=True
+        ):
             if least := self.description.data.least_speed:
                 scene = cleaning.keep_speeds(scene, tally, least=least, most=np.inf, window=2)
             scene = cleaning.drop_short(scene, tally, seconds=settings.dt / 2)
             if len(scene):
-                recordings += cut_at_pauses(replace(scene, kind=kinds[scene.kind]))
-        return Contents(share_out(recordings, self.description.data), cleaning=+tally)
+                parts = cut_at_pauses(replace(scene, kind=kinds[scene.kind]))
+                recordings += parts
+                openings[opening := source.fingerprint()] += 1  # simulated scenes may open alike
+                scenes |= {part.name: f"{opening}-{openings[opening]}" for part in parts}
+        return Contents(
+            share_out(recordings, self.description.data), cleaning=+tally, scenes=scenes
+        )
 
     def generate(self, rng: np.random.Generator) -> Contents:
         return self.read(self.tracks_file())

@@ -13,11 +13,12 @@ from trajsim.data.dataset import Contents, Dataset, cached_dataset, locate
 from trajsim.data.provenance import Sources
 from trajsim.data.readers import basketball, nba, sdd, trajair, trajnet
 from trajsim.data.recording import Recording
+from trajsim.data.sensed_windows import SensedWindows
 from trajsim.data.windows import LoopWindows, WholeWindows, Windows
 from trajsim.errors import InputError, check_choice
 from trajsim.predictor import Task
 from trajsim.scenario import Scenario, load_scenario, scenario_file
-from trajsim.settings import Horizon, Settings, Symmetry
+from trajsim.settings import Horizon, Sensing, Settings, Symmetry
 
 SAMPLES = 20
 UNITS = {"m": 1.0, "km": trajair.KILOMETRE, "ft": nba.FOOT}  # metres in each
@@ -55,10 +56,13 @@ class Benchmark:
         neighbours = self.neighbours or NEIGHBOURS
         return LoopWindows(dataset.split("train"), self.task.horizon, neighbours, self.unscored)
 
-    def windows(self, dataset: Dataset, split: str) -> Windows:
+    def windows(self, dataset: Dataset, split: str, sensed_by: Settings | None = None) -> Windows:
+        """With `sensed_by`, a loop's windows are as that run's sensor shows them."""
         recordings, horizon = dataset.split(split), self.task.horizon
         windows: Windows
-        if self.neighbours:
+        if sensed_by and sensed_by.sensing != Sensing():
+            windows = SensedWindows(recordings, sensed_by, self.unscored)
+        elif self.neighbours:
             windows = LoopWindows(
                 recordings, horizon, self.neighbours, self.unscored, split != "train"
             )

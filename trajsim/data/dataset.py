@@ -22,6 +22,7 @@ class Contents(NamedTuple):
     recordings: list[Recording]
     layouts: Sequence[Layout] = ()
     cleaning: dict[str, int] | None = None
+    scenes: dict[str, str] | None = None  # as in `Dataset`
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,8 @@ class Dataset:
     cleaning: dict[str, int] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each that was read
     like: str | None = None  # the public dataset that those files stand for
+    # Where splits can be edited: by recording, a fingerprint of the scene that it was cut from.
+    scenes: dict[str, str] = field(default_factory=dict)
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -87,7 +90,7 @@ def cached_dataset(
     """Read and bake once. `settings` and `stamp` are as for `cache.cached`."""
 
     def build() -> cache.Entry:
-        recordings, layouts, cleaning = read()
+        recordings, layouts, cleaning, scenes = read()
         recordings = [recording for recording in recordings if len(recording)]
         if not recordings:
             causes = "".join(f"; {what}: {n}" for what, n in (cleaning or {}).items() if n)
@@ -101,6 +104,7 @@ def cached_dataset(
             "recordings": [[r.name, r.dt, len(r), r.details()] for r in recordings],
             "layouts": [layout.to_text() for layout in layouts],
             "cleaning": cleaning or {},
+            "scenes": scenes or {},
             "files": provenance.file_digests(sources.files, sources.folder) if sources else {},
             "fingerprint": Dataset(name, recordings, layouts).fingerprint,
         }
@@ -114,6 +118,15 @@ def cached_dataset(
     layouts = [Layout.from_text(text) for text in details["layouts"]]
     grids = Grids(arrays["distance"], tuple(details["origin"]), cell) if cell else None
     like = sources.like if sources else None
-    dataset = Dataset(name, recordings, layouts, grids, details["cleaning"], details["files"], like)
+    dataset = Dataset(
+        name,
+        recordings,
+        layouts,
+        grids,
+        details["cleaning"],
+        details["files"],
+        like,
+        details["scenes"],
+    )
     vars(dataset)["fingerprint"] = details["fingerprint"]  # spares hashing every row again
     return dataset

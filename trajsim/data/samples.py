@@ -7,12 +7,14 @@ from typing import Self
 
 import numpy as np
 
+from trajsim.data import cache
 from trajsim.data.cleaning import Tally
 from trajsim.data.paths import interpolate
 from trajsim.data.recording import MAX_STEPS, Array, Recording, steps_spanned
 from trajsim.errors import InputError
 
 SPEED_SAMPLE = 200_000  # rows
+OPENING = 256  # rows by which a scene is recognised
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +97,12 @@ class Samples:
     def scenes(self) -> Iterator[Self]:
         edges = np.flatnonzero(np.diff(self.scene, prepend=-1, append=-1))
         return (self.take(slice(begin, end)) for begin, end in pairwise(edges))
+
+    def fingerprint(self) -> str:
+        """Of one scene's earliest positions, which renaming it or recording longer leave alone."""
+        last = min(OPENING, len(self)) - 1
+        early = self.position[self.time <= np.partition(self.time, last)[last]]
+        return cache.fingerprint(np.sort(early.astype(np.float32), axis=0))
 
     def resample(self, name: str, dt: float) -> Recording:
         """One scene, interpolated linearly. Its earliest sample is at step 0."""

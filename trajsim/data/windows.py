@@ -36,6 +36,7 @@ class Windows(ABC):
         self.recordings, self.horizon = recordings, horizon
         self.timeline = Timeline.of(recordings)
         self.stride = round(horizon.dt / recordings[0].dt)
+        self.delay = 0  # frames by which a history is out of date
         self.unscored = torch.tensor(unscored, dtype=torch.int32)  # classes that are only context
 
     def __len__(self) -> int:
@@ -48,6 +49,7 @@ class Windows(ABC):
     def batch(self, index: Tensor) -> Batch:
         frame, slot, past = self.frame[index], self.members(index), self.horizon.observed
         offsets = torch.arange(1 - past, self.horizon.future + 1) * self.stride
+        offsets[past:] += self.delay
         position, present = self.timeline.follow(frame, slot, offsets)
         present &= (torch.arange(slot.shape[1]) < self.size[index, None])[..., None]
         kind = self.timeline.tags[frame[:, None], KIND, slot]

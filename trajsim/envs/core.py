@@ -66,6 +66,7 @@ class EnvCore:
         self.predictor = predictor = load_predictor(options.predictor, world.task, device)
         self.ids = np.array(world.suite.ids, dtype=object)
         self.predictor_name = name_of(options.predictor, predictor)
+        world.check_unseen(predictor, f"the predictor {self.predictor_name}")
         self.looks_ahead = predictor is not None and predictor.looks_ahead
         self.features = features = Features(world.settings, predictor is not None, device)
         self.actions = Actions(world.settings, options.action == "discrete", device)

@@ -44,6 +44,8 @@ class Bench:
         self.compiles = should_compile(compile, long, device)
         name, layouts = name_of(predictor, self.model), world.dataset.layouts
         self.agent.start(Setup(world.settings, name, device, self.compiles, layouts))
+        world.check_unseen(self.agent, f"the agent {registry.label(agent)}")
+        world.check_unseen(self.model, f"the predictor {registry.label(predictor)}")
         self.description = {
             "scenario": world.settings.name,
             "data": world.dataset.name,
@@ -67,9 +69,9 @@ class Bench:
     def calibrated(self) -> Predictor | None:
         if self.model is None or not self.agent.reads_regions:
             return self.model
-        world = self.world
-        benchmark = loop_benchmark(world.scenario, world.settings)
-        return calibrate(self.model, benchmark, world.dataset, world.settings.samples, self.device)
+        dataset, settings = self.world.dataset, self.world.settings
+        benchmark = loop_benchmark(self.world.scenario, settings)
+        return calibrate(self.model, benchmark, dataset, settings.samples, self.device, settings)
 
     @cached_property
     def loop(self) -> Loop[Observation]:

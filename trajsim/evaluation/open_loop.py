@@ -10,6 +10,7 @@ import torch
 from trajsim import registry
 from trajsim.calibration import calibrate
 from trajsim.data.benchmarks import UNITS, Benchmark, folds_of, load_benchmark
+from trajsim.data.leakage import check_unseen
 from trajsim.data.recording import Array
 from trajsim.data.windows import Batch, Windows
 from trajsim.engine import noise
@@ -72,6 +73,7 @@ def forecast(
     if windows is not None:
         check_count("windows", windows, most=2**31)
     most, cut = windows, protocol.windows(dataset, split)
+    check_unseen(model, f"the predictor {registry.label(predictor)}", dataset, split)
     with progress_bar("calibrating", None, progress):
         calibrated = calibrate(model, protocol, dataset, samples, where)
     sizes = cut.size[cut.spread(most)]

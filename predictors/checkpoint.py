@@ -35,12 +35,13 @@ def find_model(name: str) -> type[LearnedPredictor]:
     return model
 
 
-def save(model: LearnedPredictor, path: Path) -> None:
+def save(model: LearnedPredictor, path: Path, dtype: torch.dtype = torch.float32) -> None:
+    """Write a checkpoint. It loads as float32 whatever it is stored as."""
     options = vars(model.options)
     header = Header(model.name, "m", model.task, model.scales, options, model.trained_on)
     fields = TypeAdapter(Header).dump_python(header, mode="json")
     fields["task"] = dict(zip(Task._fields, fields["task"], strict=True))
-    write_tensors(path, model.state_dict(), fields)
+    write_tensors(path, {name: each.to(dtype) for name, each in model.state_dict().items()}, fields)
 
 
 def load(path: Path) -> LearnedPredictor:

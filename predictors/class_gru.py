@@ -38,12 +38,18 @@ class ClassNet(nn.Module):
         super().__init__()
         self.embed = nn.Linear(2 * dimensions, EMBEDDING)
         self.lower, self.upper = ReluGruCell(EMBEDDING + pooled), ReluGruCell(WIDTH)
-        self.head, self.dropout = nn.Linear(WIDTH, 2 * dimensions + 1), nn.Dropout(dropout)
+        self.head, self.keep = nn.Linear(WIDTH, 2 * dimensions + 1), 1 - dropout
 
     def forward(self, seen: Tensor, pooled: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
         lower = self.lower(torch.cat([self.embed(seen).relu(), pooled], 1), hidden[:, :WIDTH])
         upper = self.upper(self.dropout(lower), hidden[:, WIDTH:])
         return torch.cat([lower, upper], 1), self.head(self.dropout(upper))
+
+    def dropout(self, signal: Tensor) -> Tensor:
+        """As torch's, whose Bernoulli draws take several times as long on a CPU."""
+        if not self.training:
+            return signal
+        return signal * torch.rand_like(signal).lt_(self.keep).div_(self.keep)
 
 
 class Roster(NamedTuple):
@@ -74,6 +80,7 @@ class NaiveGru(learned.LearnedPredictor):
     class Options(learned.Options):
         dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5
         neighbourhood: PositiveFloat = 8.0  # metres across the pooling grid
+        temperature: PositiveFloat = 1.0  # scales the noise of samples; training fits it on `val`
 
     options: Options
 
@@ -88,7 +95,7 @@ class NaiveGru(learned.LearnedPredictor):
                 torch.randn(len(task.classes) * GRID**2, POOL_RANK, POOLED) * 0.05
             )
 
-    def predict(self, history: History, steps: int, samples: int) -> Forecast:
+    def _predict(self, history: History, steps: int, samples: int) -> Forecast:
         def spread(tensor: Tensor) -> Tensor:
             return tensor.repeat_interleave(samples, 0)
 
@@ -108,6 +115,7 @@ class NaiveGru(learned.LearnedPredictor):
             (*rows, roster.scene % samples)
         ]
         noise = noise * (roster.scene % samples > 0)[:, None, None]  # the first follows the means
+        noise = noise * self.options.temperature
         path, present = [], torch.ones_like(roster.kind, dtype=torch.bool)
         for draw in noise.unbind(1):
             hidden, output = self._step(roster, position, move, present, hidden)

@@ -97,7 +97,7 @@ class Joint(learned.LearnedPredictor):
         self.has_bfloat16 = has_bfloat16(self.modes.device)  # compiled code could not ask
         return super().train(mode)
 
-    def predict(self, history: History, steps: int, samples: int) -> Forecast:
+    def _predict(self, history: History, steps: int, samples: int) -> Forecast:
         # Eager, the casts would cost what they save. It was trained in this precision.
         fast = torch.compiler.is_compiling() and self.has_bfloat16
         with torch.autocast(history.seen.device.type, torch.bfloat16) if fast else nullcontext():

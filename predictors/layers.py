@@ -15,6 +15,18 @@ def mlp(*widths: int) -> nn.Sequential:
     return nn.Sequential(*layers[:-1])
 
 
+class GruCell(nn.GRUCell):
+    """Torch's, for any leading axes, and in operations that can be compiled for a GPU too."""
+
+    def forward(self, signal: Tensor, hidden: Tensor) -> Tensor:  # type: ignore[override]
+        gates = 2 * self.hidden_size
+        read, new = functional.linear(signal, self.weight_ih, self.bias_ih).split(gates, -1)
+        recalled, old = functional.linear(hidden, self.weight_hh, self.bias_hh).split(gates, -1)
+        reset, update = (read + recalled).sigmoid().chunk(2, -1)
+        candidate = 2 * (2 * new.addcmul(reset, old)).sigmoid() - 1  # tanh, in a third of its time
+        return candidate.addcmul(update, hidden - candidate)
+
+
 class AttentionBlock(nn.Module):
     """Self-attention across agents with an additive bias for each pair, then a feed-forward layer.
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from trajsim.checked import Checked
 from trajsim.data.windows import Batch
 from trajsim.errors import InputError
-from trajsim.predictor import History, Predictor, Task
+from trajsim.predictor import Forecast, History, Predictor, Task
 from trajsim.registry import OWN
 
 from .shipped import find_weights, site_of
@@ -151,6 +151,29 @@ class LearnedPredictor(Predictor, nn.Module):
         """The source's weights, rearranged for this model's task."""
         source.check_same(self.task, "classes")
         return source.state_dict()
+
+    def predict(self, history: History, steps: int, samples: int) -> Forecast:
+        """Refuses a history unlike those that the weights were trained on."""
+        horizon, (observed, dimensions) = self.task.horizon, history.position.shape[2:]
+        trained = horizon.observed, self.task.dimensions
+        if abs(history.dt - horizon.dt) > 1e-6 or (observed, dimensions) != trained:
+            raise InputError(
+                f"this {self.name} checkpoint reads {horizon.observed} positions in "
+                f"{self.task.dimensions}-D, {horizon.dt} s apart; it was given {observed} in "
+                f"{dimensions}-D, {history.dt} s apart"
+            )
+        if not 0 < steps <= horizon.future:
+            raise InputError(
+                f"this {self.name} checkpoint forecasts 1 to {horizon.future} steps, not {steps}"
+            )
+        return self._predict(history, steps, samples)
+
+    def fuse(self) -> None:
+        """Compile what is repeated at every time step, before a long training."""
+
+    @abstractmethod
+    def _predict(self, history: History, steps: int, samples: int) -> Forecast:
+        """As `predict`, once its arguments are known to suit the weights."""
 
     @abstractmethod
     def loss(self, batch: Batch, step_weight: Tensor, progress: float) -> Tensor:

@@ -59,7 +59,7 @@ class SPec(learned.LearnedPredictor):
         outputs = COMPONENTS * (2 * task.dimensions + 1)
         self.head = mlp(self.target.width + self.context.width, 300, 120, 80, outputs)
 
-    def predict(self, history: History, steps: int, samples: int) -> Forecast:
+    def _predict(self, history: History, steps: int, samples: int) -> Forecast:
         track = self.to_steps(history.filled()).repeat_interleave(samples, 0)
         present = history.valid.repeat_interleave(samples, 0)
         noise = (

@@ -53,15 +53,26 @@ class Progress:
     best_error: float = math.inf  # metres, on `val`
     first_error: float | None = None  # of the weights that fine-tuning started from
     seconds: float = 0.0  # of processor time, without validation
+    curve: list[dict[str, float]] = field(default_factory=list)  # each validation's step and errors
 
 
 def plan(
-    model: str, benchmark: Benchmark, start: LearnedPredictor | None, changes: Mapping[str, Any]
+    model: str,
+    benchmark: Benchmark,
+    start: LearnedPredictor | None,
+    changes: Mapping[str, Any],
+    begun: Mapping[str, Any] | None = None,
 ) -> Schedule:
-    """The recipe, with the user's changes. Fine-tuning keeps the size of what it starts from."""
+    """The recipe, with the user's changes. Fine-tuning keeps the size of what it starts from.
+
+    A run that is resumed keeps the schedule that it has `begun` with, whatever the recipe is now.
+    """
     role = ["loop"] if benchmark.planning_horizon else []
     settings = recipe(model, *role, benchmark.family)
-    if start:
+    if begun:
+        settings = dict(begun)
+        settings |= settings.pop("options")
+    elif start:
         kept = {
             name: value for name, value in vars(start.options).items() if name not in start.habits
         }

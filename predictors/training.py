@@ -14,14 +14,22 @@ from torch import Tensor, nn
 from trajsim.checked import parse
 from trajsim.data.benchmarks import Benchmark, load_benchmark
 from trajsim.data.windows import Batch, Windows
+from trajsim.engine.accelerate import should_compile
 from trajsim.engine.noise import key_of
 from trajsim.errors import InputError
 from trajsim.predictor import Task
 from trajsim.progress import progress_bar
-from trajsim.tensor_files import check_training_folder, restore_training, store_training
+from trajsim.tensor_files import (
+    RESUME_FILE,
+    check_training_folder,
+    read_tensors,
+    restore_training,
+    store_training,
+)
 from trajsim.tensors import norm, pick_device, to_device
 
 from . import augment, checkpoint, optimisers
+from .class_gru import NaiveGru
 from .joint import Joint
 from .layers import mixed_precision
 from .learned import LearnedPredictor, Scales
@@ -29,7 +37,9 @@ from .schedule import Progress, Schedule, plan
 from .shipped import WEIGHTS, find_weights
 from .validation import Validation
 
-SORTED_TOGETHER = 8  # batches drawn at once and regrouped by size, so that little is padding
+SORTED_TOGETHER = 48  # batches drawn at once and regrouped by size, so that little is padding
+STEPS_THAT_REPAY_COMPILING = 2000
+NOISE_TEMPERATURES = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.2)
 
 
 def train(
@@ -53,7 +63,7 @@ def train(
     out, where, kind = Path(out), pick_device(device), checkpoint.find_model(model_name)
     benchmark = load_benchmark(benchmark_name)
     origin = None if start is None else _starting_point(start, model_name, benchmark.task)
-    schedule = plan(model_name, benchmark, origin, settings or {})
+    schedule = plan(model_name, benchmark, origin, settings or {}, _begun(out, model_name, resume))
     options: object = parse(kind.Options, schedule.options, model_name)
     check_training_folder(out, resume)
     dataset = benchmark.load(data or benchmark.dataset)
@@ -78,9 +88,10 @@ def train(
     state = Progress(**restore_training(out, run, weights, optimiser) if resume else {})
 
     def validate() -> float:
-        error = validation.error(kept)
+        error, scene, agent = validation.errors(kept)
         if not math.isfinite(error):
             raise InputError(f"training diverged by step {state.step}; lower the learning_rate")
+        state.curve.append({"step": state.step, "scene_min_ade": scene, "agent_min_ade": agent})
         state.since_best += 1
         if error < state.best_error:
             state.best_error, state.best_step, state.since_best = error, state.step, 0
@@ -93,6 +104,9 @@ def train(
         state.first_error = validate()  # the weights to beat
     store_training(out, run, asdict(state), weights, optimiser)  # from here on it can be resumed
 
+    remaining = 0 if schedule.minutes else schedule.steps - state.step
+    if should_compile(None, remaining >= STEPS_THAT_REPAY_COMPILING, where):
+        model.fuse()
     with progress_bar(f"training {model_name}", 100, progress) as show:
         while state.validations < schedule.validations and state.since_best < schedule.patience:
             torch.manual_seed(key_of((seed, state.step)))  # so that a resumed run is the same run
@@ -131,13 +145,36 @@ def _starting_point(start: str | Path, model_name: str, task: Task) -> LearnedPr
     return origin
 
 
+def _begun(out: Path, model_name: str, resume: bool) -> dict[str, Any] | None:
+    """The schedule of the run of this model that is to be resumed, if there is one."""
+    if not (resume and (out / RESUME_FILE).exists()):
+        return None
+    run = read_tensors(out / RESUME_FILE)[1].get("run", {})
+    return run["schedule"] if run.get("model") == model_name else None
+
+
 def _calibrate(path: Path, validation: Validation) -> None:
-    """Make the best weights' probabilities as sure as they deserve to be on `val`."""
+    """Make the best weights as sure of their futures as they deserve to be on `val`."""
     model = checkpoint.load(path).to(validation.step_weight.device)
-    if isinstance(model, Joint) and "temperature" not in model.trained_on:
-        model.trained_on["temperature"] = temperature = validation.temperature(model)
-        model.temper(temperature)
-        checkpoint.save(model, path)
+    if "temperature" in model.trained_on:
+        return
+    if isinstance(model, Joint):
+        model.temper(temperature := validation.temperature(model))
+    elif isinstance(model, NaiveGru):
+        # Real steps are mostly smooth, with rare jolts. A Gaussian fitted to them jolts at every
+        # step, and the jolts add up to a random walk that strays farther than anyone does.
+        options = model.options
+
+        def energy(temperature: float) -> float:
+            model.options = replace(options, temperature=temperature)
+            return validation.energy(model)
+
+        temperature = min(NOISE_TEMPERATURES, key=energy)
+        model.options = replace(options, temperature=temperature)
+    else:
+        return
+    model.trained_on["temperature"] = temperature
+    checkpoint.save(model, path)
 
 
 def _learn(

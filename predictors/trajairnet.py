@@ -56,7 +56,7 @@ class TrajAirNet(learned.LearnedPredictor):
         self.posterior = mlp(2 * own + horizon.future * CHANNELS[-1], WIDTH, WIDTH, 2 * LATENT)
         self.decoder = mlp(2 * own + LATENT, WIDTH, WIDTH, horizon.future * task.dimensions)
 
-    def predict(self, history: History, steps: int, samples: int) -> Forecast:
+    def _predict(self, history: History, steps: int, samples: int) -> Forecast:
         latent = history.normal(samples, LATENT).transpose(1, 2)
         path = self._decode(history, self._condition(history), latent)
         return Forecast.sampled(self.to_metres(path[..., :steps, :]), history)

@@ -3,19 +3,28 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from trajsim.data.windows import Windows
+from trajsim.data.windows import Batch, Windows
 from trajsim.evaluation.forecast_metrics import best_of_samples, displacement_errors
-from trajsim.predictor import miss
-from trajsim.tensors import to_device
+from trajsim.predictor import Forecast, miss
+from trajsim.tensors import norm, to_device
 
 from .layers import mixed_precision
 from .learned import LearnedPredictor
 
 TEMPERATURES = 2 ** torch.linspace(-1, 2, 25)
+
+
+class Errors(NamedTuple):
+    """Best-of-K ADE on `val`, in metres."""
+
+    criterion: float  # the mix of the other two by which weights are chosen
+    scene: float
+    agent: float
 
 
 @dataclass(frozen=True)
@@ -25,14 +34,25 @@ class Validation:
     step_weight: Tensor  # (F,) on the model's device
     in_loop: bool  # a planner needs each agent covered, and counts height as separation does
 
-    def error(self, model: LearnedPredictor) -> float:
-        """Best-of-K ADE in metres: the scene's, and the agent's as far as it trains for that."""
-        total = steps = 0.0
-        share = 0.5 if self.in_loop else getattr(model.options, "agent_share", 0.0)
-        for error, counted, _ in self._errors(model):
-            scene, agent = (float(best_of_samples(error, way).sum()) for way in (True, False))
-            total += (1 - share) * scene + share * agent
+    def errors(self, model: LearnedPredictor) -> Errors:
+        """Best-of-K ADE. The agent's counts as far as the model trains for it."""
+        scene = agent = steps = 0.0
+        for made, batch in self._forecasts(model):
+            error, counted = self._summed_errors(made, batch)
+            scene += float(best_of_samples(error, by_scene=True).sum())
+            agent += float(best_of_samples(error, by_scene=False).sum())
             steps += float(counted.sum())
+        share = 0.5 if self.in_loop else getattr(model.options, "agent_share", 0.0)
+        return Errors(((1 - share) * scene + share * agent) / steps, scene / steps, agent / steps)
+
+    def energy(self, model: LearnedPredictor) -> float:
+        """The energy score in metres, which is least for samples that spread as the truth does."""
+        total = steps = 0.0
+        for made, batch in self._forecasts(model):
+            samples = made.position[:, 1:]  # the first may be free of noise
+            error = norm(samples - batch.future[:, None]) - norm(samples - samples.roll(1, 1)) / 2
+            total += float(error.mean(1)[batch.scored].sum())
+            steps += float(batch.scored.sum())
         return total / steps
 
     def temperature(self, model: LearnedPredictor) -> float:
@@ -42,24 +62,28 @@ class Validation:
         """
         temperatures = TEMPERATURES.to(self.step_weight.device)
         surprise = torch.zeros_like(temperatures)
-        for error, counted, weight in self._errors(model):
+        for made, batch in self._forecasts(model):
+            error, counted = self._summed_errors(made, batch)
             nearest = (error if self.in_loop else error.sum(2, keepdim=True)).argmin(1)
-            logits = weight.log().clamp(min=math.log(1e-9))[..., None] / temperatures
+            logits = made.weight.log().clamp(min=math.log(1e-9))[..., None] / temperatures
             chosen = logits.log_softmax(1).take_along_dim(nearest[..., None], 1)
             surprise -= (chosen * counted[..., None]).sum((0, 1))
         return float(temperatures[surprise.argmin()])
 
     @torch.no_grad()
-    def _errors(self, model: LearnedPredictor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """By batch: summed errors (B, K, N), their steps' weights (B, N), probabilities (B, K)."""
+    def _forecasts(self, model: LearnedPredictor) -> Iterator[tuple[Forecast, Batch]]:
         device, steps = self.step_weight.device, len(self.step_weight)
         for batch in self.windows.batches(self.most):
             batch = to_device(batch, device)
             with mixed_precision(device):
                 made = model.eval().predict(batch.history, steps, model.task.samples)
-            if self.in_loop:
-                error = miss(made.position - batch.future[:, None])
-            else:
-                error = displacement_errors(made, batch)
-            counted = batch.scored * self.step_weight
-            yield (error * counted[:, None]).sum(-1), counted.sum(-1), made.weight
+            yield made, batch
+
+    def _summed_errors(self, made: Forecast, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Metres (B, K, N), and the sum of their steps' weights (B, N)."""
+        if self.in_loop:
+            error = miss(made.position - batch.future[:, None])
+        else:
+            error = displacement_errors(made, batch)
+        counted = batch.scored * self.step_weight
+        return (error * counted[:, None]).sum(-1), counted.sum(-1)

@@ -13,13 +13,14 @@ from torch import Tensor, nn
 
 from trajsim.data.windows import Batch
 from trajsim.predictor import Forecast, History, Task
-from trajsim.tensors import map_tensors
+from trajsim.tensors import map_tensors, take_rows
 
 from . import learned
-from .layers import divergence, gaussian, gaussian_surprise, masked_mean, mlp
+from .layers import GruCell, divergence, gaussian, gaussian_surprise, masked_mean, mlp
 
 KL_WARM_UP = 0.2  # share of the run
 ELBO_WEIGHT = 0.1  # beside the rollout's error, which is in typical steps
+AGENTS_IN_CACHE = 1024  # unrolled together on a CPU; with more, every layer waits for memory
 Size = Annotated[int, Field(gt=0, le=1024, multiple_of=8)]
 
 
@@ -42,9 +43,11 @@ class Vrnn(learned.LearnedPredictor):
         width: Size = 96
         latent: Size = 24
         layers: Annotated[int, Field(gt=0, le=4)] = 2
-        # Futures unrolled from the prior in training, of which the best counts. With 0, only the
-        # observed steps are trained on, as in the authors' code.
+        # Futures unrolled from the prior in training, of which the best counts. With 0, the
+        # objective is the thesis' own. With 1, every difference between futures is an error.
         rollouts: Annotated[int, Field(ge=0, le=64)] = 3
+        agent_share: learned.Share = 0.0  # of scenes in which each agent has a best of its own
+        decoder_noise: bool = False  # draw each displacement, as well as its latent
 
     options: Options
 
@@ -52,13 +55,14 @@ class Vrnn(learned.LearnedPredictor):
         super().__init__(task, scales, options)
         width, latent, dimensions = options.width, options.latent, task.dimensions
         self.context_width = context
+        self.noise_width = latent + dimensions * options.decoder_noise
         self.embed_move = nn.Sequential(mlp(dimensions, width, width), nn.ReLU(inplace=True))
         self.embed_latent = nn.Sequential(nn.Linear(latent, width), nn.ReLU(inplace=True))
         self.prior = mlp(context + width, width, 2 * latent)
         self.posterior = mlp(context + 2 * width, width, 2 * latent)
         self.decoder = mlp(context + 2 * width, width, 2 * dimensions)
         inputs = [context + 2 * width] + [width] * (options.layers - 1)
-        self.cells = nn.ModuleList(nn.GRUCell(size, width) for size in inputs)
+        self.cells = nn.ModuleList(GruCell(size, width) for size in inputs)
         # The decoder corrects a share of the last displacement; from nothing, it learns far slower.
         self.inertia = nn.Parameter(torch.tensor(0.8))
 
@@ -81,39 +85,52 @@ class Vrnn(learned.LearnedPredictor):
         """(S, N, F, P, D) for models that foresee patterns, from each step's start (S, N, F, D)."""
         return None
 
-    def predict(self, history: History, steps: int, samples: int) -> Forecast:
-        carry, _, _ = self._observe(history, sample=False)
-        noise = history.normal(samples, steps, self.options.latent).transpose(1, 2)
-        path, foreseen = self._imagine(carry, noise)
-        patterns = self.patterns(foreseen, path[:, :, :-1])
+    def fuse(self) -> None:
+        self._generate = torch.compile(self._generate, dynamic=True)  # type: ignore[method-assign]
 
-        def in_metres(steps: Tensor) -> Tensor:
-            return self.to_metres(steps).unflatten(0, (-1, samples))
+    def _predict(self, history: History, steps: int, samples: int) -> Forecast:
+        def unroll(scenes: History) -> tuple[Tensor, Tensor | None]:
+            carry, _, _ = self._observe(scenes, sample=False)
+            noise = scenes.normal(samples, steps, self.noise_width).transpose(1, 2)
+            path, foreseen = self._imagine(carry, noise)
+            return path[:, :, 1:], self.patterns(foreseen, path[:, :, :-1])
 
-        forecast = Forecast.sampled(in_metres(path[:, :, 1:]), history)
-        return forecast._replace(patterns=None if patterns is None else in_metres(patterns))
+        def in_metres(*parts: Tensor) -> Tensor:
+            return self.to_metres(torch.cat(parts)).unflatten(0, (-1, samples))
+
+        scenes, agents = history.valid.shape
+        size = scenes
+        if history.seen.is_cpu and not torch.compiler.is_compiling():
+            size = max(AGENTS_IN_CACHE // (samples * agents), 1)
+        parts = [unroll(take_rows(history, slice(i, i + size))) for i in range(0, scenes, size)]
+        position, patterns = map_tensors(in_metres, *parts)
+        return Forecast.sampled(position, history)._replace(patterns=patterns)
 
     def loss(self, batch: Batch, step_weight: Tensor, progress: float) -> Tensor:
         history, (track, known) = batch.history, self.whole_tracks(batch)
         carry, foreseen, (surprise, kl) = self._observe(history, sample=True)
         observed = known[:, :, 1 : history.seen.shape[2]] & history.seen[..., :-1]
-        elbo = masked_mean(surprise + min(1.0, progress / KL_WARM_UP) * kl, observed)
-        loss = ELBO_WEIGHT * elbo
-        if count := self.options.rollouts:
-            scenes, agents, steps = batch.scored.shape
-            noise = torch.randn(
-                scenes, count, agents, steps, self.options.latent, device=track.device
-            )
+        loss = masked_mean(surprise + min(1.0, progress / KL_WARM_UP) * kl, observed)
+        if self.options.rollouts:
             weight = batch.scored * step_weight
-            if count > 1:  # only the best future gets a gradient, so find it without any
-                with torch.no_grad():
-                    error = self._errors(self._imagine(carry, noise)[0], track) * weight[:, None]
-                best = error.sum((2, 3)).argmin(1)
-                noise = noise[torch.arange(scenes, device=best.device), best, None]
-            path, imagined = self._imagine(carry, noise)
-            loss = loss + masked_mean(self._errors(path, track)[:, 0], weight)
+            path, imagined = self._imagine(carry, self._best_noise(carry, track, weight))
+            loss = ELBO_WEIGHT * loss + masked_mean(self._errors(path, track)[:, 0], weight)
             foreseen = torch.cat([foreseen, imagined], 2)
         return loss + self.foresight_loss(foreseen, track, known)
+
+    @torch.no_grad()
+    def _best_noise(self, carry: Carry, track: Tensor, weight: Tensor) -> Tensor:
+        """(B, 1, N, F, Z) the draws that lead nearest to the truth; only they get a gradient."""
+        (scenes, agents, steps), count = weight.shape, self.options.rollouts
+        noise = track.new_empty(scenes, (count + 1) // 2, agents, steps, self.noise_width).normal_()
+        # The better of two opposite draws is about as good as the best of three independent ones.
+        noise = torch.cat([noise, -noise], 1)[:, :count]
+        if count == 1:
+            return noise
+        error = (self._errors(self._imagine(carry, noise)[0], track) * weight[:, None]).sum(3)
+        alone = torch.rand(scenes, 1, 1, device=error.device) < self.options.agent_share
+        best = torch.where(alone, error, error.sum(2, keepdim=True)).argmin(1, keepdim=True)
+        return noise.take_along_dim(best[..., None, None], 1)
 
     def _observe(
         self, history: History, sample: bool
@@ -154,18 +171,28 @@ class Vrnn(learned.LearnedPredictor):
 
     def _imagine(self, carry: Carry, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Noise (B, K, N, F, Z) to paths from now (B K, N, 1 + F, D), and what was foreseen."""
-        carry = map_tensors(lambda tensor: tensor.repeat_interleave(noise.shape[1], 0), carry)
+        scene = torch.arange(len(noise), device=noise.device).repeat_interleave(noise.shape[1])
+        carry = take_rows(carry, scene)
+        if self.training and torch.is_grad_enabled():  # so that one compiled step serves them all
+            carry.position.requires_grad_()
+            carry.move.requires_grad_()
         path, foreseen = [carry.position], []
         for draw in noise.flatten(0, 1).unbind(2):
-            context, sight = self.condition(carry, None)
-            given = torch.cat([context, carry.hidden[-1].to(context.dtype)], -1)
-            mean, log_std = gaussian(self.prior(given))
-            latent = self.embed_latent(torch.addcmul(mean, log_std.exp(), draw))
-            move, _ = self._decode(latent, given, carry.move)
-            carry = self._advance(carry, context, latent, move, self.embed_move(move))
+            carry, sight = self._generate(carry, draw.clone(memory_format=torch.contiguous_format))
             path.append(carry.position)
             foreseen.append(sight)
         return torch.stack(path, 2), torch.stack(foreseen, 2)
+
+    def _generate(self, carry: Carry, draw: Tensor) -> tuple[Carry, Tensor]:
+        """One future step from standard normal noise (S, N, Z), and what was foreseen for it."""
+        context, sight = self.condition(carry, None)
+        given = torch.cat([context, carry.hidden[-1].to(context.dtype)], -1)
+        mean, log_std = gaussian(self.prior(given))
+        latent = self.embed_latent(mean + log_std.exp() * draw[..., : self.options.latent])
+        move, log_std = self._decode(latent, given, carry.move)
+        if self.options.decoder_noise:
+            move = move + log_std.exp() * draw[..., self.options.latent :]
+        return self._advance(carry, context, latent, move, self.embed_move(move)), sight
 
     def _decode(self, latent: Tensor, given: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
         correction, log_std = gaussian(self.decoder(torch.cat([latent, given], -1)))
@@ -176,9 +203,7 @@ class Vrnn(learned.LearnedPredictor):
     ) -> Carry:
         signal, hidden = torch.cat([embedded, latent, context.to(latent.dtype)], -1), []
         for cell, state in zip(self.cells, carry.hidden, strict=True):
-            signal = cell(signal.flatten(0, 1), state.flatten(0, 1).to(signal.dtype)).view(
-                state.shape
-            )
+            signal = cell(signal, state)
             hidden.append(signal)
         hidden[-1] = self.share(signal, carry.present)
         return Carry(carry.position + move, move, carry.present, carry.wind, tuple(hidden), context)

@@ -77,9 +77,13 @@ def test_an_interrupted_training_resumes_to_the_same_weights(folder, tmp_path, m
 
 def test_training_stops_early_and_keeps_the_best(folder, tmp_path, monkeypatch):
     errors = iter([3.0, 1.0, 2.0, 2.0, 0.0])
-    monkeypatch.setattr(training.Validation, "error", lambda *_: next(errors))
+    monkeypatch.setattr(training.Validation, "errors", lambda *_: [next(errors)] * 3)
     run = train("joint", tmp_path, folder, settings=QUICK | {"validations": 6, "patience": 2})
     assert (run["step"], checkpoint.load(tmp_path).trained_on["step"]) == (8, 4)
+    assert [(point["step"], point["scene_min_ade"]) for point in run["curve"]][:2] == [
+        (2, 3),
+        (4, 1),
+    ]
 
 
 def test_partial_windows_give_way_to_whole_ones(folder, tmp_path, monkeypatch):

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from trajsim.checked import parse
 from trajsim.data.benchmarks import Benchmark, load_benchmark
+from trajsim.data.leakage import training_record
 from trajsim.data.windows import Batch, Windows
 from trajsim.engine.accelerate import should_compile
 from trajsim.engine.noise import key_of
@@ -96,7 +97,7 @@ def train(
         if error < state.best_error:
             state.best_error, state.best_step, state.since_best = error, state.step, 0
             kept.trained_on = {**run, "step": state.step, "val_error": error}
-            kept.trained_on |= {"data_files": dataset.provenance}
+            kept.trained_on |= training_record(dataset)
             checkpoint.save(kept, out / checkpoint.FILE_NAME)
         return error
 

@@ -126,33 +126,40 @@ class Policy(OneByOne):
 
 
 class Model(Policy):
-    """A Stable-Baselines3 model or policy, or anything else with its `predict` and its spaces."""
+    """A Stable-Baselines3 model or policy, or anything else with its `predict` and its spaces.
+
+    It runs under the wrappers of its training, and a recurrent one keeps its memory in an episode.
+    """
 
     def __init__(self, model: Any) -> None:
         self.model = model
 
     def start(self, setup: Setup) -> None:
+        from trajsim.envs.training_wrappers import TrainingWrappers  # SB3 is slow to import
+
         super().start(setup)
-        self.actions = Actions(setup.settings, isinstance(self.model.action_space, spaces.Discrete))
-        offered, expected = self.features.observation_space(), self.model.observation_space
-        if not isinstance(expected, spaces.Dict) or self.actions.space != self.model.action_space:
+        self.wrappers = TrainingWrappers(self.model, self.features.observation_space())
+        expected = self.wrappers.action_space
+        self.actions = Actions(setup.settings, isinstance(expected, spaces.Discrete))
+        if self.actions.space != expected:
             raise InputError(
-                f"this model was not trained on trajsim's {setup.settings.name} spaces"
+                f"this model gives actions in {expected}, but {setup.settings.name} takes "
+                f"{self.actions.space}; if a wrapper converted them, load the model with its `env`"
             )
-        for name, space in expected.items():
-            if name not in offered.spaces or offered[name] != space:
-                given = offered[name].shape if name in offered.spaces else "none"
-                raise InputError(
-                    f"this model was trained with `{name}` of shape {space.shape}, but is given "
-                    f"{given}; use the scenario, predictor, neighbours and samples of its training"
-                )
+
+    def reset(self, observation: Observation) -> None:
+        self.replays, self.memory = self.wrappers.replays(len(observation.step)), None
 
     def act(self, observation: Observation) -> Tensor:
         features = self.features(observation)
-        arrays = {name: features[name].cpu().numpy() for name in self.model.observation_space}
-        return self.actions.to_controls(
-            self.model.predict(arrays, deterministic=True)[0], len(observation.step)
-        )
+        seen = {name: to_numpy(features[name]) for name in self.wrappers.observation_space}
+        for replay in reversed(self.replays):
+            seen = replay.observe(seen)
+        recalled = {} if self.memory is None else {"state": self.memory}
+        action, self.memory = self.model.predict(seen, deterministic=True, **recalled)
+        for replay in self.replays:
+            action = replay.act(action)
+        return self.actions.to_controls(action, len(observation.step))
 
 
 AgentLike = Any  # a name, a path, an Agent or a NumPy planner or their class, a model, a function

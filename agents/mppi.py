@@ -1,13 +1,11 @@
 """A sampling planner: try many manoeuvres against every forecast future, and take the cheapest."""
 
-from functools import partial
-
 import torch
 from torch import Tensor
 
 from trajsim.agent import Agent, Setup
 from trajsim.engine import route
-from trajsim.engine.accelerate import CudaGraph, compiled
+from trajsim.engine.accelerate import Compiler
 from trajsim.engine.observation import Observation
 from trajsim.tensors import map_tensors, norm, take_rows
 
@@ -16,7 +14,8 @@ from .foresight import Encounters, Given, Progress, advance, risk
 from .manoeuvres import CLIMB, COURSE, SECONDS
 
 SHOWN = 8  # rejected paths kept for playback
-PAIRS = 4  # at once in eager code, to stay in the cache
+PAIRS = 4  # at once in eager code on the CPU, to stay in the cache
+GAPS = 2**25  # measured at once otherwise, which bounds the memory
 WAYPOINTS = 32  # routes are padded to a multiple of this, so that suites share compiled code
 
 # Costs, in units of one horizon of travel time.
@@ -45,12 +44,10 @@ class Mppi(Agent):
         steps = torch.arange(settings.steps(self.horizon) + 1, device=setup.device)
         self.seconds = steps * settings.dt
         self.discount = (self.seconds[1:] * (-DISCOUNT / self.horizon)).exp()
-        bind = partial(compiled, device=setup.device) if setup.compile else partial
-        self.advance = bind(advance, settings)
-        self.risk = bind(risk, settings)
-        self.pairs_at_once = 2**20 if setup.compile else PAIRS
-        graphed = setup.compile and setup.device.type == "cuda"
-        self.plan = CudaGraph(self._plan, setup.device) if graphed else self._plan
+        self.compiler = compiler = Compiler(setup.compile, setup.device)
+        self.advance = compiler.compile(advance, settings)
+        self.risk = compiler.compile(risk, settings)
+        self.plan = compiler.capture(self._plan)
 
     def reset(self, observation: Observation) -> None:
         self.best = manoeuvres.flat_out(observation.pace)
@@ -109,7 +106,7 @@ class Mppi(Agent):
 
     def _intrusion(self, observation: Observation, paths: Tensor, steps: Tensor) -> Tensor:
         """(B, M) summed over the others."""
-        assert observation.forecast
+        assert observation.forecast is not None
         radius, others = self.settings.contact.robot_radius, observation.others
         futures = observation.futures(self.seconds).permute(0, 2, 4, 1, 3)  # (B, N, D, K, T + 1)
         margin = self._margin(observation).expand_as(futures[:, :, 0, :, 1:].transpose(1, 2))
@@ -123,22 +120,24 @@ class Mppi(Agent):
         # A wide margin is a soft one: a vague forecast is less likely to be met at any one place.
         steepness = (self.discount * radius / (margin + radius)).sqrt() / (margin + radius)
         rest = futures[row, other], weight, reach[row, other], margin, steepness
-        if not paths.is_cpu:  # where adding by index would round differently in every run
-            risks = self.risk(Encounters(paths[row], steps[row], *rest)).view(*solid.shape, -1)
-            return torch.where(solid[..., None], risks, 0).sum(1)
-        total = torch.zeros_like(steps)
-        for first in range(0, len(row), self.pairs_at_once):
-            some = slice(first, first + self.pairs_at_once)
+        size = max(GAPS // (margin.shape[1:].numel() * self.samples), 1)
+        size = PAIRS if paths.is_cpu and not self.compiler.active else size
+        risks = steps.new_empty(len(row), self.samples)
+        for first in range(0, len(row), size):
+            some = slice(first, first + size)
             pairs = Encounters(paths[row[some]], steps[row[some]], *take_rows(rest, some))
-            total.index_add_(0, row[some], self.risk(pairs))
-        return total
+            risks[some] = self.risk(pairs)
+        if paths.is_cpu:
+            return torch.zeros_like(steps).index_add_(0, row, risks)
+        # On a GPU, adding by index would round differently in every run.
+        return torch.where(solid[..., None], risks.view(*solid.shape, -1), 0).sum(1)
 
     def _margin(self, observation: Observation) -> Tensor:
         """Metres, as (B, K, N, T) or just (T,)."""
         seconds, space = self.seconds[1:], self.settings.contact.personal_space
         if self.margin:
             return self.margin[0] + self.margin[1] * seconds
-        if observation.forecast and observation.forecast.radius is None:
+        if observation.forecast is not None and observation.forecast.radius is None:
             return torch.full_like(seconds, space)
         growth = GROWTH * observation.regions(seconds)
         most = MOST * 2 * self.settings.contact.robot_radius

@@ -21,9 +21,9 @@ from trajsim.data.dataset import Dataset
 from trajsim.data.recording import Array
 from trajsim.data.windows import Batch
 from trajsim.errors import InputError, is_failure
-from trajsim.predictor import Forecast, History, Predictor, checked_forecast, miss
+from trajsim.predictor import Forecast, History, Predictor, checked_forecast, miss, shaped_forecast
 from trajsim.settings import Settings
-from trajsim.tensors import take_rows, to_device
+from trajsim.tensors import replaced, take_rows, to_device
 
 LEVEL = 0.9
 WINDOWS = 1500
@@ -42,9 +42,9 @@ class Calibrated(Predictor):
         return self.predictor.is_built_in()
 
     def predict(self, history: History, steps: int, samples: int) -> Forecast:
-        made = checked_forecast(self.predictor, history, steps, samples)
+        made = shaped_forecast(self.predictor, history, steps, samples)
         factors = self.factors[history.kind * history.valid][:, None, :, :steps]
-        return made._replace(radius=factors * _spread(made), spread=None)
+        return replaced(made, radius=factors * _spread(made), spread=None)
 
 
 def calibrate(

@@ -29,6 +29,14 @@ def map_tensors(function: Callable[..., Any], tree: Tree, *others: Any) -> Tree:
     return node
 
 
+def replaced(record: Tree, **changes: Any) -> Tree:
+    """A named tuple with some fields changed. Code that is compiled uses this, since torch 2.11
+    cannot always trace `_replace`."""
+    node: Any = record
+    fields = {name: getattr(node, name) for name in type(node)._fields}
+    return type(node)(**(fields | changes))
+
+
 def to_device(tree: Tree, device: torch.device | str) -> Tree:
     return map_tensors(lambda tensor: tensor.to(device), tree)
 

@@ -15,6 +15,7 @@ from trajsim.data import cache, leakage
 from trajsim.data.dataset import Dataset
 from trajsim.data.recording import SPLITS, Recording
 from trajsim.data.timeline import Timeline
+from trajsim.engine.accelerate import Compiling
 from trajsim.engine.engine import Engine
 from trajsim.engine.loop import Loop, View
 from trajsim.engine.observation import Observation
@@ -162,7 +163,7 @@ class World:
         view: Callable[[Observation], View],
         device: torch.device,
         *,
-        compile: bool = False,
+        compile: Compiling = False,
         history: bool = False,
         free_motion: bool = False,
         single: bool = False,

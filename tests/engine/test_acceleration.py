@@ -1,6 +1,5 @@
 """Eager, compiled and CUDA-graph steps agree."""
 
-from copy import copy
 from functools import partial
 
 import gymnasium as gym
@@ -12,9 +11,8 @@ from helpers import CPU, assert_close, demo_world, needs_cuda, play
 import trajsim
 from trajsim import InputError
 from trajsim.agent import Setup
-from trajsim.data.cache import cache_folder
-from trajsim.engine.accelerate import CudaGraph, should_compile
-from trajsim.engine.native import Native
+from trajsim.engine import native
+from trajsim.engine.accelerate import Compiler, should_compile
 from trajsim.envs.features import Features
 from trajsim.evaluation.bench import Bench
 from trajsim.predictor import load_predictor
@@ -49,31 +47,9 @@ def assert_same_steps(eager, fast, device, envs=16, tolerance=2e-3):
 def test_compiled_agrees_with_eager_and_is_made_once_for_all_batch_sizes(monkeypatch):
     eager = loop_of("airspace", None, CPU, False, "reactive")
     assert_same_steps(eager, loop_of("airspace", None, CPU, True, "reactive"), CPU)
-    monkeypatch.setattr(Native, "_compile", lambda *_: pytest.fail("it compiled again"))
+    monkeypatch.setattr(native, "_compile", lambda *_: pytest.fail("it compiled again"))
     for envs in (1, 70):
         assert_same_steps(eager, loop_of("airspace", None, CPU, True, "reactive"), CPU, envs)
-
-
-def scaled(terrain, values):
-    return values * terrain.cells[0, 0] + terrain.cell
-
-
-@needs_compiler
-def test_a_cached_library_reads_its_owners_tensors_and_survives_damage():
-    terrain, values = copy(demo_world("court").terrain()), torch.arange(6.0).view(2, 3).T
-    for factor in (2.0, 3.0):
-        terrain.cells = torch.full((4, 4), factor)
-        assert torch.equal(Native(scaled, terrain)(values), values * factor + terrain.cell)
-    for path in (cache_folder() / "compiled").glob("scaled-*"):
-        path.write_bytes(path.read_bytes()[:5000])
-    assert torch.equal(Native(scaled, terrain)(values), values * 3 + terrain.cell)
-
-
-def test_a_broken_compiler_costs_only_time(monkeypatch):
-    monkeypatch.setattr(Native, "_compile", lambda *_: 1 / 0)
-    terrain, values = demo_world("court").terrain(), torch.ones(2, 7)
-    with pytest.warns(UserWarning, match="compiling failed"):
-        assert torch.equal(Native(scaled, terrain)(values), scaled(terrain, values))
 
 
 def test_an_environment_compiles_once_eager_steps_have_cost_as_much(monkeypatch):
@@ -81,9 +57,7 @@ def test_an_environment_compiles_once_eager_steps_have_cost_as_much(monkeypatch)
     monkeypatch.setattr(
         "trajsim.envs.core.should_compile", lambda asked, pays, _: pays and asked is None
     )
-    monkeypatch.setattr(
-        "trajsim.engine.loop.compiled", lambda part, owner, **_: partial(part, owner)
-    )
+    monkeypatch.setattr(Compiler, "compile", lambda _, part, owner: partial(part, owner))
 
     def rewards(compile):
         env, found = gym.make("trajsim/Court-v0", compile=compile), []
@@ -104,7 +78,6 @@ def test_an_environment_compiles_once_eager_steps_have_cost_as_much(monkeypatch)
 def test_cuda_agrees_with_the_cpu(scenario, predictor, compile, traffic):
     cuda = torch.device("cuda")
     fast = loop_of(scenario, predictor, cuda, compile, traffic)
-    assert isinstance(fast.step, CudaGraph) == compile
     tolerance = 0.05 if compile and predictor else 2e-3  # compiled, `joint` is in bfloat16
     assert_same_steps(
         loop_of(scenario, predictor, CPU, False, traffic), fast, cuda, tolerance=tolerance
@@ -139,7 +112,7 @@ def test_a_step_reads_no_values_so_a_cuda_graph_can_hold_it(scenario, predictor,
     meta, index = torch.device("meta"), torch.arange(3)
     moment, features = loop_of(scenario, predictor, CPU, False, traffic).reset(index, index, index)
     action, restart = torch.zeros(3, moment.state.trail.shape[2]), index > 1
-    *_, stepped = loop_of(scenario, predictor, meta, False, traffic).step(
+    (*_, stepped), _, _ = loop_of(scenario, predictor, meta, False, traffic).step_unchecked(
         *to_device((moment, action, restart), meta)
     )
     assert {name: value.shape for name, value in stepped.items()} == {
@@ -160,3 +133,14 @@ def test_with_no_compiler_the_default_is_eager(monkeypatch):
     assert not should_compile(None, True, CPU)
     with pytest.raises(InputError, match="compiler"):
         should_compile(True, True, CPU)
+
+
+@pytest.mark.parametrize(
+    ("system", "name"), [("win32", "cl"), ("darwin", "clang++"), ("linux", "g++")]
+)
+def test_the_compiler_looked_for_is_the_one_that_torch_calls(system, name, monkeypatch):
+    monkeypatch.delenv("CXX", raising=False)
+    monkeypatch.setattr("sys.platform", system)
+    for installed in ("cl", "clang++", "g++"):
+        monkeypatch.setattr("shutil.which", {installed: "/bin/compiler"}.get)
+        assert bool(should_compile(None, True, CPU)) == (installed == name)

@@ -24,7 +24,7 @@ from trajsim.engine.state import (
 from trajsim.engine.terrain import Terrain
 from trajsim.engine.traffic import Replay
 from trajsim.settings import Sensing, Settings
-from trajsim.tensors import map_tensors, take_rows
+from trajsim.tensors import map_tensors, replaced, take_rows
 
 
 class Engine:
@@ -75,10 +75,10 @@ class Engine:
         state = State(episode, zero, zero, robot, *past(self.trail_offsets), tags, seed, draws)
         if self.mode.planes:
             detour = state.trail.new_zeros(tags.shape[0], self.mode.planes, tags.shape[2])
-            state = state._replace(detour=detour)
-        if self.sensor:
+            state = replaced(state, detour=detour)
+        if self.sensor is not None:
             path, others = past(self.sensor.offsets)
-            state = state._replace(readings=self.sensor.begin(self.key(state), others, tags, path))
+            state = replaced(state, readings=self.sensor.begin(self.key(state), others, tags, path))
         return state
 
     def key(self, state: State) -> Tensor:
@@ -138,16 +138,17 @@ class Engine:
             time_to_collision,
             intrusion.masked_fill(outside, 1),
         )
-        return after._replace(waypoint=waypoint), Transition(terms.sum(1), terms, *events)
+        return replaced(after, waypoint=waypoint), Transition(terms.sum(1), terms, *events)
 
     def around(self, state: State, robot: Robot) -> State:
         """The world a step on, once the robot has moved here."""
         others, tags, detour = self.traffic(state, robot)
         step, readings = state.step + 1, state.readings
-        if self.sensor and readings:
+        if self.sensor is not None and readings is not None:
             key = self.key(state)
             readings = self.sensor.advance(readings, key, step, others, tags, robot.position)
-        return state._replace(
+        return replaced(
+            state,
             step=step,
             robot=robot,
             robot_trail=torch.cat([state.robot_trail[:, 1:], robot.position[:, None]], 1),

@@ -2,19 +2,28 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
 
 from trajsim.engine import noise, sensing
+from trajsim.engine.accelerate import Compiler
 from trajsim.engine.engine import Engine
 from trajsim.engine.sensing import Memory
 from trajsim.engine.sensor import perceive, truth
 from trajsim.engine.state import State
 from trajsim.engine.traffic import Steered
-from trajsim.predictor import Forecast, History, Predictor, checked_forecast, continue_after_end
-from trajsim.tensors import map_tensors, put_rows, take_rows, where_rows
+from trajsim.predictor import (
+    Forecast,
+    History,
+    Predictor,
+    continue_after_end,
+    faults_of,
+    refuse_faults,
+    shaped_forecast,
+)
+from trajsim.tensors import map_tensors, put_rows, replaced, take_rows, where_rows
 
 CPU_CHUNK = 64  # scenes a call, so that a model's activations stay in the cache
 
@@ -22,47 +31,47 @@ Result = TypeVar("Result")
 
 
 class _Asker:
-    """A predictor and the engine that it reads."""
+    """A predictor and the engine that it reads. Each answer comes with its `faults_of` (B,)."""
 
     def __init__(self, engine: Engine, predictor: Predictor) -> None:
         self.engine, self.predictor = engine, predictor
 
-    def forecast(self, state: State, rows: Tensor) -> Memory:
+    def forecast(self, state: State, rows: Tensor) -> tuple[Memory, Tensor]:
         engine, percept = self.engine, perceive(state)
         slot = sensing.nearest(engine, state, percept)
         others = sensing.history_of(engine, state, percept, slot)
         history = sensing.with_robot(engine, state, others)
         if self.predictor.looks_ahead:
-            history = history._replace(true_future=self._true_future(state, slot))
-        made = self._predict(history, state, rows)
+            history = replaced(history, true_future=self._true_future(state, slot))
+        made, faults = self._predict(history, state, rows)
         patterns = None if made.patterns is None else made.patterns[:, 0, :, 0]
         slot = slot.masked_fill(~others.valid, -1)
-        return Memory(made.position, made.weight, slot, state.step, patterns, made.radius)
+        return Memory(made.position, made.weight, slot, state.step, patterns, made.radius), faults
 
-    def orders(self, state: State, rows: Tensor, heed: bool = True) -> Tensor:
+    def orders(self, state: State, rows: Tensor, heed: bool = True) -> tuple[Tensor, Tensor]:
         """The detour that sends the robot's nearest along one future, drawn by its weight."""
         engine, percept = self.engine, truth(state)
         slot = sensing.nearest(engine, state, percept)
         others = sensing.history_of(engine, state, percept, slot)
         key = noise.mix(others.key, noise.TRAFFIC)
-        history = sensing.with_robot(engine, state, others, heed)._replace(key=key)
-        made = self._predict(history, state, rows)
+        history = replaced(sensing.with_robot(engine, state, others, heed), key=key)
+        made, faults = self._predict(history, state, rows)
         drawn = (made.weight.cumsum(1)[:, :-1] < noise.uniform(key, 1)).sum(1)
         goal = made.position[_numbers(state), drawn, :, 0]
         # One that has just come has shown no velocity yet, and nobody forecasts the ball.
         steered = others.seen[..., -2] & (engine.radii[others.kind] > 0)
+        steered = steered & (faults == 0)[:, None]  # the step runs on before faults are read
         move = torch.where(steered[..., None], goal - others.position[:, :, -1], 0)
         assert state.detour is not None
-        return Steered.order(state.detour, slot, move / engine.settings.stride, steered)
+        return Steered.order(state.detour, slot, move / engine.settings.stride, steered), faults
 
-    def _predict(self, history: History, state: State, rows: Tensor) -> Forecast:
+    def _predict(self, history: History, state: State, rows: Tensor) -> tuple[Forecast, Tensor]:
         """Of the others alone: the robot, which is the history's last agent, is cut off."""
-        settings, history = (
-            self.engine.settings,
-            history._replace(environment=rows, step=state.step),
-        )
-        made = checked_forecast(self.predictor, history, settings.forecast.future, settings.samples)
-        return map_tensors(lambda t: (t[:, :, :-1] if t.ndim > 2 else t).float(), made)
+        settings = self.engine.settings
+        history = replaced(history, environment=rows, step=state.step)
+        made = shaped_forecast(self.predictor, history, settings.forecast.future, settings.samples)
+        others = map_tensors(lambda t: (t[:, :, :-1] if t.ndim > 2 else t).float(), made)
+        return others, faults_of(made, history.valid)
 
     def _true_future(self, state: State, slot: Tensor) -> Tensor:
         """(B, N + 1, F, D) the recorded moves, from where each agent is now.
@@ -82,37 +91,47 @@ class _Asker:
 
 
 class _InTheLoop(Generic[Result]):
-    """Asks a predictor about the environments that are due."""
+    """Asks a predictor about the environments that are due.
 
-    question: Callable[..., Result]
+    The `unchecked` methods never wait for the device, so a CUDA graph can hold them. They also give
+    the predictor's faults, or None if it was not asked, which must then be passed to `check`.
+    """
+
+    question: Callable[..., tuple[Result, Tensor]]
 
     def __init__(self, engine: Engine, predictor: Predictor) -> None:
         self.engine, self.predictor, self.asker = engine, predictor, _Asker(engine, predictor)
-        self.ask: Callable[[State, Tensor], Result] = partial(type(self).question, self.asker)
+        self.ask: Callable[..., tuple[Result, Tensor]] = partial(type(self).question, self.asker)
 
-    def compile(self, bind: Callable[..., Any]) -> None:
+    def compile(self, compiler: Compiler) -> None:
         if self.predictor.capturable and self.predictor.is_built_in():
-            self.ask = bind(type(self).question, self.asker)
+            self.ask = compiler.compile(type(self).question, self.asker)
+
+    def check(self, faults: Tensor | None) -> None:
+        if faults is not None:
+            refuse_faults(self.predictor, faults)
 
     @torch.no_grad()
     def _renew(
-        self, ask: Callable[..., Result], state: State, due: Tensor, old: Result | None
-    ) -> Result:
+        self,
+        ask: Callable[..., tuple[Result, Tensor]],
+        state: State,
+        due: Tensor,
+        old: Result | None,
+    ) -> tuple[Result, Tensor | None]:
         """`old`, with the rows that are due (B,) made anew; with no `old`, all of them are."""
         if not due.is_cpu and self.predictor.capturable:  # choosing rows would make the host wait
-            new = map_tensors(Tensor.contiguous, ask(state, _numbers(state)))
-            return new if old is None else where_rows(due, new, old)
+            new, faults = map_tensors(Tensor.contiguous, ask(state, _numbers(state)))
+            return (new, faults) if old is None else (where_rows(due, new, old), faults * due)
         rows = _numbers(state) if old is None else due.nonzero()[:, 0]
         if old is not None and not len(rows):
-            return old
+            return old, None
         if len(due) == len(rows) <= CPU_CHUNK:
             return map_tensors(Tensor.contiguous, ask(state, rows))
         chunks = rows.split(CPU_CHUNK) if due.is_cpu else [rows]
         parts = [ask(take_rows(state, chunk), chunk) for chunk in chunks]
-        new = map_tensors(lambda *each: torch.cat(each), *parts)
-        if old is None or len(rows) == len(due):
-            return new
-        return put_rows(old, rows, new)
+        new, faults = map_tensors(lambda *each: torch.cat(each), *parts)
+        return new if old is None or len(rows) == len(due) else put_rows(old, rows, new), faults
 
 
 class Forecaster(_InTheLoop[Memory]):
@@ -126,6 +145,13 @@ class Forecaster(_InTheLoop[Memory]):
 
     def refresh(self, state: State, memory: Memory | None, moved: Tensor | None = None) -> Memory:
         """`moved` (B,) says which environments have changed since the last call; all by default."""
+        memory, faults = self.refresh_unchecked(state, memory, moved)
+        self.check(faults)
+        return memory
+
+    def refresh_unchecked(
+        self, state: State, memory: Memory | None, moved: Tensor | None = None
+    ) -> tuple[Memory, Tensor | None]:
         due = state.step % self.every == 0
         return self._renew(self.ask, state, due if moved is None else due & moved, memory)
 
@@ -137,10 +163,18 @@ class Driver(_InTheLoop[Tensor]):
 
     def steer(self, state: State, running: Tensor | None = None, heed: bool = True) -> State:
         """Without `heed` the predictor is not shown the robot."""
+        state, faults = self.steer_unchecked(state, running, heed)
+        self.check(faults)
+        return state
+
+    def steer_unchecked(
+        self, state: State, running: Tensor | None = None, heed: bool = True
+    ) -> tuple[State, Tensor | None]:
         due = state.step % self.engine.settings.stride == 0
         ask = self.ask if heed else partial(self.asker.orders, heed=False)
         due = due if running is None else due & running
-        return state._replace(detour=self._renew(ask, state, due, state.detour))
+        detour, faults = self._renew(ask, state, due, state.detour)
+        return state._replace(detour=detour), faults
 
 
 def _numbers(state: State) -> Tensor:

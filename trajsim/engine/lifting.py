@@ -1,8 +1,10 @@
 """Taking the tensors out of nested values and objects, and putting others in their places."""
 
+import gc
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import is_dataclass
+from types import FunctionType, ModuleType
 from typing import Any
 
 from torch import Tensor, nn
@@ -52,3 +54,20 @@ def rebuilt(value: Any, change: Callable[[Any, bool], Any], held: bool = False) 
     twin = copy(value)
     vars(twin).update(rebuilt(vars(value), change, True))
     return twin
+
+
+def definitions_in(value: object) -> set[type | FunctionType]:
+    """The functions that a value holds at any depth, and the classes of all that it holds."""
+    found: set[type | FunctionType] = set()
+    seen, waiting = {}, [value]
+    while waiting:
+        part = waiting.pop()
+        if id(part) in seen or isinstance(part, ModuleType):
+            continue
+        seen[id(part)] = part
+        if isinstance(part, type | FunctionType):
+            found.add(part)
+            waiting += part.__closure__ or () if isinstance(part, FunctionType) else ()
+        else:
+            waiting += [type(part), *gc.get_referents(part)]
+    return found

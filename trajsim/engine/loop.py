@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 import torch
 from torch import Tensor
 
-from trajsim.engine.accelerate import CudaGraph, compiled
+from trajsim.engine.accelerate import Compiler, Compiling
 from trajsim.engine.engine import Engine
 from trajsim.engine.forecasting import Driver, Forecaster
 from trajsim.engine.observation import Observation
@@ -65,7 +65,7 @@ class Loop(Generic[View]):
         engine: Engine,
         predictor: Predictor | None,
         view: Callable[[Observation], View],
-        compile: bool = False,
+        compile: Compiling = False,
         driver: Predictor | None = None,
         single: bool = False,
     ) -> None:
@@ -73,23 +73,23 @@ class Loop(Generic[View]):
         self.engine, self.view, self.parts = engine, view, Parts(engine, view)
         self.forecaster = None if predictor is None else Forecaster(engine, predictor)
         self.driver = None if driver is None else Driver(engine, driver)
-        self.step: Callable[..., tuple[Moment, Transition, View]] = self._step
+        self.step_unchecked: Callable[..., Any] = self._step
         self._bind(partial)
         if compile:
-            self.compile(single)
+            self.compile(single, compile)
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self
 
-    def compile(self, single: bool = False) -> None:
+    def compile(self, single: bool = False, how: Compiling = "if possible") -> None:
         """Each part is compiled when it is first used."""
-        bind = partial(compiled, device=self.engine.device, single=single)
-        self._bind(bind)
+        compiler = Compiler(how, self.engine.device, single)
+        self._bind(compiler.compile)
         models = [each for each in (self.forecaster, self.driver) if each]
         for each in models:
-            each.compile(bind)
-        if self.engine.device.type == "cuda" and all(m.predictor.capturable for m in models):
-            self.step = CudaGraph(self._step, self.engine.device)
+            each.compile(compiler)
+        if all(each.predictor.capturable for each in models):
+            self.step_unchecked = compiler.capture(self._step)
 
     def begin(self, episode: Tensor, seed: Tensor, draws: Tensor) -> State:
         # Compiled code is specialised to its inputs' strides and aliasing, so give it plain ones.
@@ -106,17 +106,31 @@ class Loop(Generic[View]):
         memory = self.forecaster.refresh(state, moment.memory, restart) if self.forecaster else None
         return Moment(state, memory), self.look(state, memory)
 
-    def _step(
+    def step(
         self, moment: Moment, action: Tensor, restart: Tensor | None = None
     ) -> tuple[Moment, Transition, View]:
         """Environments marked in `restart` (B,) begin a new episode instead, with no reward."""
-        state = self.driver.steer(moment.state) if self.driver else moment.state
+        result, driver_faults, forecast_faults = self.step_unchecked(moment, action, restart)
+        if self.driver:
+            self.driver.check(driver_faults)
+        if self.forecaster:
+            self.forecaster.check(forecast_faults)
+        return result
+
+    def _step(
+        self, moment: Moment, action: Tensor, restart: Tensor | None
+    ) -> tuple[tuple[Moment, Transition, View], Tensor | None, Tensor | None]:
+        """The part of `step` that reads no values; and the faults of driver and forecaster."""
+        state, driver_faults = moment.state, None
+        if self.driver:
+            state, driver_faults = self.driver.steer_unchecked(state)
         if not self.forecaster:
             state, transition, view = self.move_and_look(state, action, restart)
-            return Moment(state, None), transition, view
+            return (Moment(state, None), transition, view), driver_faults, None
         state, transition = self.move(state, action, restart)
-        memory = self.forecaster.refresh(state, moment.memory)
-        return Moment(state, memory), transition, self.look(state, memory)
+        memory, forecast_faults = self.forecaster.refresh_unchecked(state, moment.memory)
+        result = Moment(state, memory), transition, self.look(state, memory)
+        return result, driver_faults, forecast_faults
 
     def _bind(self, bind: Callable[..., Any]) -> None:
         self.move, self.look, self.move_and_look, self.renew = (

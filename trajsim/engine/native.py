@@ -7,8 +7,11 @@ the function with all the tensors that it reads as inputs, and caches the librar
 import inspect
 import platform
 import re
+import sys
+import tempfile
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +19,12 @@ import torch
 from torch import Tensor
 
 from trajsim.data import cache
-from trajsim.engine.lifting import builder, rebuilt, tensors_in
-from trajsim.files import replacing
+from trajsim.engine import library_cache
+from trajsim.engine.lifting import builder, definitions_in, rebuilt, tensors_in
 from trajsim.progress import progress_bar
 
 ALWAYS_READ = ("engine", "tensors.py", "predictor.py", "settings.py", "data/timeline.py")
+LIBRARIES = {"torch", "numpy", *sys.stdlib_module_names}
 EXAMPLE_ROWS = 64  # what the kernels are tuned for, whichever batch comes first
 
 
@@ -41,56 +45,40 @@ class Native:
         shapes = len(tensors) if self.single else tuple([t.shape[1:] for t in tensors])
         if (version := self.versions.get(shapes)) is None:
             version = self.versions[shapes] = self._load(arguments)
-        return version(tensors, arguments)
+        return version(tensors)
 
     def _load(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
         held: list[Tensor] = []
-        facts: list[Any] = []
-        code = {cache.CORE / name for name in ALWAYS_READ}
-        code.add(Path(inspect.getfile(self.function)).parent)
+        layouts: list[Any] = []
+        values: list[Any] = []
 
         def note(leaf: Any, is_held: bool) -> Any:
             if isinstance(leaf, Tensor):
                 held.extend([leaf.detach().contiguous()] * is_held)
-                facts.append((leaf.dtype, leaf.shape[not is_held :]))
-            elif not isinstance(leaf, type):  # in a form that is the same in every process
-                facts.append(sorted(leaf) if type(leaf) is set else getattr(leaf, "__name__", leaf))
-            elif leaf.__module__.startswith("trajsim."):
-                facts.append(leaf.__qualname__)
-                code.add(Path(inspect.getfile(leaf)).parent)
+                layouts.append((leaf.dtype, leaf.shape[not is_held :]))
+            else:  # in a form that is the same in every process
+                named = getattr(leaf, "__name__", leaf)
+                values.append(sorted(leaf) if type(leaf) is set else named)
             return leaf
 
         rebuilt((self.owner, arguments), note)
-        threads = 1 if self.single else torch.get_num_threads()
-        what = (
-            self.function.__qualname__,
-            self.single,
-            threads,
-            torch.__version__,
-            _processor(),
-            facts,
-        )
-        name = cache.fingerprint(what, sorted(map(cache.code_stamp, code)))
-        path = cache.cache_folder() / "compiled" / f"{self.function.__name__}-{name}.pt2"
         build = builder(self.function(self.owner, *arguments))
-        try:
-            library = _open(path)
-        except RuntimeError:  # not made yet, or damaged
-            try:
-                with progress_bar("compiling, once", None), replacing(path) as partial:
-                    self._compile(arguments, held, threads, partial)
-                library = _open(path)
-            except Exception as error:  # compilers fail in many ways, and eager code is as right
-                cause = str(error).strip().partition("\n")[0]
-                warnings.warn(f"compiling failed, so this runs slower: {cause}", stacklevel=2)
-                return lambda tensors, given: self.function(self.owner, *given)
-        return lambda tensors, given: build(iter(library.boxed_run(held + tensors)))
+        own_code = _own_code((self.function, self.owner, arguments))
+        # A user's code can depend on anything at all, so only tracing it shows what it does now.
+        program = self._export(arguments, held) if own_code is None else None
+        content = (values, own_code) if program is None else _operations(program)
+        threads = 1 if self.single else torch.get_num_threads()
+        machine = threads, torch.__version__, _processor()
+        key = cache.fingerprint(self.function.__qualname__, self.single, machine, layouts, content)
+        library = _cached_library(
+            f"{self.function.__name__}-{key}",
+            lambda path: _compile(program or self._export(arguments, held), threads, path),
+        )
+        return lambda tensors: build(iter(library.boxed_run(held + tensors)))
 
     @torch.inference_mode(False)
     @torch.no_grad()
-    def _compile(self, arguments: Any, held: list[Tensor], threads: int, path: Path) -> None:
-        from torch._inductor import aoti_compile_and_package
-
+    def _export(self, arguments: Any, held: list[Tensor]) -> "torch.export.ExportedProgram":
         function, whole = self.function, (self.owner, arguments)
 
         class Lifted(torch.nn.Module):
@@ -106,23 +94,62 @@ class Native:
         given = tensors_in(arguments, [])
         example = [t.clone() for t in held] + [t[rows] if t.ndim else t.clone() for t in given]
         axes = [None] * len(held) + [batch if tensor.ndim else None for tensor in given]
-        options = {"cpp.threads": threads}
         with warnings.catch_warnings(action="ignore"):
-            program = torch.export.export(
+            return torch.export.export(
                 Lifted(), ([t.contiguous() for t in example],), dynamic_shapes=(axes,)
             )
-            aoti_compile_and_package(program, package_path=str(path), inductor_configs=options)
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+def _compile(program: "torch.export.ExportedProgram", threads: int, path: Path) -> None:
+    from torch._inductor import aoti_compile_and_package
+
+    options = {"cpp.threads": threads}
+    with warnings.catch_warnings(action="ignore"):
+        aoti_compile_and_package(program, package_path=str(path), inductor_configs=options)
+
+
+def _cached_library(name: str, make: Callable[[Path], None]) -> Any:
+    if found := library_cache.find(name):
+        with suppress(RuntimeError):  # another process may have evicted it since
+            return _open(found)
+    with progress_bar("compiling, once", None), tempfile.TemporaryDirectory() as folder:
+        make(path := Path(folder, "library.pt2"))
+        library = _open(path)
+        library_cache.store(name, path.read_bytes())
+    return library
+
+
+def _own_code(value: object) -> list[str] | None:
+    """Fingerprints of trajsim's code behind a value, or None if any is a user's."""
+    folders = {cache.CORE / name for name in ALWAYS_READ}
+    for definition in definitions_in(value):
+        package = str(definition.__module__).partition(".")[0]
+        if package == "trajsim":
+            folders.add(Path(inspect.getfile(definition)).parent)
+        elif package not in LIBRARIES:
+            return None
+    return sorted(map(cache.code_stamp, folders))
+
+
+def _operations(program: "torch.export.ExportedProgram") -> list[Any]:
+    """All that a traced program does, in a form that is the same in every process."""
+    graphs = [m for m in program.graph_module.modules() if isinstance(m, torch.fx.GraphModule)]
+    constants = [
+        (each.dtype, each.tolist()) if isinstance(each, Tensor) else each
+        for each in program.constants.values()
+    ]
+    return [graph.code for graph in graphs] + constants
 
 
 def _processor() -> list[str]:
     """A library uses every instruction that this one has, and a cache may be shared by machines."""
     about = Path("/proc/cpuinfo")
     features = re.findall(r"(?m)^(?:flags|Features).*", about.read_text()) if about.exists() else []
-    return [platform.machine(), *features[:1]]
+    return [platform.machine(), torch.backends.cpu.get_cpu_capability(), *features[:1]]
 
 
 def _open(path: Path) -> Any:
-    if not path.exists():
-        raise RuntimeError(f"no library at {path}")
     # What `torch._inductor.aoti_load_package` wraps. Importing that would take seconds.
     return torch._C._aoti.AOTIModelPackageLoader(str(path), "model", True, 1, -1)

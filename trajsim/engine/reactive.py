@@ -17,6 +17,7 @@ from trajsim.engine.dynamics import Robot
 from trajsim.engine.state import State
 from trajsim.engine.traffic import Replay, carried_over
 from trajsim.settings import Settings
+from trajsim.tensors import replaced
 
 BLIND_SPOT = 0.5  # nobody heeds a robot within 60° of their rear; this is the cosine
 EAGERNESS = 1.5  # times the least change of velocity that would make room just in time
@@ -56,11 +57,11 @@ class Reactive(Replay):
         back = lag.long()
         later, earlier = (self._recorded(frame[:, None] - b.minimum(age)) for b in (back, back + 1))
         x, y, *z = (torch.lerp(a, b, lag - back) for a, b in zip(later, earlier, strict=True))
-        now = old._replace(lag=lag, x=old.x + old.dx, y=old.y + old.dy)
+        now = replaced(old, lag=lag, x=old.x + old.dx, y=old.y + old.dy)
         position = [x + now.x, y + now.y, *z]
         move = [a - b for a, b in zip(later, earlier, strict=True)]
         detour = self._react(now, position, move, robot, tags[:, KIND])
-        return torch.stack(position, 1), torch.stack(detour, 1)
+        return torch.stack(position, 1), torch.stack(list(detour), 1)
 
     def _recorded(self, frame: Tensor) -> list[Tensor]:
         """Each slot at its own frame (B, S): a plane for each coordinate."""
@@ -91,7 +92,8 @@ class Reactive(Replay):
 
         change = _length(dx - now.dx, dy - now.dy) + (hurry - now.hurry).abs() * speed
         share = (push / change).clamp(max=1)
-        return now._replace(
+        return replaced(
+            now,
             hurry=torch.lerp(now.hurry, hurry, share),
             dx=torch.lerp(now.dx, dx, share),
             dy=torch.lerp(now.dy, dy, share),

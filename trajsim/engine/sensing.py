@@ -14,7 +14,7 @@ from trajsim.engine.route import Route
 from trajsim.engine.sensor import Percept, perceive
 from trajsim.engine.state import NOBODY, State
 from trajsim.predictor import Forecast, History, extrapolate, last_move
-from trajsim.tensors import vector
+from trajsim.tensors import replaced, vector
 
 
 class Memory(NamedTuple):
@@ -100,7 +100,8 @@ def with_robot(engine: Engine, state: State, history: History, shown: bool = Tru
     stride = engine.settings.stride
     seen = (state.step[:, None] + stride + engine.trail_offsets[::stride] >= 0) & shown
     position = state.robot_trail[:, ::stride] * seen[..., None]
-    return history._replace(
+    return replaced(
+        history,
         position=torch.cat([history.position, position[:, None]], 1),
         seen=torch.cat([history.seen, seen[:, None]], 1),
         id=functional.pad(history.id, (0, 1), value=NOBODY),

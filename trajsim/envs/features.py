@@ -136,7 +136,7 @@ class Features:
 
     def _futures(self, observation: Observation, cos: Tensor, sin: Tensor) -> Tensor:
         """(B, N, K × (points × D + 1)): each future's points, then its probability."""
-        assert observation.forecast
+        assert observation.forecast is not None
         offset = observation.futures(self.seconds) - observation.robot.position[:, None, None, None]
         points = rotate(offset, cos[..., None, None], sin[..., None, None]) * self.per_metre
         weight = observation.forecast.weight[..., None, None].expand(*points.shape[:3], 1)

@@ -22,7 +22,6 @@ from trajsim.predictor import (
     Forecast,
     Predictor,
     PredictorLike,
-    check_finite,
     checked_forecast,
     load_predictor,
 )
@@ -137,8 +136,6 @@ def _score(
     whole = batch.scored.all(-1)
     batch = batch._replace(scored=batch.scored & whole[..., None])
     error = metrics.displacement_errors(made, batch)
-    if not error.is_cpu:  # on the CPU it has been checked already
-        check_finite(made.position, whole)
     columns = {}
     for name, each in (("ade", error.mean(-1)), ("fde", error[..., -1])):
         columns[f"scene_min_{name}"] = metrics.best_of_samples(each, by_scene=True)

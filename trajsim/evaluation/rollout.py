@@ -21,7 +21,6 @@ from trajsim.evaluation.air import Conflict
 from trajsim.evaluation.others import Crowd
 from trajsim.evaluation.sightings import Sighting, sight
 from trajsim.plans import batch_plans, stack_padded
-from trajsim.predictor import check_finite
 from trajsim.tensors import map_tensors, take_rows, to_device, where_rows
 
 
@@ -128,8 +127,6 @@ class Rollout:
                 self.memory = forecaster.refresh(self.state, self.memory, self.moving)
         observation = self.loop.look(self.state, self.memory)._replace(running=self.moving)
         if due and self.memory:
-            if not self.moving.is_cpu:  # the predictor's own check would have waited for the GPU
-                check_finite(self.memory.position, self.memory.slot >= 0)
             self.forecasts[step] = self.memory, observation.others
         # Copies, so that nothing that an agent does to them can move the robot.
         if step == 0:

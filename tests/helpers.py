@@ -21,10 +21,12 @@ CPU = torch.device("cpu")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
+def has_data(dataset):
+    return (data_folder() / dataset).is_dir()
+
+
 def needs(dataset):
-    return pytest.mark.skipif(
-        not (data_folder() / dataset).is_dir(), reason=f"no {dataset} in TRAJSIM_DATA"
-    )
+    return pytest.mark.skipif(not has_data(dataset), reason=f"no {dataset} in TRAJSIM_DATA")
 
 
 @cache

@@ -59,6 +59,23 @@ def test_a_vector_env_ends_at_a_timeout_and_names_the_next_episode(late, mode, t
         assert info[key][0] == value and info[f"_{key}"][0]
 
 
+@pytest.mark.parametrize("tensors", [False, True])
+def test_with_autoreset_disabled_an_ended_episode_waits_for_its_reset(late, tensors):
+    (episode, steps), brakes = late, np.stack([BRAKE] * 2)
+    envs = gym.make_vec(ID, 2, autoreset_mode="Disabled", tensors=tensors, **OPTIONS)
+    envs.reset(seed=4, options={"episode": [episode] * 2})
+    for _ in range(steps):
+        envs.step(brakes)
+    for mask in np.eye(2, dtype=bool):
+        with pytest.raises(InputError, match="has ended"):
+            envs.step(brakes)
+        _, info = envs.reset(options={"reset_mask": mask})
+        assert info["_episode_id"].tolist() == mask.tolist()
+    twin = gym.make_vec(ID, 2, **OPTIONS)
+    twin.reset(seed=4)
+    assert envs.step(brakes)[4]["episode_id"].tolist() == twin.reset()[1]["episode_id"].tolist()
+
+
 def test_sb3_does_not_bootstrap_from_a_timeout(late):
     (episode, steps), env = late, trajsim.make_sb3("roundabout", 1, **OPTIONS)
     env.set_options({"episode": episode})

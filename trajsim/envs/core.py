@@ -232,5 +232,6 @@ def row_of(arrays: Arrays, row: int) -> Arrays:
 
 
 def details_of(info: Arrays, row: int) -> dict[str, Any]:
-    """One environment's info, as plain Python values."""
-    return {name: array.item(row) for name, array in info.items()}
+    """One environment's info, as Python values. Floats are NumPy's subclass, as TorchRL needs."""
+    values = {name: array.item(row) for name, array in info.items()}
+    return {k: np.float64(v) if isinstance(v, float) else v for k, v in values.items()}

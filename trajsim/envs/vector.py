@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from trajsim.data.recording import Array
-from trajsim.envs.core import Arrays, EnvCore, row_of
+from trajsim.envs.core import ENDED, Arrays, EnvCore, row_of
 from trajsim.envs.options import RENDER_MODES, Options, chosen_episode
 from trajsim.errors import InputError, check_choice, check_count
 
@@ -32,7 +33,7 @@ class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
         check_choice(
             "autoreset_mode",
             getattr(autoreset_mode, "value", autoreset_mode),
-            ("NextStep", "SameStep"),
+            [mode.value for mode in AutoresetMode],
         )
         if max_episode_steps is not None:
             check_count("max_episode_steps", max_episode_steps)
@@ -58,10 +59,20 @@ class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Arrays, dict[str, Any]]:
-        """`options={"episode": [...]}` picks each environment's episode, by id or index."""
+        """`options={"episode": [...]}` picks each environment's episode, by id or index.
+
+        With autoreset disabled, `options={"reset_mask": mask}` resets only those environments.
+        """
+        marked = None
         if isinstance(options, dict) and "reset_mask" in options:
-            raise InputError("reset_mask is not supported: environments reset by themselves")
+            options = dict(options)
+            marked = self._checked_mask(options.pop("reset_mask"))
         episodes = chosen_episode(options)
+        if marked is not None and not marked.all():
+            if seed is not None or episodes is not None:
+                raise InputError("to give seeds or episodes, reset all the environments")
+            features, self._ended = self.core.restart(marked), self._ended & ~marked
+            return features, _with_masks(self.core.reset_info() | self.core.describe(), marked)
         if isinstance(seed, int | np.integer):
             super().reset(seed=int(seed))
             seed = range(int(seed), int(seed) + self.num_envs)
@@ -78,12 +89,14 @@ class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
 
     def step(self, actions: Array) -> tuple[Arrays, Array, Array, Array, dict[str, Any]]:
         core = self.core
+        if self.autoreset_mode is AutoresetMode.DISABLED and self._ended.any():
+            raise InputError(ENDED)
         features, reward, terminated, values = core.step(actions, self._ended)
         truncated = core.nobody()
         if self.max_episode_steps is not None:
             truncated = core.steps_taken() >= self.max_episode_steps
         ended, final = terminated | truncated, {}
-        if self.autoreset_mode is AutoresetMode.NEXT_STEP:
+        if self.autoreset_mode is not AutoresetMode.SAME_STEP:
             self._ended = ended
         elif ended.any():
             last = np.full(self.num_envs, None, dtype=object)
@@ -107,6 +120,15 @@ class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
 
     def close_extras(self, **kwargs: Any) -> None:
         self.core.close()
+
+    def _checked_mask(self, mask: Any) -> Any:
+        """As an array or a tensor, whichever this environment gives."""
+        if self.autoreset_mode is not AutoresetMode.DISABLED:
+            raise InputError("reset_mask needs autoreset_mode='Disabled'")
+        mask = torch.as_tensor(mask, device=self.core.device)
+        if mask.shape != (self.num_envs,) or mask.dtype != torch.bool:
+            raise InputError(f"reset_mask needs one bool for each of {self.num_envs} environments")
+        return mask if self.core.tensors else mask.numpy(force=True)
 
 
 def _with_masks(info: dict[str, Any], present: Array) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import pytest
 
 import trajsim
 from trajsim import InputError
+from trajsim.errors import UnexpectedExit
 from trajsim.evaluation.run import TABLES
 
 distributed = pytest.importorskip("distributed")
@@ -56,3 +57,11 @@ def test_workers_give_one_process_results_even_if_one_is_killed(tmp_path):
 def test_bad_options_are_named(options):
     with pytest.raises(InputError, match="workers"):
         trajsim.evaluate("court", agent="blind", predictor=None, episodes=1, **options)
+
+
+def test_an_exit_on_a_worker_ends_the_run_at_once(tmp_path):
+    (tmp_path / "mine.py").write_text("import sys\ndef act(_): sys.exit()")
+    with pytest.raises(UnexpectedExit, match=r"sys\.exit\(None\)"):
+        trajsim.evaluate(
+            "court", agent=f"{tmp_path}/mine.py:act", predictor=None, episodes=1, workers=2
+        )

@@ -1,6 +1,8 @@
-"""The one error that is the user's to fix."""
+"""The errors that are the user's to fix, and which of them end a run."""
 
-from collections.abc import Collection
+from bdb import BdbQuit
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -15,10 +17,32 @@ class MissingExtra(InputError):
     """An optional library is not installed."""
 
 
+class UnexpectedExit(RuntimeError):
+    """A planner, a predictor or other code of the user's called `sys.exit`."""
+
+
+@contextmanager
+def exit_as_error() -> Iterator[None]:
+    """Turn `sys.exit` into an error, since its status could pass for success. Also a decorator."""
+    try:
+        yield
+    except SystemExit as stop:
+        raise UnexpectedExit(f"sys.exit({stop.code!r}) was called before the end") from stop
+
+
 def is_failure(error: Exception) -> bool:
-    """Whether this fails one episode. A misuse, or a lack of memory, ends the run."""
+    """Whether this fails one episode, and the run goes on.
+
+    A misuse ends the run, as do a lack of memory and quitting the debugger.
+    """
     out_of_memory = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
-    return isinstance(error, NotFinite) or not (isinstance(error, InputError) or out_of_memory)
+    ends_run = out_of_memory or isinstance(error, InputError | UnexpectedExit | BdbQuit)
+    return isinstance(error, NotFinite) or not ends_run
+
+
+def printable(text: str) -> str:
+    """With surrogates, such as undecodable file names hold, escaped so that UTF-8 can store it."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def check_choice(what: str, value: object, choices: Collection[str]) -> None:
@@ -29,6 +53,14 @@ def check_choice(what: str, value: object, choices: Collection[str]) -> None:
 def check_count(what: str, value: object, least: int = 1, most: int = 1_000_000) -> None:
     if not hasattr(value, "__index__") or not least <= value.__index__() <= most:
         raise InputError(f"{what} must be a whole number from {least} to {most:,}, not {value!r}")
+
+
+def check_unused(given: Mapping[str, object], when: str) -> None:
+    """Refuse options that would have no effect. Those that are None or False were not given."""
+    names = [name for name, value in given.items() if value is not None and value is not False]
+    if names:
+        flags = ", ".join(f"--{name.replace('_', '-')}" for name in names)
+        raise InputError(f"{flags} would have no effect {when}")
 
 
 def check_format(path: object, found: object, known: int) -> None:

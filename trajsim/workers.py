@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 import torch
 
-from trajsim.errors import InputError, check_count, missing_extra
+from trajsim.errors import InputError, check_count, exit_as_error, missing_extra
 from trajsim.tensors import pick_device
 
 Task = TypeVar("Task")
@@ -67,6 +67,11 @@ def device_here(device: str | None) -> torch.device:
     return chosen
 
 
+def _perform(function: Callable[[Task], Result], task: Task) -> Result:
+    with exit_as_error():  # Dask would close the worker, and give the task to the next
+        return function(task)
+
+
 def _on_dask(
     client: Any, function: Callable[[Task], Result], tasks: Sequence[Task]
 ) -> Iterator[tuple[int, Result]]:
@@ -74,7 +79,7 @@ def _on_dask(
 
     # In a closure, Dask does not search a task for keys of its own.
     numbers = {
-        client.submit(partial(function, task), pure=False, priority=-number): number
+        client.submit(partial(_perform, function, task), pure=False, priority=-number): number
         for number, task in enumerate(tasks)
     }
     for future in as_completed(list(numbers), loop=client.loop):

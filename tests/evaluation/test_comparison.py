@@ -73,6 +73,33 @@ def test_gates():
             verdicts(lambda _: pytest.fail("it ran"), require=text)
 
 
+def test_a_baseline_must_hold_every_episode(tmp_path):
+    short = run("social-force", episodes=3)
+    with pytest.raises(InputError, match="only 3 of these 100"):
+        trajsim.evaluate(
+            "court", agent="blind", predictor=None, baseline=short, out=tmp_path / "run"
+        )
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("episodes", "passes"), [(1, False), (3, False), (10, True)])
+def test_too_few_episodes_to_tell_fail_the_gate(episodes, passes):
+    options = {"predictor": None, "episodes": episodes, "baseline": run("swerve")}
+    gates = trajsim.evaluate("court", agent="swerve", **options).summary["gates"]
+    assert [gate["passed"] for gate in gates] == [passes] * 3
+    assert all(("enough episodes" in gate["gate"]) != passes for gate in gates)
+
+
+def test_a_baseline_that_crashed_is_no_standard():
+    with pytest.raises(InputError, match="100% of the baseline's episodes ended in an error"):
+        run("blind", episodes=2, baseline=run(lambda _: 1 / 0, episodes=2))
+
+
+def test_one_short_seed_does_not_shrink_a_comparison():
+    with pytest.raises(InputError, match="of 3 and of 100 episodes"):
+        trajsim.compare([run("swerve"), run("swerve", seed=1, episodes=3)], run("blind"))
+
+
 def test_a_gain_that_comes_from_one_stretch_is_not_significant():
     before = run("blind")
     stretch = np.arange(100) // 25

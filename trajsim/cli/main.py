@@ -3,14 +3,27 @@
 import io
 import sys
 import traceback
+from bdb import BdbQuit
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from trajsim import __version__
 from trajsim.cli import compare, data, evaluate, forecast, league, play, stress, train
-from trajsim.errors import InputError
+from trajsim.errors import InputError, exit_as_error, printable
+
+
+class Commands(TyperGroup):
+    """Only trajsim chooses a command's exit status, whatever code the command runs."""
+
+    def invoke(self, ctx: Any) -> Any:
+        with exit_as_error():
+            return super().invoke(ctx)
+
 
 app = typer.Typer(
+    cls=Commands,
     help=f"trajsim {__version__}: planners, policies and forecasters among real traffic.",
     no_args_is_help=True,
     add_completion=False,
@@ -38,8 +51,12 @@ def main() -> None:
     try:
         app(prog_name="trajsim")
     except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(printable(f"error: {error}"), file=sys.stderr)
         sys.exit(2)
-    except Exception:
-        traceback.print_exc()
+    except (BdbQuit, KeyboardInterrupt):
+        sys.exit(130)
+    except SystemExit:
+        raise
+    except BaseException:
+        print(printable(traceback.format_exc()), end="", file=sys.stderr)
         sys.exit(3)  # Python's own 1 would pass for a failed gate

@@ -90,6 +90,11 @@ def seeds_of(given: RunLike | list[Run]) -> list[Run]:
         raise InputError(
             f"{given} holds runs that differ in more than the seed, if only in their code; name one"
         )
+    if len(counts := sorted({len(run.episodes) for run in runs})) > 1:
+        raise InputError(
+            f"{given} holds runs of {counts[0]} and of {counts[-1]} episodes; name one, or "
+            "evaluate the grid again with --overwrite"
+        )
     return runs
 
 

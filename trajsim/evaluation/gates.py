@@ -14,6 +14,8 @@ RELATIONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operat
 RELATIONS["=="] = operator.eq
 GATED = (*RATES, *MEANS, "planner_ms_per_step", "predictor_ms_per_step")
 WORSE = {"success_rate": -1, "collision_rate": 1, "at_fault_rate": 1}  # which way
+# A regression this large must be ruled out, or too few episodes would pass anything.
+UNMISSABLE = 0.25
 _FORM = re.compile(rf"\s*(\w+)\s*({'|'.join(RELATIONS)})\s*(-?\d*\.?\d+(?:e-?\d+)?)\s*(%?)\s*")
 
 
@@ -44,8 +46,19 @@ class Gates:
         self.baseline = None if baseline is None else seeds_of(baseline)
 
     def admit(self, description: dict[str, Any]) -> None:
-        if self.baseline:
-            check_same_suite(self.baseline[0].summary, description)
+        """Refuse a run that the baseline cannot judge."""
+        for run in self.baseline or ():
+            check_same_suite(run.summary, description)
+            if (known := len(run.episodes)) < description["episodes"]:
+                raise InputError(
+                    f"the baseline has only {known} of these {description['episodes']} episodes; "
+                    "evaluate it again on all of them"
+                )
+            if (errors := run.summary["error_rate"]) > UNMISSABLE:
+                raise InputError(
+                    f"{errors:.0%} of the baseline's episodes ended in an error, so it is no "
+                    "standard to meet; evaluate it again"
+                )
 
     def check(self, run: Run) -> list[dict[str, Any]]:
         """A verdict for each gate. A metric that the run could not measure fails."""
@@ -63,8 +76,14 @@ class Gates:
             )
         if self.baseline:
             metrics = compare(self.baseline, run).summary["metrics"]
-            for name, way in WORSE.items():
-                change, gate = metrics[name]["difference"], f"no significant regression in {name}"
-                worse = metrics[name]["significant"] and change * way > 0
-                verdicts.append({"gate": gate, "value": change, "passed": not worse})
+            verdicts += [_against_baseline(name, metrics[name]) for name in WORSE]
         return verdicts
+
+
+def _against_baseline(name: str, compared: dict[str, Any]) -> dict[str, Any]:
+    """Fails if the metric is significantly worse, or if it could be much worse unnoticed."""
+    least, most = sorted(end * WORSE[name] for end in compared["interval"])
+    gate, passed = f"no significant regression in {name}", least <= 0
+    if passed and most > UNMISSABLE:
+        gate, passed = f"enough episodes to rule out a regression of {UNMISSABLE} in {name}", False
+    return {"gate": gate, "value": compared["difference"], "passed": passed}

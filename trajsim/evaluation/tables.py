@@ -10,6 +10,7 @@ from trajsim.data.recording import Array
 from trajsim.engine.contact import FAR
 from trajsim.engine.state import NOBODY, OUTCOMES, SUCCESS
 from trajsim.episodes.suite import time_limit
+from trajsim.errors import printable
 from trajsim.evaluation import others
 from trajsim.evaluation.rollout import Trace
 from trajsim.evaluation.run import Tables, no_rows
@@ -30,7 +31,7 @@ def tabulate(world: World, index: Array, trace: Trace, keep_all: bool = False) -
         count = int(one.steps)
         sightings = {step: _row(seen[step], row) for step in seen if step < count}
         columns = _describe(world, episode) | _measure(world, episode, one, count)
-        columns |= _errors(sightings) | {"error": trace.errors.get(row, "")}
+        columns |= _errors(sightings) | {"error": printable(trace.errors.get(row, ""))}
         if trace.crowd:
             crowd, settings = take_rows(trace.crowd, (row, slice(count + 1))), world.settings
             columns |= others.costs(crowd, settings)

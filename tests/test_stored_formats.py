@@ -12,12 +12,17 @@ from trajsim.viewer import export, window
 from trajsim.viewer.player import Player
 from trajsim.viewer.sources import Runs
 
-FORMAT_1 = Path(__file__).parent / "stored" / "1"
+STORED = Path(__file__).parent / "stored"
 
 
-@pytest.mark.parametrize("folder", [FORMAT_1 / "run", FORMAT_1.parent / "2" / "run"])
-def test_a_run_opens_plays_and_is_reported(folder, tmp_path):
-    run = trajsim.Run.load(folder)
+@pytest.fixture(params=["1", "2"])
+def stored(request):
+    return STORED / request.param
+
+
+@pytest.mark.parametrize("name", ["1/run", "2/run", "2/run-with-checksums"])
+def test_a_run_opens_plays_and_is_reported(name, tmp_path):
+    run = trajsim.Run.load(STORED / name)
     trajsim.report([run, run], tmp_path / "report.html")
     assert run.episodes["error"].tolist() == [""] and len(run.detours) >= (
         run.summary["traffic"] != "replay"
@@ -30,20 +35,20 @@ def test_a_run_opens_plays_and_is_reported(folder, tmp_path):
     assert export.picture(player).std() > 5
 
 
-def test_a_predictor_still_forecasts_the_same():
-    model = checkpoint.load(FORMAT_1 / "predictor.safetensors")
+def test_a_predictor_still_forecasts_the_same(stored):
+    model = checkpoint.load(stored / "predictor.safetensors")
     end = model.predict(random_history(model.task), 20, 6).position[0, 0, 0, -1]
     assert end.tolist() == pytest.approx([-1767.1, -1748.5, 553.3], abs=0.2)
 
 
-def test_a_policy_still_acts_the_same():
+def test_a_policy_still_acts_the_same(stored):
     world = staged("court", {5: (0, line((3, 1), (0, 0), 60))}, (0, 0), (3, 1), [(9, 0)])
-    _, action, _ = next(play(world, FORMAT_1 / "policy.safetensors"))
+    _, action, _ = next(play(world, stored / "policy.safetensors"))
     assert action[0].tolist() == pytest.approx([0.010915, 0.025476], abs=1e-5)
 
 
-def test_a_scenario_file_and_its_tracks_open():
-    scenario = load_scenario(FORMAT_1 / "site" / "scenario.toml")
+def test_a_scenario_file_and_its_tracks_open(stored):
+    scenario = load_scenario(stored / "site" / "scenario.toml")
     dataset = scenario.load()
     assert (scenario.settings.name, list(scenario.settings.classes)) == ("own/site", ["pedestrian"])
     assert [len(recording) for recording in dataset.recordings] == [166, 55, 53]
@@ -51,7 +56,7 @@ def test_a_scenario_file_and_its_tracks_open():
     assert dataset.layouts[0].features["obstacles"].area == pytest.approx(1)
 
 
-def test_a_suite_still_fails_the_planner_that_it_was_found_for():
-    suite = FORMAT_1 / "court.suite"
+def test_a_suite_still_fails_the_planner_that_it_was_found_for(stored):
+    suite = stored / "court.suite"
     run = trajsim.evaluate("court", agent="swerve", predictor=None, suite=suite)
     assert run.episodes["outcome"].tolist() == ["collision"]

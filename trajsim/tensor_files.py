@@ -9,16 +9,18 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
+from trajsim import checksums
 from trajsim.errors import InputError, check_format
-from trajsim.files import write_atomically
+from trajsim.files import is_empty, write_atomically
 
-FORMAT = 1
+FORMAT = 2  # 1 had no checksums
 RESUME_FILE = "resume.safetensors"
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:
     tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
-    write_atomically(path, save(tensors, {"trajsim": json.dumps({**header, "format": FORMAT})}))
+    sealed = checksums.seal({**header, "format": FORMAT, "tensors": _checksum(tensors)})
+    write_atomically(path, save(tensors, {"trajsim": json.dumps(sealed)}))
 
 
 def read_tensors(path: Path, what: str = "checkpoint") -> tuple[dict[str, Tensor], dict[str, Any]]:
@@ -26,13 +28,26 @@ def read_tensors(path: Path, what: str = "checkpoint") -> tuple[dict[str, Tensor
         with safe_open(path, "pt") as file:
             header = json.loads(file.metadata()["trajsim"])
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        version = header.pop("format")
+        version = header["format"]
+        if version in (1, FORMAT):
+            header = checksums.unseal(header, path, required=version == FORMAT)
+        if version == FORMAT:
+            checksums.verify(path, _checksum(tensors), header.pop("tensors"))
     except FileNotFoundError:
         raise InputError(f"no {what} at {path}") from None
     except (OSError, SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{path} is not a trajsim {what}, or is damaged") from error
-    check_format(path, version, FORMAT)
+    if header.pop("format") != 1:
+        check_format(path, version, FORMAT)
     return tensors, header
+
+
+def _checksum(tensors: dict[str, Tensor]) -> str:
+    described = {f"{name} {t.dtype} {list(t.shape)}": t for name, t in tensors.items()}
+    # As bytes, since NumPy lacks some of torch's types.
+    return checksums.of_arrays(
+        {name: tensor.flatten().view(torch.uint8).numpy() for name, tensor in described.items()}
+    )
 
 
 def load_weights(module: nn.Module, tensors: dict[str, Tensor], path: Path) -> None:
@@ -47,7 +62,7 @@ def load_weights(module: nn.Module, tensors: dict[str, Tensor], path: Path) -> N
 def check_training_folder(out: Path, resume: bool) -> None:
     if resume and not (out / RESUME_FILE).exists():
         raise InputError(f"{out} holds no training to resume")
-    if not resume and out.exists() and any(out.iterdir()):
+    if not resume and out.exists() and not is_empty(out):
         raise InputError(f"{out} is not empty; add --resume to go on there, or choose another")
 
 

@@ -103,6 +103,39 @@ def test_an_overwritten_run_stays_until_its_successor_is_whole(tmp_path, monkeyp
     assert Run.load(tmp_path).label == "swerve" and (tmp_path / "notes.txt").exists()
 
 
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_an_overwritten_grid_keeps_no_stale_cell(tmp_path, monkeypatch, interrupted):
+    trajsim.evaluate("court", agent=Interrupted, seed=[0, 1, 2], out=tmp_path, **QUICK)
+    trajsim.evaluate("court", agent="blind", out=tmp_path / "my_own_run_1", **QUICK)
+    (notes := tmp_path / "Interrupted_none_replay_2" / "notes.txt").write_text("mine")
+    options = {"seed": [0, 3], "out": tmp_path}
+    if interrupted:
+        interrupt(monkeypatch, 1, overwrite=True, **options)
+        assert Run.load(notes.parent).summary["seed"] == 2
+    options |= {"resume": interrupted, "overwrite": not interrupted}
+    trajsim.evaluate("court", agent=Interrupted, **options, **QUICK)
+    labels = [run.label for run in load_runs(tmp_path)]
+    assert labels == ["Interrupted", "Interrupted, seed 3", "blind"]
+    assert len(list(tmp_path.iterdir())) == 4 and list(notes.parent.iterdir()) == [notes]
+
+
+def test_a_damaged_batch_is_run_again(tmp_path, monkeypatch):
+    interrupt(monkeypatch, 2, out=tmp_path)
+    steps = tmp_path / "unfinished" / "0" / "steps.parquet"
+    pd.read_parquet(steps).assign(x=0.0).to_parquet(steps)
+    resumed = trajsim.evaluate("court", agent=Interrupted, out=tmp_path, resume=True, **QUICK)
+    assert Interrupted.batches == 2
+    assert resumed.steps.equals(trajsim.evaluate("court", agent="swerve", **QUICK).steps)
+
+
+def test_a_damaged_plan_is_not_resumed(tmp_path, monkeypatch):
+    interrupt(monkeypatch, 1, out=tmp_path)
+    plan = tmp_path / "unfinished" / "plan.json"
+    plan.write_text(plan.read_text().replace('"seed": 0', '"seed": 1'))
+    with pytest.raises(InputError, match="damaged"):
+        trajsim.evaluate("court", agent=Interrupted, seed=1, out=tmp_path, resume=True, **QUICK)
+
+
 def test_a_folder_that_is_no_run_is_never_overwritten(tmp_path):
     (tmp_path / "episodes.parquet").write_text("mine")
     with pytest.raises(InputError, match="already exists"):

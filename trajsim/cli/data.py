@@ -11,7 +11,7 @@ from trajsim.cli.output import Result, print_table, report
 from trajsim.data.catalogue import CATALOGUE, GITHUB
 from trajsim.errors import InputError, check_choice
 from trajsim.evaluation.wording import number
-from trajsim.files import check_new_file
+from trajsim.files import new_file
 from trajsim.registry import SCENARIOS
 
 app = Typer(help="Fetch, import and inspect recordings.", no_args_is_help=True)
@@ -103,7 +103,6 @@ def info(
         raise InputError(f"unknown dataset {name!r}; give {', '.join(CATALOGUE)} or a scenario")
     if picture:
         check_choice(f"kind of file for {picture.name}:", picture.suffix, (".png", ".pdf", ".svg"))
-        picture = check_new_file(picture, overwrite)
 
     def work() -> Result:
         benchmark = load_benchmark(CATALOGUE[name].used_by if name in CATALOGUE else name)
@@ -121,7 +120,8 @@ def info(
             result |= {"credit": CATALOGUE[name].credit, "licence": CATALOGUE[name].licence}
         return result
 
-    report(work, json, _show_info)
+    with new_file(picture, overwrite) as picture:
+        report(work, json, _show_info)
     if not json:
         print(f"Wrote {picture}" if picture else "For a picture, add --picture FILE.png")
 

@@ -20,7 +20,7 @@ def evaluate(
     predictor: options.Predictors = None,
     traffic: options.Traffics = None,
     seed: options.Seeds = None,
-    split: options.Split = "test",
+    split: options.SuiteSplit = None,
     suite: options.Suite = "hard",
     episodes: options.Episodes = None,
     sensing: options.Sensing = None,

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from trajsim.cli import options
 from trajsim.errors import check_count
+from trajsim.locks import lock_folder
 
 if TYPE_CHECKING:
     from trajsim.evaluation.league import League
@@ -29,7 +30,8 @@ def leaderboard(
     arguments = dict(locals())
     from trajsim.evaluation.league import leaderboard
 
-    print(leaderboard(_league(**arguments)))
+    with lock_folder(out):
+        print(leaderboard(_league(**arguments)))
 
 
 def study(
@@ -47,7 +49,8 @@ def study(
     from trajsim.evaluation.study import study
 
     check_count("seeds", seeds, most=100)
-    print(study(_league(**arguments), seeds))
+    with lock_folder(out):
+        print(study(_league(**arguments), seeds))
 
 
 def _league(out: Path, scenarios: list[str] | None, demo: bool, **how: Any) -> "League":

@@ -35,6 +35,9 @@ BenchmarkData = Annotated[
     str | None, Option(help="A folder of other recordings; for a scenario, demo too.")
 ]
 Split = Annotated[str, Option(help="test, val or train.")]
+SuiteSplit = Annotated[
+    str | None, Option(help="test, val or train.  [default: test, or a suite file's own]")
+]
 Suite = Annotated[
     str, Option(help="hard (a blind robot collides), all, mix (both), or a file from stress.")
 ]

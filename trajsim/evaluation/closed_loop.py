@@ -1,20 +1,21 @@
 """`trajsim.evaluate`: agents, predictors and a suite in; a Run for each combination out."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from trajsim import registry
 from trajsim.agent import AgentLike
-from trajsim.errors import InputError, check_count
+from trajsim.errors import InputError, check_count, check_unused, exit_as_error
 from trajsim.evaluation import jobs
 from trajsim.evaluation.bench import assemble, header
 from trajsim.evaluation.gates import Gates
+from trajsim.evaluation.grids import Cell, Destination
 from trajsim.evaluation.journal import Journal
-from trajsim.evaluation.run import HEADER, Run, RunLike, Tables
+from trajsim.evaluation.places import load_world
+from trajsim.evaluation.run import Run, RunLike, Tables
 from trajsim.predictor import PredictorLike
 from trajsim.progress import progress_bar
 from trajsim.scenario import DEMO, Scenario
@@ -24,13 +25,14 @@ from trajsim.world import World
 MOST_RUNS = 1000
 
 
+@exit_as_error()
 def evaluate(
     scenario: str | Path | Scenario,
     *,
     agent: AgentLike | list[AgentLike] = "mppi",
     predictor: PredictorLike | list[PredictorLike] = "joint",
     data: str | Path = DEMO,
-    split: str = "test",
+    split: str | None = None,
     suite: str | Path = "hard",
     traffic: str | list[str] = "replay",
     sensing: Mapping[str, float] | None = None,
@@ -54,28 +56,21 @@ def evaluate(
     """Run the first `episodes` of a suite, all by default, and save them to any `out`.
 
     Gives a Run. With a list for `agent`, `predictor`, `traffic` or `seed` it gives a list of them,
-    one for each combination, and saves each in a folder of its own under `out`.
+    one for each combination, and saves each in a folder of its own under `out`. The `split` is
+    by default `test`, or that of a suite file.
     """
     axes: list[Any] = [agent, predictor, traffic, seed]
     is_grid = any(map(_several, axes))
     cells = [Cell(*each) for each in product(*(v if _several(v) else [v] for v in axes))]
     place: dict[str, Any] = {"scenario": scenario, "data": data, "split": split, "suite": suite}
     place |= {"sensing": sensing, "neighbours": neighbours, "samples": samples}
-    folders = None if out is None else folders_for(cells, out) if is_grid else [Path(out)]
+    saved = None if out is None else Destination(Path(out).expanduser(), is_grid)
     how = Conduct(episodes, device, compile, batch, resume, overwrite, workers, cluster, progress)
     gates = Gates(require, baseline)
-    runs = run_cells(place | {"forecast_every": forecast_every}, cells, folders, how, gates.admit)
+    runs = run_cells(place | {"forecast_every": forecast_every}, cells, saved, how, gates.admit)
     for run in runs if require or baseline is not None else ():
         run.summary["gates"] = gates.check(run)
     return runs if is_grid else runs[0]
-
-
-@dataclass(frozen=True)
-class Cell:
-    agent: AgentLike
-    predictor: PredictorLike
-    traffic: str = "replay"
-    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -106,7 +101,7 @@ class _Pending:
 def run_cells(
     place: dict[str, Any],
     cells: Sequence[Cell],
-    folders: Sequence[Path] | None,
+    destination: Destination | None,
     how: Conduct,
     admit: Callable[[dict[str, Any]], None] = lambda description: None,
 ) -> list[Run]:
@@ -115,10 +110,12 @@ def run_cells(
     check_count("the number of runs", len(cells), most=MOST_RUNS)
     if how.episodes is not None:
         check_count("episodes", how.episodes)
-    if how.resume and (how.overwrite or folders is None):
-        raise InputError("resume needs `out`, and cannot go with overwrite")
+    if how.resume and how.overwrite:
+        raise InputError("give --resume or --overwrite, not both")
+    if destination is None:
+        check_unused({"resume": how.resume, "overwrite": how.overwrite}, "without --out")
     with progress_bar(f"preparing {place['data']}", None, how.progress):
-        world = World.load(**place)
+        world, place = load_world(place, cells)
     count = min(how.episodes or len(world.suite), len(world.suite))
     batches, size = jobs.cut(world.suite.duration[:count], size), min(size, count)
 
@@ -131,15 +128,17 @@ def run_cells(
         admit(description)
         if folder is None:
             return _Pending(job, own, description, None)
-        journal = Journal(folder.expanduser(), header(own, description), how.resume, how.overwrite)
+        journal = Journal(folder, header(own, description), how.resume, how.overwrite)
         return _Pending(job, own, description, journal, journal.parts, journal.finished)
 
-    try:
+    with ExitStack() as stack:
+        stack.callback(jobs.forget_benches)
+        folders = stack.enter_context(destination.lock(cells)) if destination else []
         pending = [prepare(c, folders[i] if folders else None) for i, c in enumerate(cells)]
+        if destination:
+            stack.enter_context(destination.superseding(folders, how.overwrite))
         with progress_bar("evaluating", count * len(cells), how.progress) as show:
             _complete(pending, batches, size, how, show)
-    finally:
-        jobs.forget_benches()
     return [each.run for each in pending if each.run]
 
 
@@ -176,19 +175,6 @@ def _complete(
             each.parts[number] = tables
             show(done := done + len(batches[number]))
             close_if_whole(each)
-
-
-def folders_for(cells: Sequence[Cell], out: str | Path) -> list[Path]:
-    """Such as `out/mppi_joint_replay_0`. Cells that would share a name are numbered."""
-    if Path(out, HEADER).expanduser().exists():
-        raise InputError(f"{out} already exists and holds a single run; choose another place")
-    names: list[str] = []
-    for cell in cells:
-        parts = (Path(registry.label(part)).name for part in (cell.agent, cell.predictor))
-        name = re.sub(r"[^\w.-]+", "-", "_".join([*parts, cell.traffic, str(cell.seed)]))
-        same = sum(other.lower().partition("+")[0] == name.lower() for other in names)
-        names.append(f"{name}+{same}" if same else name)
-    return [Path(out, name) for name in names]
 
 
 def _several(value: object) -> bool:

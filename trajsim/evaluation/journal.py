@@ -2,24 +2,27 @@
 
 import json
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import pyarrow
-
+from trajsim.checksums import read_sealed, write_sealed
 from trajsim.errors import InputError
 from trajsim.evaluation.run import (
     HEADER,
-    TABLES,
+    TABLE_FILES,
     UNFINISHED,
+    UNREADABLE,
     Run,
     Tables,
     read_tables,
     write_tables,
 )
-from trajsim.files import check_vacant, replacing, write_atomically
+from trajsim.files import check_vacant, replacing
+from trajsim.locks import remove_if_empty
 
 PLAN = "plan.json"
+CHECKSUMS = "tables.json"  # of a batch's files
 
 
 class Journal:
@@ -50,9 +53,11 @@ class Journal:
         if not self.parts:
             shutil.rmtree(self.unfinished, ignore_errors=True)
             with replacing(self.unfinished) as partial:
-                write_atomically(partial / PLAN, json.dumps(self.plan).encode())
-        with replacing(self.unfinished / str(number)) as partial:
-            write_tables(partial, tables)
+                write_sealed(partial / PLAN, self.plan)
+        batch = self.unfinished / str(number)
+        shutil.rmtree(batch, ignore_errors=True)  # it is there only if it was damaged
+        with replacing(batch) as partial:
+            write_sealed(partial / CHECKSUMS, write_tables(partial, tables))
         self.parts[number] = tables
 
     def finish(self, run: Run) -> None:
@@ -60,20 +65,22 @@ class Journal:
         shutil.rmtree(whole := self.unfinished / "whole", ignore_errors=True)
         run.save(whole)
         (self.folder / HEADER).unlink(missing_ok=True)
-        for name in (*(f"{table}.parquet" for table in TABLES), HEADER):
+        for name in (*TABLE_FILES, HEADER):
             (whole / name).replace(self.folder / name)
         shutil.rmtree(self.unfinished)
 
     def _take_up(self) -> None:
         try:
-            stored = json.loads((self.unfinished / PLAN).read_text(encoding="utf-8"))
-            batches = [path for path in self.unfinished.iterdir() if path.name.isdecimal()]
-            self.parts = {int(path.name): read_tables(path) for path in batches}
-        except (OSError, ValueError, pyarrow.ArrowException) as error:
+            stored = read_sealed(self.unfinished / PLAN)
+        except UNREADABLE as error:
             raise InputError(
                 f"{self.unfinished} is damaged; add --overwrite to begin again"
             ) from error
         self._check_same(stored)
+        for batch in self.unfinished.iterdir():
+            if batch.name.isdecimal():
+                with suppress(*UNREADABLE):  # a damaged batch is run again
+                    self.parts[int(batch.name)] = read_tables(batch, read_sealed(batch / CHECKSUMS))
 
     def _check_same(self, stored: dict[str, Any]) -> None:
         for section in ("summary", "settings"):
@@ -84,3 +91,17 @@ class Journal:
                         role = next(k for k in ours if (theirs or {}).get(k, "") != ours[k])
                         what = f"other code or weights ({role})"
                     raise InputError(f"{self.folder} was run with {what}, so it cannot be resumed")
+
+
+def stored_summary(folder: Path) -> dict[str, Any]:
+    """What the run in this folder, finished or not, was run with. It is not verified."""
+    path = folder / HEADER if (folder / HEADER).exists() else folder / UNFINISHED / PLAN
+    return json.loads(path.read_bytes())["summary"]
+
+
+def remove_run(folder: Path) -> None:
+    """Delete a run, finished or not, but none of the user's files beside it."""
+    for name in (HEADER, *TABLE_FILES):
+        (folder / name).unlink(missing_ok=True)
+    shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
+    remove_if_empty(folder)

@@ -9,7 +9,8 @@ import torch
 from trajsim import registry
 from trajsim.agent import Setup, load_agent
 from trajsim.errors import InputError, MissingExtra, check_choice
-from trajsim.evaluation.closed_loop import Cell, Conduct, folders_for, run_cells
+from trajsim.evaluation.closed_loop import Conduct, run_cells
+from trajsim.evaluation.grids import Cell, Destination
 from trajsim.evaluation.run import Run
 from trajsim.evaluation.wording import markdown, rate_with_interval
 from trajsim.files import write_atomically
@@ -26,7 +27,7 @@ class League:
     def __init__(self, scenarios: Sequence[str], out: Path, demo: bool, how: Conduct) -> None:
         for name in scenarios:
             check_choice("scenario", name, registry.SCENARIOS)
-        self.out, self.how = out, replace(how, resume=True)
+        self.out, self.how = out.expanduser(), replace(how, resume=True)
         self.scenarios = {name: load_scenario(name) for name in scenarios or registry.SCENARIOS}
         self.data = {k: DEMO if demo else s.settings.dataset for k, s in self.scenarios.items()}
         for name, scenario in self.scenarios.items():
@@ -45,7 +46,7 @@ class League:
 
     def run(self, scenario: str, cells: Sequence[Cell]) -> dict[Cell, Run]:
         place = {"scenario": scenario, "data": self.data[scenario]}
-        runs = run_cells(place, cells, folders_for(cells, self.out / scenario), self.how)
+        runs = run_cells(place, cells, Destination(self.out / scenario, is_grid=True), self.how)
         return dict(zip(cells, runs, strict=True))
 
 

@@ -1,6 +1,8 @@
 """A finished evaluation, in memory and as a folder. docs/formats.md describes the files."""
 
+import io
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -8,7 +10,8 @@ from typing import Any, Self
 import pandas as pd
 import pyarrow
 
-from trajsim.errors import InputError
+from trajsim import checksums
+from trajsim.errors import InputError, printable
 from trajsim.files import check_vacant, replacing
 
 FORMAT = 2
@@ -16,6 +19,8 @@ HEADER = "run.json"
 UNFINISHED = "unfinished"
 SECTIONS = ("summary", "settings", "versions", "layouts", "files")
 TABLES = ("episodes", "steps", "forecasts", "plans", "detours", "traffic")
+TABLE_FILES = tuple(f"{name}.parquet" for name in TABLES)
+UNREADABLE = (OSError, ValueError, KeyError, TypeError, pyarrow.ArrowException)
 
 Tables = dict[str, pd.DataFrame]
 
@@ -48,14 +53,15 @@ class Run:
         agent, predictor = Path(str(agent)).name, Path(str(predictor)).name
         parts = [agent if predictor == "none" else f"{agent} + {predictor}"]
         parts += [str(traffic)] * (traffic != "replay") + [f"seed {seed}"] * bool(seed)
-        return ", ".join(parts + [f"{k} {v:g}" for k, v in self.summary["sensing"].items()])
+        parts += [f"{name} {value:g}" for name, value in self.summary["sensing"].items()]
+        return printable(", ".join(parts))
 
     def save(self, folder: str | Path) -> None:
         """The folder appears whole or not at all, and one that holds anything is never touched."""
         header = {"format": FORMAT, **{name: getattr(self, name) for name in SECTIONS}}
         with replacing(check_vacant(folder)) as partial:
-            write_tables(partial, {name: getattr(self, name) for name in TABLES})
-            text = json.dumps(header, indent=2, allow_nan=False)
+            header["tables"] = write_tables(partial, {name: getattr(self, name) for name in TABLES})
+            text = json.dumps(checksums.seal(header), indent=2, allow_nan=False)
             (partial / HEADER).write_text(text + "\n", encoding="utf-8")
 
     @classmethod
@@ -69,12 +75,14 @@ class Run:
         try:
             header = json.loads(Path(folder, HEADER).read_text(encoding="utf-8"))
             if header["format"] in (1, FORMAT):
-                tables = read_tables(folder)
+                header = checksums.unseal(header, HEADER, required=False)
+                unchecked = {name: None for name in TABLE_FILES if (folder / name).exists()}
+                tables = read_tables(folder, header.get("tables", unchecked))
                 if header["format"] == 1:
                     _from_format_1(header, tables)
                 sections = {name: header[name] for name in SECTIONS}
                 return cls(**sections, **{name: tables[name] for name in TABLES}, folder=folder)
-        except (OSError, ValueError, KeyError, TypeError, pyarrow.ArrowException) as error:
+        except UNREADABLE as error:
             raise InputError(f"{folder} is not a trajsim run, or is damaged: {error}") from error
         raise InputError(
             f"{folder} has format {header['format']}; this trajsim reads {FORMAT}, so upgrade it"
@@ -91,19 +99,37 @@ def load_runs(given: RunLike | list[Run]) -> list[Run]:
     folder = Path(given).expanduser()
     if not folder.is_dir():
         raise InputError(f"no run at {folder}")
-    marks = [*folder.glob(f"*/{HEADER}"), *folder.glob(f"*/{UNFINISHED}")]
-    inside = sorted({mark.parent for mark in marks} - {folder / UNFINISHED})
-    return [Run.load(each) for each in ([] if (folder / HEADER).exists() else inside) or [folder]]
+    inside = [] if (folder / HEADER).exists() else run_folders(folder)
+    return [Run.load(each) for each in inside or [folder]]
 
 
-def write_tables(folder: Path, tables: Tables) -> None:
+def run_folders(grid: Path) -> list[Path]:
+    """The folders in this one that hold a run, finished or not."""
+    marks = [*grid.glob(f"*/{HEADER}"), *grid.glob(f"*/{UNFINISHED}")]
+    return sorted({mark.parent for mark in marks} - {grid / UNFINISHED})
+
+
+def write_tables(folder: Path, tables: Tables) -> dict[str, str]:
+    """Write a Parquet file for each into a new folder. Returns their checksums by file name."""
     folder.mkdir()
+    written = {}
     for name, table in tables.items():
-        table.to_parquet(folder / f"{name}.parquet", compression="zstd")
+        path, content = folder / f"{name}.parquet", table.to_parquet(compression="zstd")
+        path.write_bytes(content)
+        written[path.name] = checksums.of_bytes(content)
+    return written
 
 
-def read_tables(folder: Path) -> Tables:
-    return {path.stem: pd.read_parquet(path) for path in sorted(folder.glob("*.parquet"))}
+def read_tables(folder: Path, files: Mapping[str, str | None]) -> Tables:
+    """Those that `files` names, each verified against its checksum there, unless that is None."""
+    tables = {}
+    for name, expected in files.items():
+        path = folder / Path(name).name
+        content = path.read_bytes()
+        if expected is not None:
+            checksums.verify(name, checksums.of_bytes(content), expected)
+        tables[path.stem] = pd.read_parquet(io.BytesIO(content))
+    return tables
 
 
 def no_rows() -> pd.DataFrame:

@@ -10,16 +10,18 @@ import pandas as pd
 
 from trajsim.agent import AgentLike
 from trajsim.episodes.variants import Change, Origin, Variants, original
-from trajsim.errors import InputError, check_choice, check_count
+from trajsim.errors import InputError, check_choice, check_count, exit_as_error
 from trajsim.evaluation import jobs
+from trajsim.evaluation.grids import Cell
+from trajsim.evaluation.places import load_world
 from trajsim.evaluation.search import GuidedSearch, RandomSearch, Trial
 from trajsim.evaluation.trials import Trials, safety_of
-from trajsim.files import check_new_file
+from trajsim.files import new_file
 from trajsim.predictor import PredictorLike
 from trajsim.progress import progress_bar
 from trajsim.scenario import DEMO, Scenario
 from trajsim.workers import task_map
-from trajsim.world import SUITES, World
+from trajsim.world import SUITES
 
 SEARCHES = {"guided": GuidedSearch, "random": RandomSearch}
 ROUNDS = 10
@@ -31,6 +33,7 @@ class Findings:
     failures: pd.DataFrame  # a row each: the episode, how it ended, and the change
 
 
+@exit_as_error()
 def stress(
     scenario: str | Path | Scenario,
     *,
@@ -64,13 +67,12 @@ def stress(
     check_count("seed", seed, least=0, most=2**64 - 1)
     if episodes is not None:
         check_count("episodes", episodes)
-    path = None if out is None else check_new_file(out, overwrite)
     place: dict[str, Any] = {"scenario": scenario, "data": data, "split": split, "suite": suite}
     usual = place | {"traffic": traffic}
     place = usual | {"sensing": sensing, "neighbours": neighbours, "samples": samples}
     place |= {"forecast_every": forecast_every}
     with progress_bar(f"preparing {data}", None, progress):
-        world = World.load(**place)
+        world, place = load_world(place, [Cell(agent, predictor, traffic, seed)])
     count, size = (
         min(episodes or len(world.suite), len(world.suite)),
         jobs.batch_size(batch, device),
@@ -78,48 +80,54 @@ def stress(
     planner = jobs.Job(place, agent, predictor, seed, device, compile, count + budget)
     # The reference senses perfectly: what is asked is whether the episode can be done at all.
     reference = jobs.Job(usual, "mppi", "oracle", 0, device, compile, budget)
-    trials = None
-    try:
-        described = planner.bench(world).description
-        with (
-            task_map(workers, cluster) as run_all,
-            progress_bar("searching", count + budget, progress) as show,
-        ):
-            trials = Trials(world, planner, reference, size, run_all)
-            unchanged = trials.outcomes(planner, None, count)
-            passed = np.flatnonzero(unchanged["outcome"] == "success").tolist()
-            if not passed:
-                cause = next(filter(None, unchanged["error"]), "").rpartition("\n")[2]
-                raise InputError(f"this planner fails every episode as it is. {cause}".strip())
-            safety, origin = safety_of(world.settings, unchanged), np.zeros(len(Change._fields))
-            searcher = SEARCHES[search]([Trial(e, origin, safety[e]) for e in passed], seed)
-            while trials.tried < budget and searcher.open():
-                wanted = min(max(size, budget // ROUNDS), budget - trials.tried)
-                if not trials.round(searcher, wanted):
-                    break
-                show(count + trials.tried, f"{len(trials.found)} avoidable failures")
-    except KeyboardInterrupt:
-        if not (path and trials and trials.found):
-            raise  # otherwise it only ends the search early
-    finally:
-        jobs.forget_benches()
-    assert trials
-    failures = pd.DataFrame(
-        [(id, original(id), outcome, *change) for id, outcome, change in trials.rows()],
-        columns=["episode", "made_from", "outcome", *Change._fields],
-    )
-    keys = ("scenario", "data", "split", "suite", "agent", "predictor", "traffic", "sensing")
-    summary = {key: described[key] for key in (*keys, "looks_ahead", "seed")} | {
-        "search": search,
-        "episodes": count,
-        "passed_unchanged": len(passed),
-        "tried": trials.tried,
-        "failed": trials.failed,
-        "found": len(failures),
-        "found_from_episodes": int(failures["made_from"].nunique()),
-        "outcomes": failures["outcome"].value_counts().to_dict(),
-    }
-    if path and trials.found:
-        made = (world.settings.name, world.settings.dt, world.dataset.name, split, world.maps)
-        Variants.join([each for each, _ in trials.found]).save(path, Origin(*made, summary))
+    with new_file(out, overwrite) as path:
+        try:
+            described = planner.bench(world).description
+            with task_map(workers, cluster) as run_all:
+                trials = Trials(world, planner, reference, size, run_all)
+                try:
+                    _search(trials, SEARCHES[search], count, budget, progress)
+                except KeyboardInterrupt:
+                    if not (path and trials.found):
+                        raise  # otherwise it only ends the search early
+        finally:
+            jobs.forget_benches()
+        failures = pd.DataFrame(
+            [(id, original(id), outcome, *change) for id, outcome, change in trials.rows()],
+            columns=["episode", "made_from", "outcome", *Change._fields],
+        )
+        keys = ("scenario", "data", "split", "suite", "agent", "predictor", "traffic", "sensing")
+        summary = {key: described[key] for key in (*keys, "looks_ahead", "seed")} | {
+            "search": search,
+            "episodes": count,
+            "passed_unchanged": trials.passed_unchanged,
+            "tried": trials.tried,
+            "failed": trials.failed,
+            "found": len(failures),
+            "found_from_episodes": int(failures["made_from"].nunique()),
+            "outcomes": failures["outcome"].value_counts().to_dict(),
+        }
+        if path and trials.found:
+            made = (world.settings.name, world.settings.dt, world.dataset.name, split, world.maps)
+            Variants.join([each for each, _ in trials.found]).save(path, Origin(*made, summary))
     return Findings(summary | {"out": str(out) if path and trials.found else None}, failures)
+
+
+def _search(
+    trials: Trials, kind: type[RandomSearch], count: int, budget: int, progress: bool
+) -> None:
+    """Run the first `count` episodes as they are, and then changes of those that were passed."""
+    with progress_bar("searching", count + budget, progress) as show:
+        unchanged = trials.outcomes(trials.planner, None, count)
+        passed = np.flatnonzero(unchanged["outcome"] == "success").tolist()
+        if not passed:
+            cause = next(filter(None, unchanged["error"]), "").rpartition("\n")[2]
+            raise InputError(f"this planner fails every episode as it is. {cause}".strip())
+        trials.passed_unchanged = len(passed)
+        safety, origin = safety_of(trials.world.settings, unchanged), np.zeros(len(Change._fields))
+        searcher = kind([Trial(e, origin, safety[e]) for e in passed], trials.planner.seed)
+        while trials.tried < budget and searcher.open():
+            wanted = min(max(trials.size, budget // ROUNDS), budget - trials.tried)
+            if not trials.round(searcher, wanted):
+                break
+            show(count + trials.tried, f"{len(trials.found)} avoidable failures")

@@ -1,14 +1,15 @@
 """What a better forecast buys: each predictor's open-loop error beside `mppi`'s success with it."""
 
-import json
+from contextlib import suppress
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from trajsim.evaluation.closed_loop import Cell
+from trajsim.checksums import read_sealed, write_sealed
 from trajsim.evaluation.comparison import compare
+from trajsim.evaluation.grids import Cell
 from trajsim.evaluation.league import League
 from trajsim.evaluation.open_loop import forecast
 from trajsim.evaluation.wording import interval, markdown, number, percent, rate_with_interval
@@ -77,13 +78,12 @@ def study(league: League, seeds: int) -> str:
 
 def _open_loop(league: League, scenario: str, predictor: str) -> dict[str, Any]:
     path = league.out / scenario / f"{predictor}.forecast.json"
-    if not path.exists():
-        options: dict[str, Any] = {"device": league.how.device, "progress": league.how.progress}
-        options |= {"data": league.data[scenario], "windows": WINDOWS}
-        write_atomically(
-            path, json.dumps(forecast(scenario, predictor=predictor, **options)).encode()
-        )
-    return json.loads(path.read_text(encoding="utf-8"))
+    with suppress(FileNotFoundError, ValueError, TypeError):  # a damaged one is made again
+        return read_sealed(path)
+    options: dict[str, Any] = {"device": league.how.device, "progress": league.how.progress}
+    options |= {"data": league.data[scenario], "windows": WINDOWS}
+    write_sealed(path, scores := forecast(scenario, predictor=predictor, **options))
+    return scores
 
 
 def _row(name: str, opened: dict[str, Any], closed: dict[str, Any]) -> list[str]:

@@ -27,7 +27,7 @@ class Trials:
     ) -> None:
         self.world, self.planner, self.reference = world, planner, reference
         self.size, self.run_all = size, run_all
-        self.tried = self.failed = 0
+        self.passed_unchanged = self.tried = self.failed = 0
         self.found: list[tuple[Variants, str]] = []  # one variant each, and its outcome
 
     def round(self, searcher: RandomSearch, count: int) -> bool:

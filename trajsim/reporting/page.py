@@ -12,12 +12,12 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from trajsim import __version__
-from trajsim.errors import InputError
+from trajsim.errors import InputError, printable
 from trajsim.evaluation import wording
 from trajsim.evaluation.comparison import check_same_suite, compare
 from trajsim.evaluation.metrics import MEANS, RATES, REALISM, title
 from trajsim.evaluation.run import Run, RunLike, load_runs
-from trajsim.files import write_atomically
+from trajsim.files import new_file, write_atomically
 from trajsim.progress import progress_bar
 from trajsim.reporting import charts
 from trajsim.reporting.worst import worst
@@ -36,6 +36,11 @@ def report(runs: RunLike | Sequence[RunLike], out: str | Path, progress: bool = 
         raise InputError(f"a report's name must end in .html, which {out} does not")
     for run in loaded:
         check_same_suite(loaded[0].summary, run.summary)
+    with new_file(out, overwrite=True):
+        write_atomically(out, printable(_page(loaded, progress)).encode())
+
+
+def _page(loaded: list[Run], progress: bool) -> str:
     lettered = dict(zip(ascii_uppercase, loaded, strict=False))
     count = min(max(PICTURES // len(loaded), 2), MOST_PICTURES_A_RUN)
     templates = jinja2.Environment(
@@ -47,7 +52,7 @@ def report(runs: RunLike | Sequence[RunLike], out: str | Path, progress: bool = 
     )
     templates.filters["embedded"] = _embedded
     with progress_bar("drawing", None, progress):
-        page = templates.get_template("page.html").render(
+        return templates.get_template("page.html").render(
             version=__version__,
             wording=wording,
             runs=lettered,
@@ -61,7 +66,6 @@ def report(runs: RunLike | Sequence[RunLike], out: str | Path, progress: bool = 
             forecast_errors=charts.forecast_errors(lettered),
             worst={key: worst(run, count) for key, run in lettered.items()},
         )
-    write_atomically(out, page.encode())
 
 
 def _scorecard(runs: list[Run]) -> list[tuple[str, list[tuple[str, str]]]]:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
+from trajsim import checksums
 from trajsim.checked import Checked, parse
 from trajsim.data import cleaning
 from trajsim.data.importing.classes import traits
@@ -17,7 +18,7 @@ from trajsim.data.recording import Recording
 from trajsim.data.samples import Samples
 from trajsim.errors import InputError, check_format
 
-FORMAT = 1
+FORMAT = 2  # 1 had only Parquet's checksums, which leave out the header and the layout
 FILE_NAME = "tracks.parquet"
 GROUND_STEP, AIR_STEP = 0.2, 2.5  # seconds, of a new scenario
 
@@ -73,31 +74,41 @@ class Imported(NamedTuple):
 def save(tracks: Imported, path: Path) -> None:
     columns = dict(vars(tracks.samples))
     columns |= zip("xyz", columns.pop("position").T, strict=False)
-    header = json.dumps({"format": FORMAT, **asdict(tracks.header)})
-    table = pa.table(columns, metadata={"trajsim": header})
+    header = {"format": FORMAT, **asdict(tracks.header), "rows": checksums.of_arrays(columns)}
+    table = pa.table(columns, metadata={"trajsim": json.dumps(checksums.seal(header))})
     parquet.write_table(table, path, use_dictionary=["scene", "kind"], write_page_checksum=True)
 
 
 def load_header(path: Path) -> Header:
+    return _read_header(path)[0]
+
+
+def _read_header(path: Path) -> tuple[Header, str | None]:
+    """With the checksum of the rows, if the file has one."""
     try:
         fields = json.loads(parquet.read_schema(path).metadata[b"trajsim"])
-        version = fields.pop("format")
+        if fields["format"] in (1, FORMAT):
+            fields = checksums.unseal(fields, path, required=fields["format"] == FORMAT)
+        version, checksum = fields.pop("format"), fields.pop("rows", None)
     except FileNotFoundError:
         raise InputError(
             f"no imported tracks at {path}; `trajsim data import` writes them"
         ) from None
     except (pa.ArrowException, OSError, KeyError, TypeError, ValueError, AttributeError) as error:
         raise _damaged(path) from error
-    check_format(path, version, FORMAT)
-    return parse(Header, fields, path)
+    if version != 1:
+        check_format(path, version, FORMAT)
+    return parse(Header, fields, path), checksum
 
 
 def load(path: Path) -> Imported:
-    header = load_header(path)
+    header, checksum = _read_header(path)
     try:
         with parquet.ParquetFile(path, page_checksum_verification=True) as file:
             table = file.read()
         columns = {name: table[name].to_numpy() for name in table.column_names}
+        if checksum:
+            checksums.verify(path, checksums.of_arrays(columns), checksum)
         position = np.column_stack([columns.pop(axis) for axis in "xyz" if axis in columns])
         samples = Samples(position=position, **columns)
         whole = samples.first[0] and np.isfinite(position).all() and np.isfinite(samples.time).all()

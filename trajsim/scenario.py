@@ -19,7 +19,7 @@ from trajsim.data.provenance import Sources
 from trajsim.data.recording import Array, Recording
 from trajsim.errors import InputError
 from trajsim.predictor import Task
-from trajsim.registry import OWN, SCENARIO_FILE
+from trajsim.registry import SCENARIO_FILE
 from trajsim.settings import Settings
 
 if TYPE_CHECKING:
@@ -142,7 +142,10 @@ def load_scenario(scenario: str | Path | Scenario) -> Scenario:
 
 
 def scenario_to_draw(settings: Settings) -> Scenario:
-    """That of a saved run, whose scenario file may be gone."""
-    if settings.name.startswith(OWN):
-        return registry.load(registry.OWN_SCENARIO)(Path(SCENARIO_FILE), settings)
-    return load_scenario(settings.name)
+    """That of a saved run. Unless it is built in, it is drawn as any site is.
+
+    The scenario's file or class may be gone, and a run must not choose which code is imported.
+    """
+    if settings.name in registry.SCENARIOS:
+        return load_scenario(settings.name)
+    return registry.load(registry.OWN_SCENARIO)(Path(SCENARIO_FILE), settings)

@@ -15,6 +15,8 @@ class OwnLook(Look):
     symbols = RoundaboutLook.symbols | AirspaceLook.symbols
 
     def scenery(self, canvas: Canvas, clip: Clip) -> None:
+        if "site" not in clip.layout.features:  # a user's own Scenario names its own
+            canvas.shape(clip.layout.free, self.ground)
         super().scenery(canvas, clip)
         canvas.shape(clip.layout.free.boundary, GREY)
 

@@ -1,22 +1,28 @@
 """`trajsim play`"""
 
 import re
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from trajsim.cli import options
-from trajsim.errors import InputError, check_choice
+from trajsim.errors import InputError, check_choice, check_unused
+from trajsim.files import new_file
 from trajsim.registry import SCENARIOS
 
 if TYPE_CHECKING:
+    from trajsim.viewer.player import Player
     from trajsim.viewer.sources import Source
 
 Export = Path | None
+OF_A_ROBOT = ("traffic", "sensing", "neighbours", "samples", "forecast_every", "suite")
+OF_A_SCENARIO = ("data", "agent", "predictor", "split", "seed", *OF_A_ROBOT)
 
 
 def play(
+    context: Context,
     what: Annotated[
         list[str], Argument(help="A scenario, a saved run, or two runs to show together.")
     ],
@@ -30,7 +36,7 @@ def play(
     neighbours: options.Neighbours = None,
     samples: options.Samples = None,
     forecast_every: options.ForecastEvery = None,
-    split: options.Split = "test",
+    split: options.SuiteSplit = None,
     suite: options.Suite = "hard",
     seed: options.Seed = 0,
     episode: Annotated[str | None, Option(help="An id or a number; by default the first.")] = None,
@@ -50,7 +56,6 @@ def play(
     figure: Annotated[Export, Option(help="Plot the forecast --at: .png, .pdf or .svg.")] = None,
 ) -> None:
     """Watch a recording, an agent or a saved run. Press ? for the controls."""
-    from trajsim.scenario import scenario_file
     from trajsim.viewer import export, window
     from trajsim.viewer.player import Player
     from trajsim.viewer.scene import DEFAULT_OVERLAYS, OVERLAYS
@@ -65,56 +70,93 @@ def play(
     overlays = DEFAULT_OVERLAYS if show is None else set(filter(None, show.split(",")))
     for name in overlays:
         check_choice("overlay", name, OVERLAYS)
-    exporting = bool(video or png or figure)
-    if exporting and agent == "keyboard":
+    exports = [path for path in (png, figure, video) if path]
+    if exports and agent == "keyboard":
         raise InputError("--agent keyboard needs a window, so it cannot be exported")
+    if png and png == figure:
+        raise InputError("--png and --figure name the same file")
+    is_live = len(what) == 1 and _is_scenario(what[0])
+    for idle, names, when in (
+        (not is_live, OF_A_SCENARIO, "on a saved run, which is shown as it was; name a scenario"),
+        (agent == "none", (*OF_A_ROBOT, "seed", "failures"), "with --agent none"),
+        (agent == "none" and exports, ["follow"], "with no robot to follow"),
+        (agent == "keyboard", ["failures"], "with --agent keyboard"),
+        (not video, ["seconds"], "without --video"),
+        (exports and not video, ["speed"], "on a still picture"),
+        (exports == [figure], ["size", "show", "follow"], "on --figure"),
+    ):
+        if idle:
+            check_unused({name: _was_given(context, name) for name in names}, when)
     surface = window.surface(
-        _pixels(size), None if exporting else "add --video out.mp4, or --png out.png"
+        _pixels(size), None if exports else "add --video out.mp4, or --png out.png"
     )
 
-    if len(what) == 1 and (what[0] in SCENARIOS or scenario_file(what[0])):
-        world: dict[str, Any] = {
-            "suite": suite,
-            "traffic": traffic,
-            "sensing": options.parse_changes(sensing),
-        }
-        world |= {"neighbours": neighbours, "samples": samples, "forecast_every": forecast_every}
-        source = _scenario(what[0], data, agent, predictor, split, seed, world)
+    with ExitStack() as held:
+        for path in exports:
+            held.enter_context(new_file(path, overwrite=True))
+        if is_live:
+            place: dict[str, Any] = {"data": data, "split": split, "suite": suite}
+            place |= {"traffic": traffic, "sensing": options.parse_changes(sensing)}
+            place |= {"neighbours": neighbours, "samples": samples}
+            place |= {"forecast_every": forecast_every}
+            source = _scenario(what[0], agent, predictor, seed, place)
+        else:
+            source = _runs(what)
+        player = Player(
+            source,
+            surface,
+            _first_episode(source, episode, failures),
+            speed=speed,
+            overlays=overlays,
+            follow=follow,
+            only_failures=failures,
+        )
+        start = round((at or 0) / player.clip.settings.dt, 6)
+        player.seek(player.clip.failure_step if failures and at is None else start)
+        _save_stills(player, png, figure)
+        player.seek(start)
+        if video:
+            export.save_video(player, video, seconds)
+    if exports:
+        print(f"Wrote {', '.join(map(str, exports))} ({player.clip.title}; {player.clip.source})")
     else:
-        source = _runs(what)
-        if (agent, predictor, traffic, sensing) != ("mppi", "joint", "replay", None):
-            print("A saved run is shown as it was; name a scenario to run another agent.")
-    index = source.index(episode or "0")
-    if failures and episode is None:
-        index = next((i for i in range(len(source.names)) if source.failed(i)), -1)
-        if index < 0:
-            raise InputError("no episode here fails")
-    player = Player(
-        source,
-        surface,
-        index,
-        speed=speed,
-        overlays=overlays,
-        follow=follow,
-        only_failures=failures,
+        player.run()
+
+
+def _was_given(context: Context, option: str) -> bool:
+    source = context.get_parameter_source(option)
+    return source is not None and source.name != "DEFAULT"
+
+
+def _is_scenario(name: str) -> bool:
+    """Rather than a saved run."""
+    from trajsim.scenario import scenario_file
+
+    is_class = ":" in name and name.rpartition(":")[2].isidentifier() and not Path(name).exists()
+    return name in SCENARIOS or is_class or bool(scenario_file(name))
+
+
+def _first_episode(source: "Source", episode: str | None, failures: bool) -> int:
+    if not failures:
+        return source.index(episode or "0")
+    candidates = range(len(source.names)) if episode is None else [source.index(episode)]
+    for index in candidates:
+        if source.failed(index):
+            return index
+    raise InputError(
+        "no episode here fails" if episode is None else f"episode {episode} does not fail"
     )
-    shows_failure = at is None and failures and png and not video
-    player.seek(
-        player.clip.steps if shows_failure else round((at or 0) / player.clip.settings.dt, 6)
-    )
+
+
+def _save_stills(player: "Player", png: Export, figure: Export) -> None:
+    from trajsim.viewer.export import save_picture
+
     if png:
-        export.save_picture(player, png)
+        save_picture(player, png)
     if figure:
         from trajsim.viewer.figure import save_figure
 
         save_figure(player.clip, player.time, figure)
-    if video:
-        export.save_video(player, video, seconds)
-    if exporting:
-        written = ", ".join(str(path) for path in (png, figure, video) if path)
-        print(f"Wrote {written} ({player.clip.title}; {player.clip.source})")
-    else:
-        player.run()
 
 
 def _pixels(size: str) -> tuple[int, int]:
@@ -124,29 +166,29 @@ def _pixels(size: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _scenario(
-    name: str, data: str, agent: str, predictor: str, split: str, seed: int, rest: dict[str, Any]
-) -> "Source":
+def _scenario(name: str, agent: str, predictor: str, seed: int, place: dict[str, Any]) -> "Source":
     import torch
 
     from trajsim.evaluation.bench import Bench
+    from trajsim.evaluation.grids import Cell
+    from trajsim.evaluation.places import load_world
     from trajsim.predictor import load_predictor
     from trajsim.progress import progress_bar
     from trajsim.scenario import load_scenario
     from trajsim.viewer.driving import ByHand, Driven, Keyboard
     from trajsim.viewer.sources import Recordings
-    from trajsim.world import World
 
     scenario, cpu = load_scenario(name), torch.device("cpu")
-    with progress_bar(f"preparing {data}", None):
+    with progress_bar(f"preparing {place['data']}", None):
         if agent == "none":
             return Recordings(
                 scenario,
-                scenario.load(data),
-                split,
+                scenario.load(place["data"]),
+                place["split"] or "test",
                 load_predictor(predictor, scenario.task(), cpu),
             )
-        world = World.load(scenario, data, split, **rest)
+        cell = Cell(agent, predictor, place["traffic"], seed)
+        world, _ = load_world(place | {"scenario": scenario}, [cell])
     if agent == "keyboard":
         return ByHand(Bench(world, Keyboard(), predictor, seed, cpu))
     return Driven(Bench(world, agent, predictor, seed, cpu))

@@ -40,6 +40,10 @@ class Drive(NamedTuple):
     struck: int | None = None  # the id of the agent that it touched
     plans: dict[int, Array] | None = None  # by step: (M, horizon, D), the chosen one first
 
+    @property
+    def failed(self) -> bool:
+        return self.outcome not in ("running", "success")
+
 
 class Crowd(NamedTuple):
     """The agents present at one moment."""
@@ -68,6 +72,12 @@ class Clip:
     drives: list[Drive] = field(default_factory=list)
     foresight: Callable[[int], Foresight | None] = lambda step: None  # the latest by that step
     photo: Photo | None = None
+
+    @property
+    def failure_step(self) -> int:
+        """When the first robot to fail did so; if none did, the end."""
+        ends = (len(drive.position) - 1 for drive in self.drives if drive.failed)
+        return min(ends, default=self.steps)
 
     def crowd(self, time: float) -> Crowd:
         row, share = self.lead + int(time), time % 1

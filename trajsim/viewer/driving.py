@@ -66,7 +66,7 @@ class Driven(Source):
     def _clip(self, index: int, trace: Trace) -> Clip:
         tables = tabulate(self.bench.world, np.array([index]), trace, keep_all=True)
         run = assemble(self.bench.world, self.bench.description, [tables])
-        clip = Runs([run]).clip(0)
+        clip = Runs([run], self.scenario).clip(0)
         layout = self.bench.world.dataset.layouts[run.episodes["layout"][0]]
         return replace(clip, title=f"{index}: {self.names[index]}", layout=layout)
 

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from trajsim.errors import InputError
 from trajsim.files import replacing
-from trajsim.viewer.clip import Clip, at_time
+from trajsim.viewer.clip import Clip, Drive, at_time
 
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7")  # an agent each
 STYLES: dict[str, dict[str, Any]] = {
@@ -20,10 +20,14 @@ STYLES: dict[str, dict[str, Any]] = {
     "other samples": {"linestyle": ":", "linewidth": 0.9, "alpha": 0.7},
 }
 MARKS = {"start": "8", "forecast begins": "X", "true end": "*"}
+ROBOT_COLOURS, FAILURE_COLOUR = ("black", "0.5"), "#e4002b"
 
 
 def save_figure(clip: Clip, time: float, path: Path) -> None:
-    """Of the five agents nearest the robot, or with no robot the five that move most."""
+    """Of the five agents nearest the robot, or with no robot the five that move most.
+
+    Robots are drawn up to `time`, with their failure if it has happened by then.
+    """
     made, settings = clip.foresight(int(time)), clip.settings
     if made is None or not len(made.agents):
         raise InputError(
@@ -33,9 +37,10 @@ def save_figure(clip: Clip, time: float, path: Path) -> None:
     rows = np.array([np.flatnonzero(crowd.id == id)[0] for id in made.agents])
     rank = -np.linalg.norm(crowd.velocity[rows], axis=1)
     if clip.drives:
-        rank = np.linalg.norm(
-            crowd.position[rows] - at_time(clip.drives[0].position, made.step), axis=1
-        )
+        robot = min(clip.drives, key=lambda drive: (not drive.failed, len(drive.position)))
+        rank = np.linalg.norm(crowd.position[rows] - at_time(robot.position, made.step), axis=1)
+        if _has_failed(robot, time):
+            rank[crowd.id[rows] == robot.struck] = -1
     solid = np.array(list(settings.classes.values()))[crowd.kind[rows]] > 0
     shown = np.flatnonzero(solid)[rank[solid].argsort()[: len(COLOURS)]]
 
@@ -59,10 +64,16 @@ def save_figure(clip: Clip, time: float, path: Path) -> None:
                 markersize=14 if marker == "*" else 9,
                 markeredgecolor="white",
             )
+    for drive, colour in zip(clip.drives, ROBOT_COLOURS, strict=False):
+        _draw_robot(axes, clip, drive, time, colour)
+    if clip.drives:
+        figure.legend(
+            loc="outside upper center", ncols=2, frameon=False, fontsize=9, markerscale=0.6
+        )
     _draw_layout(axes, clip, flying)
     axes.set(xlabel="x (m)", ylabel="y (m)", **({"zlabel": "altitude (m)"} if flying else {}))
     axes.set_title(
-        f"{clip.title}\n{clip.source}, at {made.step * settings.dt:g} s",
+        f"{clip.title}\n{clip.source}, forecast at {made.step * settings.dt:g} s",
         fontsize=10,
         parse_math=False,
     )
@@ -75,6 +86,28 @@ def save_figure(clip: Clip, time: float, path: Path) -> None:
     )
     with replacing(path) as partial:
         figure.savefig(partial, dpi=150)
+
+
+def _has_failed(drive: Drive, time: float) -> bool:
+    return drive.failed and time >= len(drive.position) - 1
+
+
+def _draw_robot(axes: Any, clip: Clip, drive: Drive, time: float, colour: str) -> None:
+    """Its path over as long as a predictor observes, and where it failed."""
+    settings, last = clip.settings, min(int(time), len(drive.position) - 1)
+    path = drive.position[max(last - settings.forecast.observed * settings.stride, 0) : last + 1]
+    name = "robot: " + drive.label.replace("$", r"\$")
+    axes.plot(*path.T, "-o", color=colour, markevery=[-1], linewidth=2.2, label=name)
+    if _has_failed(drive, time):
+        axes.plot(
+            *path[-1:].T,
+            "o",
+            color=FAILURE_COLOUR,
+            markersize=22,
+            markerfacecolor="none",
+            markeredgewidth=2,
+            label=f"{drive.outcome.replace('_', ' ')} at {last * settings.dt:g} s",
+        )
 
 
 def _draw_layout(axes: Any, clip: Clip, flying: bool) -> None:

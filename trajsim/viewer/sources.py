@@ -15,7 +15,7 @@ from trajsim.data.layout import Layout
 from trajsim.data.recording import Array, Recording
 from trajsim.data.timeline import AGE, AGENT, KIND, Timeline
 from trajsim.episodes.variants import original
-from trajsim.errors import InputError
+from trajsim.errors import InputError, printable
 from trajsim.evaluation.run import Run
 from trajsim.predictor import History, Predictor, checked_forecast, continue_after_end
 from trajsim.scenario import DEMO, Scenario, scenario_to_draw
@@ -50,7 +50,7 @@ class Source(ABC):
 
 def caption(data: str, looks_ahead: bool) -> str:
     return ("looks ahead  |  " if looks_ahead else "") + (
-        "generated demo traffic" if data == DEMO else data
+        "generated demo traffic" if data == DEMO else printable(data)
     )
 
 
@@ -116,14 +116,14 @@ class Recordings(Source):
 class Runs(Source):
     """The episodes of one run, or those that two share. Nothing but their logs is read."""
 
-    def __init__(self, runs: Sequence[Run]) -> None:
+    def __init__(self, runs: Sequence[Run], scenario: Scenario | None = None) -> None:
         first = runs[0]
         if len({(run.summary["scenario"], run.summary["data_fingerprint"]) for run in runs}) > 1:
             raise InputError(
                 "these runs are of different scenarios or data, so they share no episode"
             )
         self.settings = parse(Settings, first.settings, "the run's settings")
-        self.runs, self.scenario = runs, scenario_to_draw(self.settings)
+        self.runs, self.scenario = runs, scenario or scenario_to_draw(self.settings)
         self.layouts = [Layout.from_text(text) for text in first.layouts]
         self.episodes = [run.episodes.set_index("episode") for run in runs]
         self.names = [name for name in self.episodes[0].index if name in self.episodes[-1].index]
@@ -153,9 +153,11 @@ class Runs(Source):
         _displace(position[lead:], tags[lead:], longest.detours, name, steps)
         source = caption(summary["data"], any(run.summary["looks_ahead"] for run in self.runs))
         if summary["traffic"] != "replay":
-            whose = f" round {Path(summary['agent']).name}" * (len(self.runs) > 1)
+            whose = f" round {printable(Path(summary['agent']).name)}" * (len(self.runs) > 1)
             source += f"  |  {summary['traffic']} traffic{whose}"
-        made = next((log for log in logs if len(log)), logs[0]).to_dict("records")
+        # A run keeps forecasts only if it failed; of two, those of the first to fail are shown.
+        by_length = sorted(zip(rows, logs, strict=True), key=lambda pair: pair[0]["steps"])
+        made = next((log for _, log in by_length if len(log)), logs[0]).to_dict("records")
         return Clip(
             f"{index}: {name}",
             source,

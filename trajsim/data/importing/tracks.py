@@ -17,11 +17,11 @@ from trajsim.data.importing.coordinates import altitude_scale, place_roles, read
 from trajsim.data.importing.files import read_file
 from trajsim.data.importing.imported import AIR_STEP, GROUND_STEP, Header, Imported
 from trajsim.data.importing.options import Options
-from trajsim.data.importing.table import Table
+from trajsim.data.importing.table import Table, is_text
 from trajsim.data.provenance import file_digests
 from trajsim.data.recording import MAX_AGENTS, MAX_STEPS, Array, Recording
 from trajsim.data.samples import Samples
-from trajsim.errors import InputError
+from trajsim.errors import InputError, check_unused
 
 GAP_STEPS = 6  # of the scenario, or 2.5 of the file's if that is longer: a longer gap ends a track
 MAX_ALTITUDE = 30_000.0  # metres
@@ -75,6 +75,7 @@ def _tracks(table: Table, stems: list[str], options: Options) -> Imported:
     axes = [*place_roles(table), *(["z"] if flying else [])]
 
     stamped = times.is_stamped(table, options)
+    _check_options_apply(table, options, stamped, flying)
     values = read_numbers(table, axes if stamped else [clock, *axes], options.decimal)
     known = _check_finite(table, values, axes, options)
     if stamped:
@@ -108,6 +109,20 @@ def _tracks(table: Table, stems: list[str], options: Options) -> Imported:
     read = {role: table.columns[role].title for role in (clock, "id", *axes)}
     header = Header(tuple(names), tuple(scenes), tuple(ids), coordinates, read, dict(+tally))
     return Imported(header, samples)
+
+
+def _check_options_apply(table: Table, options: Options, stamped: bool, flying: bool) -> None:
+    clock_is_text = is_text(table.cells[times.time_role(table)])
+    for idle, names, when in (
+        (stamped, ["rate", "time_unit"], "its times are read as dates or times of day"),
+        (not clock_is_text, ["time_format"], "its times are not text"),
+        ("lat" in table.columns, ["unit", "scale"], "its positions are in degrees"),
+        (not flying, ["altitude_unit"], "its tracks are not of aircraft; see --class"),
+        (options.kind, ["classes_from"], "--class is everyone's"),
+    ):
+        if idle:
+            given = {name: getattr(options, name) for name in names}
+            check_unused(given, f"on {table.name}: {when}")
 
 
 def _keep(rows: Array, table: Table, *arrays: Array) -> tuple[Any, ...]:

@@ -20,7 +20,9 @@ from trajsim.checked import Checked, parse
 from trajsim.data.leakage import training_record
 from trajsim.engine.noise import key_of
 from trajsim.envs.sb3 import make_sb3
+from trajsim.errors import exit_as_error
 from trajsim.files import write_atomically
+from trajsim.locks import locks_out_folder
 from trajsim.predictor import PredictorLike
 from trajsim.progress import progress_bar
 from trajsim.scenario import DEMO, Scenario, load_scenario
@@ -88,6 +90,8 @@ class Outcomes(BaseCallback):
         }
 
 
+@exit_as_error()
+@locks_out_folder
 def train(
     scenario: str | Path | Scenario,
     out: str | Path,

@@ -17,7 +17,8 @@ from trajsim.data.leakage import training_record
 from trajsim.data.windows import Batch, Windows
 from trajsim.engine.accelerate import should_compile
 from trajsim.engine.noise import key_of
-from trajsim.errors import InputError
+from trajsim.errors import InputError, exit_as_error
+from trajsim.locks import locks_out_folder
 from trajsim.predictor import Task
 from trajsim.progress import progress_bar
 from trajsim.tensor_files import (
@@ -43,6 +44,8 @@ STEPS_THAT_REPAY_COMPILING = 2000
 NOISE_TEMPERATURES = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.2)
 
 
+@exit_as_error()
+@locks_out_folder
 def train(
     model_name: str,
     benchmark_name: str,

@@ -9,6 +9,7 @@ import trajsim
 from trajsim.cli import options
 from trajsim.cli.output import Result, print_table, report
 from trajsim.evaluation.wording import interval, number, percent, source
+from trajsim.locks import lock_folder
 
 WAYS = {"scene_min": "Scene best", "agent_min": "Agent best", "most_likely": "Most likely"}
 
@@ -44,9 +45,10 @@ def table(
     from trajsim.predictors import paper_tables, paper_tables_text
 
     names = tables or list(paper_tables.TABLES)
-    for _ in paper_tables.complete(names, out, minutes, seeds, device, workers, cluster):
-        paper_tables_text.write(names, out, seeds)
-    print(paper_tables_text.write(names, out, seeds))
+    with lock_folder(out):
+        for _ in paper_tables.complete(names, out, minutes, seeds, device, workers, cluster):
+            paper_tables_text.write(names, out, seeds)
+        print(paper_tables_text.write(names, out, seeds))
 
 
 def _show(result: Result) -> None:

@@ -14,7 +14,7 @@ from trajsim.data.leakage import check_unseen
 from trajsim.data.recording import Array
 from trajsim.data.windows import Batch, Windows
 from trajsim.engine import noise
-from trajsim.errors import InputError, check_count
+from trajsim.errors import InputError, check_count, exit_as_error
 from trajsim.evaluation import coverage
 from trajsim.evaluation import forecast_metrics as metrics
 from trajsim.evaluation.intervals import mean_interval
@@ -41,6 +41,7 @@ STRETCH = 20.0  # seconds of a ground recording that are resampled together
 SAME_VIDEOS = {"sdd", "trajnet-sdd"}
 
 
+@exit_as_error()
 def forecast(
     benchmark: str,
     *,

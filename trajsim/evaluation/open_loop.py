@@ -118,6 +118,7 @@ def forecast(
             protocol.task.classes[k]: _of_class(rows, unit) for k, rows in tracks.groupby("kind")
         },
         "by_horizon": _by_horizon(tracks, protocol, unit),
+        "by_stretch": _by_stretch(tracks, protocol, unit),
         "baseline": {"predictor": BASELINE, **_means(pd.concat(theirs), LENGTHS, unit)},
         "files": dataset.files,
     }
@@ -205,6 +206,15 @@ def _by_horizon(tracks: pd.DataFrame, protocol: Benchmark, unit: float) -> dict[
         "seconds": [round((step + 1) * dt, 6) for step in steps],
         "error": [float(tracks[f"step_{step}"].mean()) / unit for step in steps],
     }
+
+
+def _by_stretch(tracks: pd.DataFrame, protocol: Benchmark, unit: float) -> dict[str, list[Any]]:
+    """Columns with a row for each stretch and class, from which two predictors can be paired."""
+    groups = tracks.groupby(["stretch", "kind"])
+    table = groups[["scene_min_ade", "most_likely_ade"]].mean().astype(float) / unit
+    table = table.round(6).assign(tracks=groups.size()).reset_index()
+    table["class"] = [protocol.task.classes[kind] for kind in table.pop("kind")]
+    return {str(name): column.tolist() for name, column in table.items()}
 
 
 def _refuse_leak(trained_on: dict[str, Any], protocol: Benchmark) -> None:

@@ -15,7 +15,7 @@ from .manoeuvres import CLIMB, COURSE, SECONDS
 
 SHOWN = 8  # rejected paths kept for playback
 PAIRS = 4  # at once in eager code on the CPU, to stay in the cache
-GAPS = 2**25  # measured at once otherwise, which bounds the memory
+GAPS = 2**24  # measured at once otherwise, which bounds the memory
 WAYPOINTS = 32  # routes are padded to a multiple of this, so that suites share compiled code
 
 # Costs, in units of one horizon of travel time.

@@ -1,15 +1,44 @@
+import inspect
 import os
+import shutil
 import sys
 
 import pytest
 import torch
 from hypothesis import settings
+from pretend_gpu import process
 
 from trajsim.cli.main import main
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 torch.set_num_threads(1)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "pretend_gpu: runs in a process that has a pretend GPU")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Send a test marked `pretend_gpu` to that process, with its arguments but no other fixture."""
+    if not pyfuncitem.get_closest_marker("pretend_gpu"):
+        return None
+    names = inspect.signature(pyfuncitem.function).parameters
+    arguments = {name: pyfuncitem.funcargs[name] for name in names}
+    executor = pyfuncitem._request.getfixturevalue("_pretend_gpu_process")
+    test = pyfuncitem.path, pyfuncitem.originalname, arguments
+    if failure := executor.submit(process.run_test, *test).result():
+        pytest.fail(failure, pytrace=False)
+    return True
+
+
+@pytest.fixture(scope="session")
+def _pretend_gpu_process(tmp_path_factory):
+    if torch.backends.cuda.is_built() or sys.platform != "linux" or not shutil.which("g++"):
+        pytest.skip("the pretend GPU needs Linux, g++ and a CPU-only build of torch")
+    with process.start(tmp_path_factory.mktemp("pretend_gpu")) as executor:
+        yield executor
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -7,14 +7,18 @@ import numpy as np
 import pytest
 import torch
 from helpers import CPU, assert_close, demo_world, needs_cuda, play
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import trajsim
 from trajsim import InputError
 from trajsim.agent import Setup
 from trajsim.engine import native
 from trajsim.engine.accelerate import Compiler, should_compile
+from trajsim.engine.lifting import tensors_in
 from trajsim.envs.features import Features
 from trajsim.evaluation.bench import Bench
+from trajsim.evaluation.jobs import GPU_BATCH
 from trajsim.predictor import load_predictor
 from trajsim.tensors import take_rows, to_device
 
@@ -94,13 +98,50 @@ def test_an_evaluation_on_cuda_scores_about_as_on_the_cpu(scenario, traffic):
     assert ours["error_rate"] == 0 and abs(ours["success_rate"] - theirs["success_rate"]) < 0.12
 
 
-def test_mppi_reads_no_values_off_the_cpu(scenario):
+class PeakMemory(TorchDispatchMode):
+    """The most bytes held at once by the tensors that are made inside it."""
+
+    def __init__(self):
+        super().__init__()
+        self.live, self.peak = {}, 0
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        result = operator(*args, **(kwargs or {}))
+        for tensor in tensors_in([result], []):
+            storage = tensor.untyped_storage()
+            self.live[StorageWeakRef(storage)] = storage.nbytes()
+        self.live = {ref: size for ref, size in self.live.items() if not ref.expired()}
+        self.peak = max(self.peak, sum(self.live.values()))
+        return result
+
+
+def test_mppi_reads_no_values_off_the_cpu_and_a_gpus_batch_fits_a_small_card(scenario):
     meta, world, index = torch.device("meta"), demo_world(scenario), torch.arange(3)
     bench = Bench(world, "mppi", "joint", 0, CPU)
-    seen = to_device(bench.loop.reset(index, index, index)[1], meta)
+    seen = to_device(take_rows(bench.loop.reset(index, index, index)[1], [0] * GPU_BATCH), meta)
     bench.agent.start(Setup(world.settings, "joint", meta, False))
     bench.agent.reset(seen := seen._replace(terrain=world.terrain(meta)))
-    assert bench.agent.act(seen).shape == seen.robot.position.shape
+    with PeakMemory() as memory:
+        assert bench.agent.act(seen).shape == seen.robot.position.shape
+    assert 2**27 < memory.peak < 2 * 2**30  # half of a 4 GiB card
+
+
+def test_mppi_acts_the_same_however_its_work_is_divided(monkeypatch):
+    def actions(pairs):
+        monkeypatch.setattr("trajsim.agents.mppi.PAIRS", pairs)
+        played = play(demo_world("court"), "mppi", "constant-velocity-sampled", [0, 1, 2], steps=3)
+        return torch.stack([action for _, action, _ in played])
+
+    assert torch.equal(actions(1), actions(1000))
+
+
+def test_bad_weights_are_refused_in_compiled_code_too(monkeypatch):
+    monkeypatch.setattr(Compiler, "compile", lambda _, part, owner: partial(part, owner))
+    monkeypatch.setattr(torch.compiler, "is_compiling", lambda: True)
+    loop, index = loop_of("court", "joint", CPU, True), torch.arange(2)
+    loop.forecaster.predictor.score[-1].weight.data.fill_(torch.nan)
+    with pytest.raises(InputError, match="not finite"):
+        loop.reset(index, index, index)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,85 @@
+"""The main commands and interfaces on a GPU: on the real recordings where there are any."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from helpers import has_data
+
+import trajsim
+from pretend_gpu.commands import result_of
+from pretend_gpu.graphs import Graph
+from pretend_gpu.tracing import Traced
+
+pytestmark = pytest.mark.pretend_gpu
+COURT, ROUNDABOUT = (name if has_data(name) else "demo" for name in ("nba-plays", "sdd"))
+
+
+def follow(observation):
+    return observation["robot"][2:4]
+
+
+def test_evaluate_mppi_with_joint_compiled():
+    line, traces = f"evaluate court --data {COURT} --episodes 2", Traced.traces
+    replays = Graph.replays
+    ours, theirs = result_of(f"{line} --compile"), result_of(f"{line} --device cpu")
+    assert Traced.traces > traces and Graph.replays > replays
+    assert (ours["device"], ours["agent"], ours["predictor"]) == ("cuda", "mppi", "joint")
+    assert ours["error_rate"] == 0 and ours["success_rate"] == theirs["success_rate"] > 0
+
+
+@pytest.mark.parametrize(
+    ("scenario", "options"),
+    [
+        ("roundabout", {"data": ROUNDABOUT, "agent": "ppo", "traffic": "reactive"}),
+        ("airspace", {"agent": "swerve", "traffic": "learned:linear"}),
+        ("court", {"agent": f"{__file__}:follow", "sensing": {"noise": 0.1}}),
+    ],
+    ids=["reactive", "learned", "function"],
+)
+def test_an_eager_evaluation_ends_as_on_the_cpu(scenario, options):
+    ours, theirs = (
+        trajsim.evaluate(scenario, predictor=None, episodes=2, device=device, **options)
+        for device in (None, "cpu")
+    )
+    assert ours.summary["device"] == "cuda" and ours.summary["error_rate"] == 0
+    assert ours.episodes["outcome"].equals(theirs.episodes["outcome"])
+    np.testing.assert_allclose(
+        ours.steps[["x", "y"]], theirs.steps[["x", "y"]], rtol=1e-3, atol=1e-2
+    )
+
+
+def test_1024_environments_with_their_defaults():
+    env = gym.make_vec("trajsim/Roundabout-v0", 1024, data=ROUNDABOUT, split="test", tensors=True)
+    env.reset(seed=0)
+    replays = Graph.replays
+    observation, reward, *_ = env.step(torch.zeros(1024, 2, device="cuda"))
+    assert Graph.replays == replays + 1 and reward.is_cuda and reward.isfinite().all()
+    assert observation["forecast"].isfinite().all() and observation["forecast"].any()
+
+
+def test_a_single_and_a_shared_environment():
+    options = {"split": "test", "predictor": "social-patternn", "device": "cuda"}
+    env = gym.make("trajsim/Court-v0", render_mode="rgb_array", **options)
+    env.reset(seed=0)
+    assert env.step(np.float32([1, 0]))[0] in env.observation_space and env.render().any()
+    shared = trajsim.make_parallel("court", robots=2, **options)
+    shared.reset(seed=0)
+    rewards = shared.step(dict.fromkeys(shared.agents, np.float32([1, 0])))[1]
+    assert np.isfinite(list(rewards.values())).tolist() == [True, True]
+
+
+def test_train_agent(tmp_path):
+    recipe = "steps=64 envs=8 rollout=4 batch=16 rounds=1 validation_episodes=2 suite=all"
+    changes = " ".join(f"--set {each}" for each in recipe.split())
+    run = result_of(f"train agent court --data {COURT} --out {tmp_path}/run {changes}")
+    assert run["step"] == 64 and 0 <= run["best_success"] <= 1
+
+
+def test_train_predictor_and_forecast_with_it(tmp_path):
+    changes = "--set steps=2 --set batch=4 --set validations=1 --set validation_windows=8"
+    run = result_of(f"train predictor joint court --data demo --out {tmp_path}/run {changes}")
+    assert run["step"] == 2 and np.isfinite(run["best_error"])
+    line = f"forecast court --data demo --predictor {tmp_path}/run --windows 8"
+    ours, theirs = result_of(line), result_of(f"{line} --device cpu")
+    assert ours["scene_min_ade"] == pytest.approx(theirs["scene_min_ade"], rel=1e-3)

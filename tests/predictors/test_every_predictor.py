@@ -9,7 +9,8 @@ from helpers import CPU, assert_close, random_history
 import trajsim
 from trajsim import registry
 from trajsim.predictor import checked_forecast
-from trajsim.predictors import checkpoint
+from trajsim.predictors import checkpoint, vrnn
+from trajsim.predictors.layers import GruCell
 from trajsim.predictors.learned import LearnedPredictor, Scales
 from trajsim.scenario import load_scenario
 from trajsim.tensors import take_rows, to_device
@@ -152,3 +153,30 @@ def test_only_social_models_heed_the_others(name):
         model.predict(each, 12, 2).position[:, :, 0] for each in (history, agents(history, [0]))
     )
     assert torch.allclose(together, alone, atol=1e-4) == (name in ("vrnn", "patternn", "naive-gru"))
+
+
+@pytest.mark.parametrize("name", LEARNED)
+def test_a_history_unlike_those_of_training_is_refused(name):
+    model, task = untrained(name, "roundabout")
+    history = random_history(task)
+    shorter = history._replace(position=history.position[:, :, 1:], seen=history.seen[..., 1:])
+    for given, steps, cause in [
+        (history._replace(dt=0.1), 12, "0.4 s apart; it was given 8 in 2-D, 0.1 s apart"),
+        (shorter, 12, "it was given 7 in 2-D"),
+        (history, 13, "1 to 12 steps, not 13"),
+    ]:
+        with pytest.raises(trajsim.InputError, match=cause):
+            model.predict(given, steps, 3)
+
+
+def test_the_gru_cell_is_torchs():
+    ours, signal, hidden = GruCell(5, 7), 3 * torch.randn(4, 5), torch.randn(4, 7)
+    assert_close(ours(signal, hidden), torch.nn.GRUCell.forward(ours, signal, hidden), 1e-5)
+
+
+def test_a_recurrent_model_forecasts_many_scenes_as_it_does_few(monkeypatch):
+    model, task = untrained("social-patternn", "roundabout")
+    history = random_history(task, 5)
+    whole = model.predict(history, 4, 3)
+    monkeypatch.setattr(vrnn, "AGENTS_IN_CACHE", 30)
+    assert_close(model.predict(history, 4, 3).patterns, whole.patterns, 1e-4)

@@ -8,8 +8,9 @@ from helpers import CPU
 import trajsim
 from trajsim import InputError, registry
 from trajsim.predictor import load_predictor
-from trajsim.predictors import checkpoint, paper_tables, paper_tables_text, training
+from trajsim.predictors import checkpoint, training
 from trajsim.predictors.learned import LearnedPredictor
+from trajsim.predictors.papers import tables, text
 from trajsim.predictors.shipped import WEIGHTS
 from trajsim.scenario import load_scenario
 from trajsim.tensor_files import read_tensors, write_tensors
@@ -136,27 +137,53 @@ def test_damaged_and_foreign_checkpoints_are_refused(tmp_path):
             checkpoint.load(path)
 
 
+def test_a_run_resumes_with_its_own_schedule_after_the_recipe_has_changed(folder, tmp_path):
+    first = train("joint", tmp_path, folder, settings=QUICK)
+    assert train("joint", tmp_path, folder, resume=True)["schedule"] == first["schedule"]
+
+
+def test_futures_differ_by_about_as_much_as_the_truth_does(tmp_path):
+    """Lone walkers go straight while they are observed, and then turn left or right."""
+    rng, step, rows = np.random.default_rng(0), np.arange(20), []
+    for agent in range(300):
+        y = rng.choice([-0.3, 0.3]) * (step - 7).clip(0)
+        rows += zip(agent // 2 * 20 + step, [agent] * 20, 0.5 * step, y + agent % 2, strict=True)
+    (data := tmp_path / "trajnet-sdd").mkdir()
+    np.savetxt(data / "fork.txt", rows)
+    settings = QUICK | {"steps": 40, "width": 16, "validations": 1, "learning_rate": 0.01}
+    train("vrnn", tmp_path / "out", data, settings=settings)
+    score = trajsim.forecast("trajnet-sdd", predictor=tmp_path / "out", data=data)
+    assert score["agent_min_ade"] < 0.5 * score["most_likely_ade"]
+
+
+def test_a_gru_keeps_the_temperature_with_the_least_energy_score(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        training.Validation, "energy", lambda _, model: abs(model.options.temperature - 0.6)
+    )
+    train("naive-gru", tmp_path, folder, settings=QUICK | {"steps": 3})
+    assert checkpoint.load(tmp_path).options.temperature == 0.6
+
+
 def test_a_table_is_written_and_finished_rows_are_not_done_again(folder, tmp_path, monkeypatch):
     rows = (
-        paper_tables.Row("Ours", "joint", ("0.5 / 1.0",), repeated=True),
-        paper_tables.Row("Still", "stationary", learns=False),
+        tables.Row("Ours", "joint", ("0.5 / 1.0", ""), repeated=True),
+        tables.Row("Still", "stationary", learns=False),
     )
-    monkeypatch.setitem(
-        paper_tables.TABLES, "small", paper_tables.Table("Small", ("trajnet-sdd",), rows)
-    )
+    monkeypatch.setitem(tables.TABLES, "small", tables.Table("Small", ("trajnet-sdd",), rows))
     monkeypatch.setenv("TRAJSIM_DATA", str(folder.parent))
-    assert next(paper_tables.complete(["small"], tmp_path, 0.002, 2)).row.title == "Ours"
-    assert [
-        (c.row.title, c.seed) for c in paper_tables.complete(["small"], tmp_path, 0.002, 2)
-    ] == [
-        ("Still", 0),
-        ("Ours", 1),
-    ]
+    budget = tables.Budget.of(steps=10)
+    assert next(tables.complete(["small"], tmp_path, budget, 2)).row.title == "Ours"
+    rest = tables.complete(["small"], tmp_path, budget, 2)
+    assert [(cell.row.title, cell.seed) for cell in rest] == [("Still", 0), ("Ours", 1)]
+    stored = (tmp_path / "trajnet-sdd/joint.1/result.json").read_text()
+    assert json.loads(stored)["training"]["step"] == 10 and str(tmp_path.parent) not in stored
+
+    monkeypatch.setitem(tables.TABLES, "small", tables.Table("", ("trajnet-sdd", "trajair"), rows))
     still = json.loads((tmp_path / "trajnet-sdd/stationary.0/result.json").read_text())["score"]
-    text = paper_tables_text.write(["small"], tmp_path, 2)
-    assert (
-        f"| Still | {still['scene_min_ade']:.3f} / " in text and "±" in text and "0.5 / 1.0" in text
-    )
+    markdown = text.write(["small"], tmp_path, 2)
+    assert f"| Still | {still['scene_min_ade']:.3f} / " in markdown
+    assert "±" in markdown and "0.5 / 1.0" in markdown and "Miss rate" in markdown
     assert (tmp_path / "tables.csv").read_text().count(",all,") == 3
-    with pytest.raises(InputError, match="minutes"):
-        list(paper_tables.complete(["small"], tmp_path, 5, 2))
+    assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
+    with pytest.raises(InputError, match="trained for 10 updates, not 5 minutes"):
+        list(tables.complete(["small"], tmp_path, tables.Budget.of(minutes=5), 2))

@@ -8,10 +8,8 @@ from typer import Argument, Option
 import trajsim
 from trajsim.cli import options
 from trajsim.cli.output import Result, print_table, report
-from trajsim.evaluation.wording import interval, number, percent, source
+from trajsim.evaluation.wording import WAYS, interval, number, percent, source
 from trajsim.locks import lock_folder
-
-WAYS = {"scene_min": "Scene best", "agent_min": "Agent best", "most_likely": "Most likely"}
 
 
 def forecast(
@@ -35,20 +33,26 @@ def table(
     tables: Annotated[
         list[str] | None, Argument(help="ablation, baselines, classes; all by default.")
     ] = None,
-    minutes: Annotated[float, Option(help="Processor time to train each row for.")] = 15.0,
+    steps: Annotated[
+        int | None, Option(help="Updates to train each row for; 5,000 by default.")
+    ] = None,
+    minutes: Annotated[
+        float | None, Option(help="Or processor time, which favours the cheaper models.")
+    ] = None,
     seeds: Annotated[int, Option(help="For the main rows, on trajnet-sdd.")] = 3,
     device: options.Device = None,
     workers: options.Workers = None,
     cluster: options.Cluster = None,
 ) -> None:
     """Train and score the papers' tables. Run it again to go on where it stopped."""
-    from trajsim.predictors import paper_tables, paper_tables_text
+    from trajsim.predictors.papers import tables as papers
+    from trajsim.predictors.papers import text
 
-    names = tables or list(paper_tables.TABLES)
+    names, budget = tables or list(papers.TABLES), papers.Budget.of(steps, minutes)
     with lock_folder(out):
-        for _ in paper_tables.complete(names, out, minutes, seeds, device, workers, cluster):
-            paper_tables_text.write(names, out, seeds)
-        print(paper_tables_text.write(names, out, seeds))
+        for _ in papers.complete(names, out, budget, seeds, device, workers, cluster):
+            text.write(names, out, seeds)
+        print(text.write(names, out, seeds))
 
 
 def _show(result: Result) -> None:

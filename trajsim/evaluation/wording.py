@@ -5,6 +5,8 @@ from typing import Any
 
 from trajsim.evaluation.metrics import RATES, title
 
+WAYS = {"scene_min": "Scene best", "agent_min": "Agent best", "most_likely": "Most likely"}
+
 
 def number(value: float | None) -> str:
     if value is None:

@@ -1,0 +1,1 @@
+"""Reproducing the tables and findings of the two papers that trajsim implements."""

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from trajsim.data.windows import Batch
 from trajsim.predictor import Forecast, History, Task
-from trajsim.tensors import map_tensors, take_rows
+from trajsim.tensors import map_tensors, replaced, take_rows
 
 from . import learned
 from .layers import GruCell, divergence, gaussian, gaussian_surprise, masked_mean, mlp
@@ -104,7 +104,7 @@ class Vrnn(learned.LearnedPredictor):
             size = max(AGENTS_IN_CACHE // (samples * agents), 1)
         parts = [unroll(take_rows(history, slice(i, i + size))) for i in range(0, scenes, size)]
         position, patterns = map_tensors(in_metres, *parts)
-        return Forecast.sampled(position, history)._replace(patterns=patterns)
+        return replaced(Forecast.sampled(position, history), patterns=patterns)
 
     def loss(self, batch: Batch, step_weight: Tensor, progress: float) -> Tensor:
         history, (track, known) = batch.history, self.whole_tracks(batch)
@@ -158,8 +158,8 @@ class Vrnn(learned.LearnedPredictor):
             hidden = tuple(
                 torch.where(moved, *pair) for pair in zip(after.hidden, carry.hidden, strict=True)
             )
-            carry = after._replace(
-                position=past[:, :, step + 1], present=seen[..., step + 1], hidden=hidden
+            carry = replaced(
+                after, position=past[:, :, step + 1], present=seen[..., step + 1], hidden=hidden
             )
         # Neither prior nor decoder feeds back here, so they take all the steps at once.
         given, latent, before, mean, log_std = (

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from trajsim import registry
 from trajsim.data.layout import Layout
+from trajsim.engine.accelerate import Compiling
 from trajsim.engine.observation import Observation
 from trajsim.envs.actions import Actions
 from trajsim.envs.features import Features
@@ -29,7 +30,7 @@ class Setup(NamedTuple):
     settings: Settings
     predictor: str | None  # its name
     device: torch.device
-    compile: bool  # whether the run is long enough for compiling to pay
+    compile: Compiling  # truthy if it was asked for, or the run is long enough for it to pay
     layouts: Sequence[Layout] = ()  # the maps, which `Observation.layout` numbers
 
 

@@ -45,11 +45,11 @@ def stack_padded(parts: Sequence[Tensor | None]) -> Tensor | None:
     shape = map(max, zip(*(part.shape for part in present.values()), strict=True))
     stacked = next(iter(present.values())).new_full((len(parts), *shape), torch.nan)
     for index, part in present.items():
-        stacked[index, *map(slice, part.shape)] = part
+        stacked[index][tuple(map(slice, part.shape))] = part
     return stacked
 
 
 def without_padding(plans: Array) -> Array:
     """Of (M, T, D), the paths and the steps that hold any point."""
-    known = np.isfinite(plans).all(-1)
+    known = np.isfinite(plans.sum(-1))
     return plans[known.any(1)][:, known.any(0)]

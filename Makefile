@@ -1,7 +1,7 @@
 BIN := .venv/bin
 PYTHON ?= python3
 
-.PHONY: demo test check wheel benchmark cuda
+.PHONY: demo test check wheel lowest benchmark cuda
 
 demo: .venv/installed
 	$(BIN)/trajsim evaluate roundabout
@@ -20,6 +20,10 @@ check: .venv/installed
 # Installs the built wheel away from the checkout, and uses it with no data.
 wheel: .venv/installed
 	.ci/wheel
+
+# Tests the lowest versions that pyproject.toml allows.
+lowest: .venv/installed
+	.ci/lowest
 
 cuda: .venv/installed
 	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("there is no GPU")'

@@ -8,8 +8,8 @@ from helpers import CPU, demo_world, random_history, recording_of
 import trajsim
 from trajsim.calibration import Calibrated, calibrate
 from trajsim.data.benchmarks import load_benchmark
+from trajsim.evaluation import coverage
 from trajsim.evaluation.bench import Bench
-from trajsim.predictor import miss
 from trajsim.predictors.baselines import Oracle, Stationary
 from trajsim.world import World
 
@@ -64,22 +64,6 @@ def test_regions_hold_nine_in_ten_of_traffic_that_they_were_not_fitted_on(scenar
     assert result["windows"] == 300 and result["coverage"] == pytest.approx(0.9, abs=0.06)
 
 
-def coverage_in_the_loop(world, predictor):
-    """The share of true positions that lie in the regions which a planner is given."""
-    bench = Bench(world, "blind", predictor, 0, CPU)
-    bench.agent.reads_regions = True
-    (rollout := bench.begin(np.arange(len(world.suite)), len(world.suite))).finish()
-    engine, settings, inside = bench.loop.engine, world.settings, []
-    offsets = torch.arange(1, settings.forecast.future + 1) * settings.stride + settings.latency
-    for step, (made, others) in rollout.forecasts.items():
-        sensed = (engine.frame(rollout.state.episode, made.step) - settings.latency).clamp(min=0)
-        truth, known = engine.timeline.follow(sensed, made.slot.clamp(min=0), offsets)
-        counts = (made.slot >= 0) & (others.radius > 0) & (rollout.steps > step)[:, None]
-        held = (miss(made.position - truth[:, None]) <= made.radius).any(1)
-        inside.append(held[known & counts[..., None]])
-    return float(torch.cat(inside).float().mean())
-
-
 @pytest.mark.parametrize(
     "sensing",
     [
@@ -93,7 +77,11 @@ def coverage_in_the_loop(world, predictor):
 )
 def test_regions_hold_nine_in_ten_under_the_runs_sensing(sensing):
     world = World.load("roundabout", sensing=sensing)
-    assert coverage_in_the_loop(world, "constant-velocity") == pytest.approx(0.9, abs=0.04)
+    bench = Bench(world, "blind", "constant-velocity", 0, CPU)
+    bench.agent.reads_regions = True
+    rollout = bench.begin(np.arange(len(world.suite)), len(world.suite))
+    rollout.finish()
+    assert coverage.of_rollout(rollout) == pytest.approx(0.9, abs=0.04)
 
 
 def test_a_sensor_that_sees_nobody_gives_no_regions():

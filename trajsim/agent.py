@@ -156,7 +156,7 @@ class Model(Policy):
         seen = {name: to_numpy(features[name]) for name in self.wrappers.observation_space}
         for replay in reversed(self.replays):
             seen = replay.observe(seen)
-        recalled = {} if self.memory is None else {"state": self.memory}
+        recalled: dict[str, Any] = {} if self.memory is None else {"state": self.memory}
         action, self.memory = self.model.predict(seen, deterministic=True, **recalled)
         for replay in self.replays:
             action = replay.act(action)

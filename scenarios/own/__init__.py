@@ -75,7 +75,8 @@ class OwnScenario(Scenario):
                 raise InputError(f"{self.path}: [classes] needs a radius for {name!r}")
         tally = cleaning.Tally(tracks.header.cleaning)
         kinds = np.array([known.index(name) for name in tracks.header.classes], dtype=np.int8)
-        recordings, scenes, openings = [], {}, Counter[str]()
+        recordings, openings = [], Counter[str]()
+        scenes: dict[str, str] = {}
         for source, scene in zip(
             tracks.samples.scenes(), tracks.recordings(settings.dt, tally), strict=True
         ):

@@ -8,6 +8,7 @@ import torch
 from trajsim.data.recording import Array
 from trajsim.data.windows import Batch
 from trajsim.evaluation.intervals import mean_interval
+from trajsim.evaluation.rollout import Rollout
 from trajsim.predictor import Forecast, miss
 
 
@@ -22,6 +23,21 @@ def of_windows(made: Forecast, batch: Batch, stretch: Array) -> pd.DataFrame:
         k: torch.where(batch.scored, v, 0).sum((1, 2)).cpu().numpy() for k, v in columns.items()
     }
     return pd.DataFrame(sums).assign(stretch=stretch)
+
+
+def of_rollout(rollout: Rollout) -> float:
+    """The share of true positions in the regions that a planner was given, in replayed traffic."""
+    engine, settings, inside = rollout.engine, rollout.engine.settings, []
+    steps = torch.arange(1, settings.forecast.future + 1, device=engine.device)
+    offsets = steps * settings.stride + settings.latency
+    for step, (made, others) in rollout.forecasts.items():
+        assert made.radius is not None
+        sensed = (engine.frame(rollout.state.episode, made.step) - settings.latency).clamp(min=0)
+        truth, known = engine.timeline.follow(sensed, made.slot.clamp(min=0), offsets)
+        counts = (made.slot >= 0) & (others.radius > 0) & (rollout.steps > step)[:, None]
+        held = (miss(made.position - truth[:, None]) <= made.radius).any(1)
+        inside.append(held[known & counts[..., None]])
+    return float(torch.cat(inside).float().mean())
 
 
 def summarise(windows: pd.DataFrame, unit: float) -> tuple[dict[str, Any], list[float] | None]:

@@ -12,7 +12,7 @@ from pretend_gpu.graphs import Graph
 from pretend_gpu.tracing import Traced
 
 pytestmark = pytest.mark.pretend_gpu
-COURT, ROUNDABOUT = (name if has_data(name) else "demo" for name in ("nba-plays", "sdd"))
+COURT = "nba-plays" if has_data("nba-plays") else "demo"  # the quickest real data to prepare
 
 
 def follow(observation):
@@ -31,7 +31,7 @@ def test_evaluate_mppi_with_joint_compiled():
 @pytest.mark.parametrize(
     ("scenario", "options"),
     [
-        ("roundabout", {"data": ROUNDABOUT, "agent": "ppo", "traffic": "reactive"}),
+        ("roundabout", {"agent": "ppo", "traffic": "reactive"}),
         ("airspace", {"agent": "swerve", "traffic": "learned:linear"}),
         ("court", {"agent": f"{__file__}:follow", "sensing": {"noise": 0.1}}),
     ],
@@ -50,7 +50,7 @@ def test_an_eager_evaluation_ends_as_on_the_cpu(scenario, options):
 
 
 def test_1024_environments_with_their_defaults():
-    env = gym.make_vec("trajsim/Roundabout-v0", 1024, data=ROUNDABOUT, split="test", tensors=True)
+    env = gym.make_vec("trajsim/Court-v0", 1024, data=COURT, split="test", tensors=True)
     env.reset(seed=0)
     replays = Graph.replays
     observation, reward, *_ = env.step(torch.zeros(1024, 2, device="cuda"))

@@ -9,12 +9,13 @@ demo: .venv/installed
 test: .venv/installed
 	$(BIN)/pytest -n 2
 
-# mypy needs the plug-in folders inside the package, as a wheel has them.
+# import-linter and mypy need the plug-in folders inside the package, as a wheel has them.
 check: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/tree && mkdir -p build/tree && cp -r trajsim build/tree
 	cp -r agents predictors scenarios build/tree/trajsim
+	cd build/tree && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache
 	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache trajsim
 
 # Installs the built wheel away from the checkout, and uses it with no data.

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from trajsim.agent import Agent
-from trajsim.engine.observation import Observation
-from trajsim.engine.route import follow
+from trajsim.datatypes.observation import Observation
+from trajsim.datatypes.route import follow
+from trajsim.interfaces.agent import Agent
 
 
 class Blind(Agent):

@@ -5,6 +5,8 @@ from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor, nn
 
+from trajsim._util.errors import InputError
+
 HEADS = 4
 
 
@@ -12,14 +14,21 @@ class NeighbourAttention(BaseFeaturesExtractor):
     """The robot attends to its neighbours and their forecasts. Order and empty slots do not matter.
 
     There is one query, the robot's, so the cost grows with the neighbours and not with their pairs.
+    Every other block, a user's included, counts as part of the robot.
     """
 
     def __init__(self, observation_space: spaces.Dict, width: int = 48) -> None:
         super().__init__(observation_space, features_dim=(2 + HEADS) * width)
-        size = {name: space.shape[-1] for name, space in observation_space.items() if space.shape}
+        size = {name: spaces.flatdim(space) for name, space in observation_space.items()}
+        if missing := {"neighbours", "mask"} - set(size):
+            raise InputError(f"this network needs the observation block {min(missing)!r}")
         self.keys = [name for name in ("neighbours", "forecast") if name in size]
         each = sum(size[name] for name in self.keys) // size["mask"]
-        self.robot = nn.Sequential(nn.Linear(size["robot"] + size["route"], 2 * width), nn.ReLU())
+        self.own_keys = sorted(set(size) - {"mask", *self.keys})
+        own = sum(size[name] for name in self.own_keys)
+        if not own:
+            raise InputError("this network needs a block of the robot's own, such as 'robot'")
+        self.robot = nn.Sequential(nn.Linear(own, 2 * width), nn.ReLU())
         self.ask = nn.Linear(2 * width, HEADS * width)
         self.neighbour = nn.Sequential(
             nn.Linear(each, width),
@@ -36,7 +45,7 @@ class NeighbourAttention(BaseFeaturesExtractor):
         parts = [observations[name].reshape(*present.shape, -1)[:, used] for name in self.keys]
         present, rows = present[:, used], torch.cat(parts, 2)
         tokens = self.neighbour(torch.where(present[..., None], rows, 0))  # (B, N, W)
-        robot = self.robot(torch.cat([observations["robot"], observations["route"]], 1))
+        robot = self.robot(torch.cat([observations[name].flatten(1) for name in self.own_keys], 1))
         scores = tokens @ self.ask(robot).unflatten(1, (HEADS, -1)).mT * tokens.shape[2] ** -0.5
         # One more, fixed score lets the robot attend to nobody.
         heeded = scores.clamp(max=30).exp() * present[..., None]

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from trajsim.config.settings import Settings
+from trajsim.datatypes.robot import Robot
+from trajsim.datatypes.route import Route
+from trajsim.datatypes.terrain import Terrain
 from trajsim.engine import route
 from trajsim.engine.contact import swept_gap
-from trajsim.engine.dynamics import Robot
-from trajsim.engine.terrain import Terrain
-from trajsim.settings import Settings
 
 from . import manoeuvres
 
@@ -22,14 +23,17 @@ class Given(NamedTuple):
 
     terrain: Terrain
     layout: Tensor  # (B,)
-    route: route.Route
+    route: Route
     plans: Tensor  # (B, 3, 4, M)
 
 
-class Progress(NamedTuple):
+class PlanEnds(NamedTuple):
+    """Where each plan has got to."""
+
     position: Tensor  # (B, D, M) metres
     velocity: Tensor  # (B, D, M) m/s
     heading: Tensor  # (B, M)
+    extra: Tensor | None  # (B, E, M)
     waypoint: Tensor  # (B, M)
     going: Tensor  # (B, M) 1 until it is at the goal, then 0
     steps: Tensor  # (B, M) spent so far
@@ -49,26 +53,31 @@ class Encounters(NamedTuple):
 
 
 def advance(
-    settings: Settings, given: Given, seconds: Tensor, discount: Tensor, progress: Progress
-) -> Progress:
+    settings: Settings, given: Given, seconds: Tensor, discount: Tensor, ends: PlanEnds
+) -> PlanEnds:
     """One step of every plan, from `seconds` into it."""
-    before = Robot(progress.position.mT, progress.velocity.mT, progress.heading)
-    target, height = given.route.at(progress.waypoint), settings.contact.height
+    before = Robot(ends.position.mT, ends.velocity.mT, ends.heading, _swapped(ends.extra))
+    target, height = given.route.at(ends.waypoint), settings.contact.height
     action = manoeuvres.action(settings, given.plans, target, before, seconds)
     robot = settings.robot.step(before, action, settings.dt)
     leeway = height / 15 if height else settings.map.cell
     breach = (1 - given.terrain.clearance(given.layout, robot.position) / leeway).clamp(min=0)
-    breach = breach.square().minimum(breach) * discount * progress.going
+    breach = breach.square().minimum(breach) * discount * ends.going
     there = route.arrived(settings.route, given.route.goal[:, None], target, before, robot)
-    return Progress(
+    return PlanEnds(
         robot.position.mT,
         robot.velocity.mT,
         robot.heading,
-        waypoint=progress.waypoint + route.passed(settings.route, target, robot.position),
-        going=progress.going.masked_fill(there, 0),
-        steps=progress.steps + progress.going,
-        outside=torch.maximum(progress.outside, breach),
+        _swapped(robot.extra),
+        waypoint=ends.waypoint + route.passed(settings.route, target, robot.position),
+        going=ends.going.masked_fill(there, 0),
+        steps=ends.steps + ends.going,
+        outside=torch.maximum(ends.outside, breach),
     )
+
+
+def _swapped(extra: Tensor | None) -> Tensor | None:
+    return None if extra is None else extra.mT
 
 
 def risk(settings: Settings, pairs: Encounters) -> Tensor:

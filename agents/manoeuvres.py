@@ -8,9 +8,10 @@ few numbers are searched well by a few hundred samples, and every plan ends on t
 import torch
 from torch import Tensor
 
-from trajsim.engine import noise, route
-from trajsim.engine.dynamics import Command, Robot
-from trajsim.settings import Settings
+from trajsim._util import noise
+from trajsim.config.settings import Settings
+from trajsim.datatypes.robot import Command, Robot
+from trajsim.engine import route
 
 # A plan is (3 phases, 4): seconds, then speed, course and climb, each from -1 to 1.
 SECONDS, SPEED, COURSE, CLIMB = range(4)

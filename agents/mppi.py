@@ -3,14 +3,16 @@
 import torch
 from torch import Tensor
 
-from trajsim.agent import Agent, Setup
+from trajsim._compile.compiler import Compiler
+from trajsim._util.trees import map_tensors, take_rows
+from trajsim._util.vectors import norm
+from trajsim.datatypes.observation import Observation
+from trajsim.datatypes.route import Route
 from trajsim.engine import route
-from trajsim.engine.accelerate import Compiler
-from trajsim.engine.observation import Observation
-from trajsim.tensors import map_tensors, norm, take_rows
+from trajsim.interfaces.agent import Agent, Setup
 
 from . import manoeuvres
-from .foresight import Encounters, Given, Progress, advance, risk
+from .foresight import Encounters, Given, PlanEnds, advance, risk
 from .manoeuvres import CLIMB, COURSE, SECONDS
 
 SHOWN = 8  # rejected paths kept for playback
@@ -45,9 +47,10 @@ class Mppi(Agent):
         self.seconds = steps * settings.dt
         self.discount = (self.seconds[1:] * (-DISCOUNT / self.horizon)).exp()
         self.compiler = compiler = Compiler(setup.compile, setup.device)
-        self.advance = compiler.compile(advance, settings)
+        with_robot = compiler.for_parts([settings.robot])
+        self.advance = with_robot.compile(advance, settings)
         self.risk = compiler.compile(risk, settings)
-        self.plan = compiler.capture(self._plan)
+        self.plan = with_robot.capture(self._plan)
 
     def reset(self, observation: Observation) -> None:
         self.best = manoeuvres.flat_out(observation.pace)
@@ -78,22 +81,22 @@ class Mppi(Agent):
         action = manoeuvres.action(self.settings, chosen, *now)
         return action, manoeuvres.shifted(chosen, self.settings.dt), drawn[:, :, 1:]
 
-    def _roll_out(self, observation: Observation, plans: Tensor) -> tuple[Progress, Tensor]:
+    def _roll_out(self, observation: Observation, plans: Tensor) -> tuple[PlanEnds, Tensor]:
         """Where each plan ends, and its path (B, D, T + 1, M)."""
         table = observation.route.table
         padded = torch.arange(-(-table.shape[1] // WAYPOINTS) * WAYPOINTS, device=table.device)
-        way = route.Route(table[:, padded.clamp(max=table.shape[1] - 1)])
+        way = Route(table[:, padded.clamp(max=table.shape[1] - 1)])
         given = Given(observation.terrain, observation.layout, way, plans)
         zero = torch.zeros_like(observation.pace)
-        start = Progress(*observation.robot, observation.waypoint, zero + 1, zero, zero)
-        progress = map_tensors(lambda t: t[..., None].repeat_interleave(self.samples, -1), start)
-        path = [progress.position]
+        start = PlanEnds(*observation.robot, observation.waypoint, zero + 1, zero, zero)
+        ends = map_tensors(lambda t: t[..., None].repeat_interleave(self.samples, -1), start)
+        path = [ends.position]
         for seconds, discount in zip(self.seconds, self.discount, strict=False):
-            progress = self.advance(given, seconds, discount, progress)
-            path.append(progress.position)
-        return progress, torch.stack(path, 2)
+            ends = self.advance(given, seconds, discount, ends)
+            path.append(ends.position)
+        return ends, torch.stack(path, 2)
 
-    def _delay(self, observation: Observation, end: Progress) -> Tensor:
+    def _delay(self, observation: Observation, end: PlanEnds) -> Tensor:
         """(B, M) the cost of the time that each plan takes to the goal."""
         dynamics, seconds = self.settings.robot, end.steps * self.settings.dt
         distance = route.remaining(observation.route.at(end.waypoint), end.position.mT)

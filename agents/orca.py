@@ -5,10 +5,11 @@ from functools import lru_cache
 import numpy as np
 import shapely
 
-from trajsim.agent import Planner, Setup, check_on_the_ground
-from trajsim.data.recording import Array
-from trajsim.errors import missing_extra
-from trajsim.snapshot import Snapshot
+from trajsim._util.errors import missing_extra
+from trajsim.datatypes.arrays import Array
+from trajsim.interfaces.agent import Setup, check_on_the_ground
+from trajsim.interfaces.numpy_planner import Planner
+from trajsim.interfaces.snapshot import Snapshot
 
 try:
     import pyrvo

@@ -8,13 +8,14 @@ import torch
 from pydantic import Field
 from stable_baselines3.common.policies import MultiInputActorCriticPolicy
 
-from trajsim.agent import Model, Setup
-from trajsim.checked import Checked, parse
-from trajsim.envs.actions import Actions
-from trajsim.envs.features import Features
-from trajsim.errors import InputError
-from trajsim.settings import Settings
-from trajsim.tensor_files import load_weights, read_tensors, write_tensors
+from trajsim._util.errors import InputError
+from trajsim._util.tensor_files import load_weights, read_tensors, write_tensors
+from trajsim._util.validation import Checked, parse
+from trajsim.config import registry
+from trajsim.config.settings import Settings
+from trajsim.evaluation.agents.policies import Model
+from trajsim.interfaces.agent import Setup
+from trajsim.sensors.features import Features
 
 from .extractor import NeighbourAttention
 
@@ -32,17 +33,32 @@ class Seen(Checked):
     predictor: str | None
     samples: int | None
     forecast_every: int | None
+    robot: str | None = None  # the class's name, unless it is the scenario's own
+    observation: tuple[str, ...] | None = None  # the blocks' keys, unless they are the usual ones
 
     @classmethod
-    def of(cls, settings: Settings, predictor: str | None) -> Self:
-        forecasts = (
+    def of(cls, settings: Settings, predictor: str | None, features: Features) -> Self:
+        """What a policy sees through these features."""
+        samples, every = (
             (settings.samples, settings.steps_between_forecasts) if predictor else (None, None)
         )
-        return cls(settings.name, settings.neighbours, predictor, *forecasts)
+        robot = None if registry.is_built_in(settings.robot) else type(settings.robot).__name__
+        keys = tuple(sorted(features.keys))
+        usual = {name for name in registry.BLOCKS if predictor or name != "forecast"}
+        is_usual = set(keys) == usual and all(map(registry.is_built_in, features.blocks))
+        return cls(
+            settings.name,
+            settings.neighbours,
+            predictor,
+            samples,
+            every,
+            robot,
+            None if is_usual else keys,
+        )
 
 
 @dataclass(frozen=True)
-class Header(Checked):
+class PolicyHeader(Checked):
     seen: Seen
     width: Width
     trained_on: dict[str, Any]
@@ -59,7 +75,7 @@ def network(width: int) -> dict[str, Any]:
     }
 
 
-def save(policy: torch.nn.Module, header: Header, path: Path) -> None:
+def save(policy: torch.nn.Module, header: PolicyHeader, path: Path) -> None:
     write_tensors(path, policy.state_dict(), asdict(header))
 
 
@@ -82,16 +98,18 @@ class Ppo(Model):
                 f"no policy is shipped for {setup.settings.name}; run `trajsim train agent`"
             )
         tensors, fields = read_tensors(path)
-        header = parse(Header, fields, path)
+        header = parse(PolicyHeader, fields, path)
         self.trained_on = header.trained_on
         setup = setup if header.seen.predictor else setup._replace(predictor=None)
-        for name, given in asdict(Seen.of(setup.settings, setup.predictor)).items():
+        features = Features.load(
+            setup.observation, setup.settings, bool(setup.predictor), setup.device
+        )
+        for name, given in asdict(Seen.of(setup.settings, setup.predictor, features)).items():
             if (trained := getattr(header.seen, name)) != given:
                 raise InputError(
                     f"the policy in {path} was trained with {name} {trained}, not {given}"
                 )
-        features = Features(setup.settings, setup.predictor is not None, setup.device)
-        spaces = features.observation_space(), Actions(setup.settings, discrete=False).space
+        spaces = features.space(), setup.settings.robot.action_space
         with torch.random.fork_rng(devices=[]):
             self.model = MultiInputActorCriticPolicy(
                 *spaces, lambda _: 0.0, ortho_init=False, **network(header.width)

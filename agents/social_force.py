@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from trajsim.agent import Agent, Setup, check_on_the_ground
-from trajsim.engine.dynamics import Command
-from trajsim.engine.observation import Observation
-from trajsim.engine.route import follow
-from trajsim.tensors import bearing, norm
+from trajsim._util.vectors import bearing, norm
+from trajsim.datatypes.observation import Observation
+from trajsim.datatypes.robot import Command
+from trajsim.datatypes.route import follow
+from trajsim.interfaces.agent import Agent, Setup, check_on_the_ground
 
 
 class SocialForce(Agent):

@@ -16,20 +16,22 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
 
 import trajsim
-from trajsim.checked import Checked, parse
+from trajsim._util.errors import exit_as_error
+from trajsim._util.files import write_atomically
+from trajsim._util.locks import locks_out_folder
+from trajsim._util.noise import key_of
+from trajsim._util.progress import progress_bar
+from trajsim._util.tensor_files import check_training_folder, restore_training, store_training
+from trajsim._util.validation import Checked, parse
+from trajsim.config import registry
+from trajsim.config.options import Options, takes
 from trajsim.data.leakage import training_record
-from trajsim.engine.noise import key_of
+from trajsim.data.scenarios import load_scenario
 from trajsim.envs.sb3 import make_sb3
-from trajsim.errors import exit_as_error
-from trajsim.files import write_atomically
-from trajsim.locks import locks_out_folder
-from trajsim.predictor import PredictorLike
-from trajsim.progress import progress_bar
-from trajsim.scenario import DEMO, Scenario, load_scenario
-from trajsim.tensor_files import check_training_folder, restore_training, store_training
+from trajsim.interfaces.scenario import Scenario
 
 from . import ppo
-from .mirror import Mirror
+from .mirror import Mirror, can_mirror
 
 Share = Annotated[float, Field(gt=0, le=1)]
 
@@ -53,7 +55,7 @@ class Recipe(Checked):
 
 
 @dataclass
-class Progress:
+class PolicyProgress:
     step: int = 0
     seconds: float = 0.0
     best_step: int = 0
@@ -91,40 +93,38 @@ class Outcomes(BaseCallback):
 
 
 @exit_as_error()
+@takes(Options, without=["split", "suite"])
 @locks_out_folder
 def train(
     scenario: str | Path | Scenario,
     out: str | Path,
     *,
-    data: str | Path = DEMO,
-    predictor: PredictorLike = "joint",
-    traffic: str = "replay",
-    sensing: Mapping[str, float] | None = None,
-    compile: bool | None = None,
     settings: Mapping[str, Any] | None = None,
     seed: int = 0,
-    device: str | None = None,
     resume: bool = False,
     progress: bool = True,
+    **given: Any,
 ) -> dict[str, Any]:
-    """Train into the folder `out`, keeping the policy that validates best. Returns its record."""
+    """Train into the folder `out`, keeping the policy that validates best.
+
+    Args:
+        settings: Changes to the scenario's `Recipe`.
+        **given: The fields of `Options`, for training and validation alike.
+
+    Returns:
+        The record of the training.
+    """
     out, scenario = Path(out), load_scenario(scenario)
     recipes = tomllib.loads(Path(__file__).with_name("recipes.toml").read_text(encoding="utf-8"))
     recipe = parse(
         Recipe, recipes.get(scenario.settings.name, {}) | dict(settings or {}), "training settings"
     )
     check_training_folder(out, resume)
-    shared: dict[str, Any] = {"data": data, "predictor": predictor, "device": device}
-    conditions: dict[str, Any] = {"traffic": traffic} if traffic != "replay" else {}
-    conditions |= {"sensing": dict(sensing)} if sensing else {}
-    shared |= conditions
-    env = make_sb3(
-        scenario, recipe.envs, suite=recipe.suite, reward=recipe.reward, compile=compile, **shared
-    )
-    world, state = env.world, Progress()
+    env = make_sb3(scenario, recipe.envs, suite=recipe.suite, reward=recipe.reward, **given)
+    world, state = env.world, PolicyProgress()
     model = PPO(
         "MultiInputPolicy",
-        Mirror(env) if world.settings.symmetry.mirror else env,
+        Mirror(env) if can_mirror(env) else env,
         # Each round is a `learn` of its own, so the schedule goes by the whole run's steps.
         learning_rate=lambda _: recipe.learning_rate * max(1 - state.step / recipe.steps, 0.05),
         n_steps=recipe.rollout,
@@ -138,12 +138,12 @@ def train(
         seed=key_of(seed) // 2,
         device=env.core.device,
     )
-    seen = ppo.Seen.of(world.settings, env.core.predictor_name)
+    seen = ppo.Seen.of(world.settings, env.simulator.predictor_name, env.simulator.features)
     run = {"seen": asdict(seen), "data": Path(world.dataset.name).name, "seed": seed}
     run |= {"fingerprint": world.dataset.fingerprint, "recipe": asdict(recipe)}
-    run |= {"conditions": conditions or None}
+    run |= {"conditions": _conditions(Options.among(given, scenario=scenario)) or None}
     if resume:
-        state = Progress(**restore_training(out, run, model.policy, model.policy.optimizer))
+        state = PolicyProgress(**restore_training(out, run, model.policy, model.policy.optimizer))
         model.num_timesteps = state.step
         model.set_random_seed(key_of((seed, state.step)) // 2)  # or it would meet the same episodes
     store_training(out, run, asdict(state), model.policy, model.policy.optimizer)
@@ -168,8 +168,7 @@ def train(
                 split="val",
                 episodes=count,
                 batch=count,
-                compile=False,
-                **shared,
+                **given | {"compile": False},
             ).summary
             validation = {name: summary[f"{name}_rate"] for name in ("success", "collision")}
             _record(model, state, outcomes.rates(), validation, out)
@@ -178,7 +177,9 @@ def train(
                 trained_on = run | {"step": state.step, "val_success": state.best_success}
                 trained_on |= training_record(world.dataset)
                 ppo.save(
-                    model.policy, ppo.Header(seen, recipe.width, trained_on), out / ppo.FILE_NAME
+                    model.policy,
+                    ppo.PolicyHeader(seen, recipe.width, trained_on),
+                    out / ppo.FILE_NAME,
                 )
             store_training(out, run, asdict(state), model.policy, model.policy.optimizer)
             show(
@@ -189,8 +190,18 @@ def train(
     return {**run, **asdict(state), "looks_ahead": env.core.looks_ahead, "out": str(out)}
 
 
+def _conditions(options: Options) -> dict[str, Any]:
+    """The traffic and the sensing, where they are not the usual ones."""
+    traffic = {"traffic": registry.label(options.traffic)} if options.traffic != "replay" else {}
+    return traffic | ({"sensing": dict(options.sensing)} if options.sensing else {})
+
+
 def _record(
-    model: PPO, state: Progress, training: dict[str, float], validation: dict[str, float], out: Path
+    model: PPO,
+    state: PolicyProgress,
+    training: dict[str, float],
+    validation: dict[str, float],
+    out: Path,
 ) -> None:
     row: dict[str, float] = {"step": state.step, "seconds": round(state.seconds, 1)}
     for name in validation:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from trajsim.data.importing.create import import_files
-from trajsim.data.importing.options import Options
+from trajsim.data.importing.options import ImportOptions
 
 AT_ONCE, FRAMES_A_TRACK, RATE = 50, 500, 25
 
@@ -42,7 +42,7 @@ def measure(rows: int) -> Cost:
 def _import(path: Path) -> Cost:
     pa.set_cpu_count(1)
     wall, processor = time.perf_counter(), time.process_time()
-    import_files([path], path.with_suffix(""), Options(rate=RATE, unit="m"))
+    import_files([path], path.with_suffix(""), ImportOptions(rate=RATE, unit="m"))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return Cost(
         time.perf_counter() - wall,

@@ -14,8 +14,8 @@ import torch
 from timing import rate
 
 import trajsim
-from trajsim.errors import InputError
-from trajsim.registry import AGENTS, PREDICTORS
+from trajsim._util.errors import InputError
+from trajsim.config.registry import AGENTS, PREDICTORS
 
 DATA = {"roundabout": "sdd", "court": "nba-plays", "airspace": "trajair"}
 EXAMPLES = Path(__file__).parent.parent / "examples"

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from trajsim.tensor_files import RESUME_FILE, read_tensors
+from trajsim._util.tensor_files import RESUME_FILE, read_tensors
 
 COLOURS = {None: "#0072b2", "constant-velocity": "#e69f00", "joint": "#009e73"}
 

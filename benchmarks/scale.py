@@ -17,7 +17,7 @@ from timing import rate
 
 import trajsim
 from trajsim.data.importing.create import import_files
-from trajsim.data.importing.options import Options
+from trajsim.data.importing.options import ImportOptions
 
 RATE, STEPS_A_TRACK = 2.5, 50
 
@@ -35,7 +35,7 @@ def site(folder: Path, at_once: int, hours: float) -> Path:
         "y": rng.uniform(0, side, (count, 1)) + walked * np.sin(angle),
     }
     pd.DataFrame({k: v.ravel() for k, v in columns.items()}).to_parquet(folder / "walkers.parquet")
-    import_files([folder / "walkers.parquet"], folder / "site", Options(rate=RATE, unit="m"))
+    import_files([folder / "walkers.parquet"], folder / "site", ImportOptions(rate=RATE, unit="m"))
     return folder / "site"
 
 

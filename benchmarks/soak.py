@@ -10,8 +10,8 @@ import time
 import gymnasium as gym
 import numpy as np
 
-from trajsim.registry import SCENARIOS
-from trajsim.scenario import load_scenario
+from trajsim.config.registry import SCENARIOS
+from trajsim.data.scenarios import load_scenario
 
 ENVS = 1000
 MIX = [  # steps, and the options for them

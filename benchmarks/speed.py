@@ -19,10 +19,11 @@ from interfaces import Row, single_rate, vector_rate
 from timing import rate
 
 import trajsim
-from trajsim.data.benchmarks import load_benchmark
-from trajsim.evaluation.wording import markdown
-from trajsim.predictor import load_predictor
-from trajsim.tensors import to_device
+from trajsim._util.trees import to_device
+from trajsim.data.scenarios import load_dataset
+from trajsim.evaluation.formatting import markdown
+from trajsim.forecasting.benchmarks import load_benchmark
+from trajsim.forecasting.loading import load_predictor
 
 # CrowdNav++ is not on PyPI. It made 64 steps a second on a machine where CartPole made 111,000.
 CROWDNAV_BY_CARTPOLE = 64 / 111_000
@@ -137,14 +138,14 @@ def ppo() -> Iterator[Row]:
 
 
 def playback() -> Iterator[Row]:
-    from trajsim.scenario import load_scenario
+    from trajsim.data.scenarios import load_scenario
     from trajsim.viewer import window
     from trajsim.viewer.player import Player
-    from trajsim.viewer.sources import Recordings
+    from trajsim.viewer.playlists import Recordings
 
     scenario = load_scenario("roundabout")
     dataset, model = (
-        scenario.load(DATA),
+        load_dataset(scenario, DATA),
         load_predictor("joint", scenario.task(), torch.device("cpu")),
     )
     busiest = max(dataset.recordings, key=lambda recording: np.bincount(recording.step).max())

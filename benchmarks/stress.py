@@ -1,7 +1,7 @@
 """Avoidable failures that `stress` finds in 1,000 tries, beside random changes, as Markdown."""
 
 import trajsim
-from trajsim.evaluation.wording import markdown
+from trajsim.evaluation.formatting import markdown
 
 DATA = {"roundabout": "sdd", "court": "nba-plays", "airspace": "trajair"}
 PLANNERS = [("mppi", "joint"), ("ppo", "none"), ("social-force", "none")]

@@ -7,13 +7,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from trajsim.evaluation.bench import Bench
+from trajsim.config.options import Options
+from trajsim.episodes.world import World
+from trajsim.evaluation.evaluator import Evaluator
 from trajsim.viewer import export, window
 from trajsim.viewer.driving import Driven
 from trajsim.viewer.renderer import Renderer, to_array
-from trajsim.world import World
 
 PANELS = {"airspace": (1, 340), "roundabout": (3, 320), "court": (4, 380)}  # episode, pixels wide
 OVERLAYS = ("trails", "forecasts", "plans", "route")
@@ -21,8 +21,8 @@ HEIGHT, FRAMES, FRAME_RATE = 290, 80, 12.5
 
 
 def frames(scenario, episode, width):
-    world = World.load(scenario)
-    clip = Driven(Bench(world, "mppi", "joint", 0, torch.device("cpu"))).clip(episode)
+    world = World.load(options := Options(scenario, device="cpu"))
+    clip = Driven(Evaluator(world, options, "mppi")).clip(episode)
     clip.title = scenario
     renderer, surface = Renderer(world.scenario.look()), window.surface((width, HEIGHT), None)
     for time in np.linspace(0, clip.steps, FRAMES):

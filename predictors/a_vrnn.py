@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from trajsim.predictor import Task
+from trajsim.interfaces.predictor import Task
 
 from .layers import GraphAttention
 from .learned import Scales

@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor
 
-from trajsim.data.windows import Batch
-from trajsim.settings import Symmetry
-from trajsim.tensors import rotate
+from trajsim._util.vectors import rotate
+from trajsim.config.settings import Symmetry
+from trajsim.forecasting.windows import Batch
 
 SHORTENED = 0.08  # share of agents whose history is cut
 MOST_LOST, MOST_NOISE = 0.4, 0.25  # share of detections; standard deviation in typical steps

@@ -5,8 +5,9 @@ import math
 import torch
 from torch import Tensor
 
-from trajsim.predictor import Forecast, History, Predictor, extrapolate, last_move
-from trajsim.tensors import rotate
+from trajsim._util.vectors import rotate
+from trajsim.datatypes.forecast import Forecast, History, extrapolate, last_move
+from trajsim.interfaces.predictor import Predictor
 
 HEADING_NOISE = 25.0  # degrees
 

@@ -7,11 +7,11 @@ from typing import Any, Literal
 import torch
 from pydantic import TypeAdapter
 
-from trajsim import registry
-from trajsim.checked import Checked, parse
-from trajsim.errors import InputError
-from trajsim.predictor import Task
-from trajsim.tensor_files import load_weights, read_tensors, write_tensors
+from trajsim._util.errors import InputError
+from trajsim._util.tensor_files import load_weights, read_tensors, write_tensors
+from trajsim._util.validation import Checked, parse
+from trajsim.config import registry
+from trajsim.interfaces.predictor import Task
 
 from .learned import LearnedPredictor, Scales
 
@@ -19,7 +19,7 @@ FILE_NAME = "predictor.safetensors"
 
 
 @dataclass(frozen=True)
-class Header(Checked):
+class PredictorHeader(Checked):
     model: str
     unit: Literal["m"]
     task: Task
@@ -38,8 +38,8 @@ def find_model(name: str) -> type[LearnedPredictor]:
 def save(model: LearnedPredictor, path: Path, dtype: torch.dtype = torch.float32) -> None:
     """Write a checkpoint. It loads as float32 whatever it is stored as."""
     options = vars(model.options)
-    header = Header(model.name, "m", model.task, model.scales, options, model.trained_on)
-    fields = TypeAdapter(Header).dump_python(header, mode="json")
+    header = PredictorHeader(model.name, "m", model.task, model.scales, options, model.trained_on)
+    fields = TypeAdapter(PredictorHeader).dump_python(header, mode="json")
     fields["task"] = dict(zip(Task._fields, fields["task"], strict=True))
     write_tensors(path, {name: each.to(dtype) for name, each in model.state_dict().items()}, fields)
 
@@ -48,7 +48,7 @@ def load(path: Path) -> LearnedPredictor:
     """From a checkpoint file, or the folder that training wrote."""
     path = path / FILE_NAME if path.is_dir() else path
     tensors, fields = read_tensors(path)
-    header = parse(Header, fields, path)
+    header = parse(PredictorHeader, fields, path)
     if header.model not in registry.PREDICTORS:  # a file must not choose which code is imported
         raise InputError(f"{path}: holds weights for {header.model!r}, which is not a known model")
     kind = find_model(header.model)

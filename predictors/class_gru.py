@@ -8,8 +8,9 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 from torch.nn import functional
 
-from trajsim.data.windows import Batch
-from trajsim.predictor import Forecast, History, Task
+from trajsim.datatypes.forecast import Forecast, History
+from trajsim.forecasting.windows import Batch
+from trajsim.interfaces.predictor import Task
 
 from . import learned
 from .layers import gaussian, gaussian_surprise, masked_mean
@@ -77,7 +78,7 @@ class NaiveGru(learned.LearnedPredictor):
     pools: ClassVar[bool] = False
 
     @dataclass(frozen=True)
-    class Options(learned.Options):
+    class Options(learned.ModelOptions):
         dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5
         neighbourhood: PositiveFloat = 8.0  # metres across the pooling grid
         temperature: PositiveFloat = 1.0  # scales the noise of samples; training fits it on `val`

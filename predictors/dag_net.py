@@ -8,8 +8,8 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 from torch.nn import functional
 
-from trajsim.predictor import Task
-from trajsim.tensors import norm
+from trajsim._util.vectors import norm
+from trajsim.interfaces.predictor import Task
 
 from .a_vrnn import HEADS, AVrnn
 from .layers import GraphAttention, masked_mean, mlp

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from trajsim.predictor import History
-from trajsim.tensors import norm, rotate
+from trajsim._util.vectors import norm, rotate
+from trajsim.datatypes.forecast import History
 
 from .layers import squash
 

@@ -15,9 +15,10 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from trajsim.data.windows import Batch
-from trajsim.predictor import Forecast, History, Task, miss
-from trajsim.tensors import rotate
+from trajsim._util.vectors import rotate
+from trajsim.datatypes.forecast import Forecast, History, miss
+from trajsim.forecasting.windows import Batch
+from trajsim.interfaces.predictor import Task
 
 from . import features, learned
 from .layers import AttentionBlock, bezier_basis, full_precision, has_bfloat16, mlp
@@ -44,7 +45,7 @@ class Joint(learned.LearnedPredictor):
     habits = ("agent_share", "height_weight", "bridge_gaps", "spread")
 
     @dataclass(frozen=True)
-    class Options(learned.Options):
+    class Options(learned.ModelOptions):
         width: Annotated[int, Field(gt=0, le=1024, multiple_of=HEADS)] = 64
         depth: Annotated[int, Field(gt=0, le=16)] = 2
         control_points: Annotated[PositiveInt, Field(le=32)] = 8

@@ -8,11 +8,13 @@ import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
-from trajsim.checked import Checked
-from trajsim.data.windows import Batch
-from trajsim.errors import InputError
-from trajsim.predictor import Forecast, History, Predictor, Task
-from trajsim.registry import OWN
+from trajsim._util.errors import InputError
+from trajsim._util.validation import Checked
+from trajsim.config import registry
+from trajsim.config.registry import OWN
+from trajsim.datatypes.forecast import Forecast, History
+from trajsim.forecasting.windows import Batch
+from trajsim.interfaces.predictor import Predictor, Task
 
 from .shipped import find_weights, site_of
 
@@ -31,13 +33,13 @@ class Scales(Checked):
 
 
 @dataclass(frozen=True)
-class Options(Checked):
+class ModelOptions(Checked):
     """A model's own settings; each model extends this."""
 
 
 class LearnedPredictor(Predictor, nn.Module):
     name: ClassVar[str]  # as in the registry
-    Options: ClassVar[type] = Options
+    Options: ClassVar[type] = ModelOptions
     matches_classes = False  # true if `inherit` can take another list of classes, by name
     habits: tuple[str, ...] = ()  # options that fine-tuning takes from the recipe, not the weights
     gain: Tensor  # (D,) brings heights to the size of the other coordinates
@@ -81,8 +83,6 @@ class LearnedPredictor(Predictor, nn.Module):
 
     @classmethod
     def for_task(cls, task: Task) -> Predictor:
-        from .checkpoint import load
-
         where = "SCENARIO_FILE" if task.name.startswith(OWN) else task.name
         command = f"`trajsim train predictor {cls.name} {where} --out FOLDER`"
         if (path := find_weights(cls.name, task)) is None:
@@ -90,7 +90,7 @@ class LearnedPredictor(Predictor, nn.Module):
                 f"{cls.name} ships no weights for {task.name}; run {command}, then give that "
                 "folder as the predictor"
             )
-        model = load(path)
+        model = registry.load(registry.PREDICTOR_LOADER)(path)
         try:
             return model.suited_to(task)
         except InputError as error:

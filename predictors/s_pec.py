@@ -8,9 +8,10 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from trajsim.data.windows import Batch
-from trajsim.predictor import Forecast, History, Task
-from trajsim.tensors import bearing, norm, rotate
+from trajsim._util.vectors import bearing, norm, rotate
+from trajsim.datatypes.forecast import Forecast, History
+from trajsim.forecasting.windows import Batch
+from trajsim.interfaces.predictor import Task
 
 from . import learned
 from .layers import full_precision, gaussian, gaussian_surprise, masked_mean, mlp
@@ -47,7 +48,7 @@ class SPec(learned.LearnedPredictor):
     capturable = True
 
     @dataclass(frozen=True)
-    class Options(learned.Options):
+    class Options(learned.ModelOptions):
         neighbours: Annotated[int, Field(gt=0, le=256)] = 3  # the nearest; each adds to the cost
 
     options: Options

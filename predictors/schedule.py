@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from trajsim.checked import Checked, parse
-from trajsim.data.benchmarks import Benchmark
+from trajsim._util.validation import Checked, parse
+from trajsim.forecasting.benchmarks import Benchmark
 
 from . import optimisers
 from .learned import LearnedPredictor, Share
@@ -34,7 +34,7 @@ class Schedule(Checked):
     patience: PositiveInt = 5  # validations in a row with no improvement before it stops
     options: dict[str, Any] = field(default_factory=dict)  # the model's own
 
-    def share(self, state: "Progress") -> float:
+    def share(self, state: "TrainingProgress") -> float:
         """How much of the run is done, from 0 to 1."""
         return state.seconds / (60 * self.minutes) if self.minutes else state.step / self.steps
 
@@ -45,7 +45,7 @@ class Schedule(Checked):
 
 
 @dataclass
-class Progress:
+class TrainingProgress:
     step: int = 0
     validations: int = 0
     best_step: int = 0

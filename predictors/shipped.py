@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from trajsim.predictor import Task
+from trajsim.interfaces.predictor import Task
 
 WEIGHTS = Path(__file__).parent / "weights"
 ANYWHERE = "pedestrians"  # the task of the weights that know no map

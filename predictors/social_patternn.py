@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from trajsim.predictor import Task
+from trajsim.interfaces.predictor import Task
 
 from .layers import masked_mean, mlp, squash
 from .learned import Scales

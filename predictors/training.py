@@ -11,31 +11,33 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from trajsim.checked import parse
-from trajsim.data.benchmarks import Benchmark, load_benchmark
-from trajsim.data.leakage import training_record
-from trajsim.data.windows import Batch, Windows
-from trajsim.engine.accelerate import should_compile
-from trajsim.engine.noise import key_of
-from trajsim.errors import InputError, exit_as_error
-from trajsim.locks import locks_out_folder
-from trajsim.predictor import Task
-from trajsim.progress import progress_bar
-from trajsim.tensor_files import (
+from trajsim._compile.compiler import should_compile
+from trajsim._util.devices import pick_device
+from trajsim._util.errors import InputError, exit_as_error
+from trajsim._util.locks import locks_out_folder
+from trajsim._util.noise import key_of
+from trajsim._util.progress import progress_bar
+from trajsim._util.tensor_files import (
     RESUME_FILE,
     check_training_folder,
     read_tensors,
     restore_training,
     store_training,
 )
-from trajsim.tensors import norm, pick_device, to_device
+from trajsim._util.trees import to_device
+from trajsim._util.validation import parse
+from trajsim._util.vectors import norm
+from trajsim.data.leakage import training_record
+from trajsim.forecasting.benchmarks import Benchmark, load_benchmark
+from trajsim.forecasting.windows import Batch, Windows
+from trajsim.interfaces.predictor import Task
 
 from . import augment, checkpoint, optimisers
 from .class_gru import NaiveGru
 from .joint import Joint
 from .layers import mixed_precision
 from .learned import LearnedPredictor, Scales
-from .schedule import Progress, Schedule, plan
+from .schedule import Schedule, TrainingProgress, plan
 from .shipped import WEIGHTS, find_weights
 from .validation import Validation
 
@@ -89,7 +91,7 @@ def train(
     source |= {"data": Path(dataset.name).name, "fingerprint": dataset.fingerprint}
     run = {**source, "seed": seed, "schedule": asdict(schedule)}
     run |= {"started_from": origin.trained_on} if origin else {}
-    state = Progress(**restore_training(out, run, weights, optimiser) if resume else {})
+    state = TrainingProgress(**restore_training(out, run, weights, optimiser) if resume else {})
 
     def validate() -> float:
         error, scene, agent = validation.errors(kept)

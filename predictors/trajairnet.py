@@ -4,8 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from trajsim.data.windows import Batch
-from trajsim.predictor import Forecast, History, Task
+from trajsim.datatypes.forecast import Forecast, History
+from trajsim.forecasting.windows import Batch
+from trajsim.interfaces.predictor import Task
 
 from . import learned
 from .layers import GraphAttention, divergence, gaussian, masked_mean, mlp
@@ -46,7 +47,7 @@ class TrajAirNet(learned.LearnedPredictor):
     name = "trajairnet"
     capturable = True
 
-    def __init__(self, task: Task, scales: learned.Scales, options: learned.Options) -> None:
+    def __init__(self, task: Task, scales: learned.Scales, options: learned.ModelOptions) -> None:
         super().__init__(task, scales, options)
         horizon = task.horizon
         own = horizon.observed * CHANNELS[-1] + WIND_WIDTH * bool(task.context)

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from trajsim.data.windows import Batch, Windows
-from trajsim.evaluation.forecast_metrics import best_of_samples, displacement_errors
-from trajsim.predictor import Forecast, miss
-from trajsim.tensors import norm, to_device
+from trajsim._util.trees import to_device
+from trajsim._util.vectors import norm
+from trajsim.datatypes.forecast import Forecast, miss
+from trajsim.forecasting.metrics import best_of_samples, displacement_errors
+from trajsim.forecasting.windows import Batch, Windows
 
 from .layers import mixed_precision
 from .learned import LearnedPredictor

@@ -11,9 +11,10 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from trajsim.data.windows import Batch
-from trajsim.predictor import Forecast, History, Task
-from trajsim.tensors import map_tensors, replaced, take_rows
+from trajsim._util.trees import map_tensors, replaced, take_rows
+from trajsim.datatypes.forecast import Forecast, History
+from trajsim.forecasting.windows import Batch
+from trajsim.interfaces.predictor import Task
 
 from . import learned
 from .layers import GruCell, divergence, gaussian, gaussian_surprise, masked_mean, mlp
@@ -37,9 +38,10 @@ class Carry(NamedTuple):
 
 class Vrnn(learned.LearnedPredictor):
     capturable = True
+    compiles = False  # unrolled, it takes many minutes, and its matrix products gain nothing
 
     @dataclass(frozen=True)
-    class Options(learned.Options):
+    class Options(learned.ModelOptions):
         width: Size = 96
         latent: Size = 24
         layers: Annotated[int, Field(gt=0, le=4)] = 2

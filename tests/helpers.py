@@ -7,15 +7,20 @@ import numpy as np
 import pytest
 import torch
 
-from trajsim.agent import Setup, load_agent
-from trajsim.data.dataset import data_folder
-from trajsim.data.recording import Recording
-from trajsim.engine.loop import as_it_is
-from trajsim.engine.route import route_table
-from trajsim.engine.state import NOBODY
+from trajsim._util.trees import tensors_in
+from trajsim.config.options import EnvOptions, Options
+from trajsim.data.loading import data_folder
+from trajsim.datatypes.forecast import History
+from trajsim.datatypes.recording import Recording
+from trajsim.datatypes.route import route_table
+from trajsim.datatypes.state import NOBODY
+from trajsim.engine.stages import Mode
 from trajsim.episodes.suite import Suite
-from trajsim.predictor import History, load_predictor, name_of
-from trajsim.world import World
+from trajsim.episodes.world import World
+from trajsim.evaluation.agents.loading import load_agent
+from trajsim.evaluation.evaluator import Evaluator
+from trajsim.interfaces.agent import Setup
+from trajsim.simulator import Simulator
 
 CPU = torch.device("cpu")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -31,7 +36,7 @@ def needs(dataset):
 
 @cache
 def demo_world(scenario, suite="hard"):
-    return World.load(scenario, suite=suite)
+    return World.load(Options(scenario, suite=suite))
 
 
 def recording_of(tracks, dt=1.0, **details):
@@ -68,39 +73,39 @@ def staged(scenario, tracks, start, velocity, waypoints, duration=20, hidden=NOB
     return replace(world, dataset=replace(world.dataset, recordings=[recording]), suite=suite)
 
 
+def simulator_of(world, predictor=None, device=CPU, compile=False, observation=None, **mode):
+    options = EnvOptions(
+        world.scenario, predictor=predictor, device=device, compile=compile, observation=observation
+    )
+    return Simulator.adapted(options, 1, Mode(**mode), world)
+
+
+def evaluator_of(world, agent, predictor):
+    return Evaluator(world, Options(world.scenario, predictor=predictor, device="cpu"), agent)
+
+
 def play(
     world, agent="blind", predictor=None, episodes=(0,), steps=5, device=CPU, compile=False, seed=0
 ):
     """Yields (observation, action, transition) for each step; episodes are not stopped."""
-    driver, model = load_agent(agent), load_predictor(predictor, world.task, device)
+    driver = load_agent(agent)
+    simulator = simulator_of(world, predictor, device, compile, free_motion=driver.looks_ahead)
     driver.start(
-        Setup(world.settings, name_of(predictor, model), device, False, world.dataset.layouts)
+        Setup(world.settings, simulator.predictor_name, device, False, world.dataset.layouts)
     )
-    loop = world.loop(
-        model,
-        as_it_is,
-        device,
-        history=True,
-        compile=compile,
-        free_motion=driver.looks_ahead,
-    )
-    episode = torch.tensor(episodes, device=device)
-    moment, observation = loop.reset(episode, 0 * episode + seed, 0 * episode)
+    state, observation = simulator.reset([seed] * len(episodes), episodes)
     driver.reset(observation)
     for _ in range(steps):
         action = driver.act(observation)
-        moment, transition, following = loop.step(moment, action)
+        state, following, transition = simulator.step(state, action)
+        state = state._replace(running=torch.ones_like(state.running))
         yield observation, action, transition
-        observation = following
+        observation = following._replace(running=state.running)
 
 
 def leaves(tree):
-    if isinstance(tree, torch.Tensor):
-        return [tree.cpu()]
-    parts = (
-        tree.values() if isinstance(tree, dict) else tree if isinstance(tree, tuple | list) else ()
-    )
-    return [leaf for part in parts for leaf in leaves(part)]
+    trees = tree if isinstance(tree, list) else [tree]
+    return [tensor.cpu() for tensor in tensors_in(trees, [])]
 
 
 def assert_close(a, b, tolerance=1e-4):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pyproj
 
-from trajsim.data.importing.options import Options
+from trajsim.data.importing.options import ImportOptions
 from trajsim.data.importing.tracks import read_tracks
 
 FIELD = (47.0, 8.0)  # latitude and longitude
@@ -44,7 +44,7 @@ def read(folder, content, name="site.csv", **options):
     if isinstance(content, pd.DataFrame):
         content = content.to_csv(index=False)
     (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_tracks([folder / name], Options(**options))
+    return read_tracks([folder / name], ImportOptions(**options))
 
 
 def assert_same(tracks, expected, metres=1e-4):

@@ -3,15 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import CPU, demo_world, random_history, recording_of
+from helpers import CPU, demo_world, evaluator_of, random_history, recording_of
 
 import trajsim
-from trajsim.calibration import Calibrated, calibrate
-from trajsim.data.benchmarks import load_benchmark
+from trajsim.config.options import Options
+from trajsim.episodes.world import World
 from trajsim.evaluation import coverage
-from trajsim.evaluation.bench import Bench
+from trajsim.forecasting.benchmarks import load_benchmark
+from trajsim.forecasting.calibration import Calibrated, calibrate
 from trajsim.predictors.baselines import Oracle, Stationary
-from trajsim.world import World
 
 
 def random_walks(seed, split):
@@ -76,14 +76,14 @@ def test_regions_hold_nine_in_ten_of_traffic_that_they_were_not_fitted_on(scenar
     ids=str,
 )
 def test_regions_hold_nine_in_ten_under_the_runs_sensing(sensing):
-    world = World.load("roundabout", sensing=sensing)
-    bench = Bench(world, "blind", "constant-velocity", 0, CPU)
-    bench.agent.reads_regions = True
-    rollout = bench.begin(np.arange(len(world.suite)), len(world.suite))
+    world = World.load(Options("roundabout", sensing=sensing))
+    evaluator = evaluator_of(world, "blind", "constant-velocity")
+    evaluator.agent.reads_regions = True
+    rollout = evaluator.begin(np.arange(len(world.suite)), len(world.suite))
     rollout.finish()
     assert coverage.of_rollout(rollout) == pytest.approx(0.9, abs=0.04)
 
 
 def test_a_sensor_that_sees_nobody_gives_no_regions():
-    world = World.load("court", sensing={"dropout": 1.0})
-    assert not isinstance(Bench(world, "mppi", "constant-velocity", 0, CPU).calibrated, Calibrated)
+    world = World.load(Options("court", sensing={"dropout": 1.0}))
+    assert not isinstance(evaluator_of(world, "mppi", "constant-velocity").calibrated, Calibrated)

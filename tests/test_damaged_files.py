@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from trajsim import InputError, Run
+from trajsim._util.tensor_files import read_tensors, write_tensors
 from trajsim.data.importing import imported
-from trajsim.evaluation.run import HEADER, SECTIONS, TABLE_FILES
-from trajsim.tensor_files import read_tensors, write_tensors
+from trajsim.evaluation.runs.run import HEADER, SECTIONS, TABLE_FILES
 
 STORED = Path(__file__).parent / "stored"
 

@@ -23,7 +23,7 @@ SMALLER = {
 @pytest.mark.parametrize("page", ["README", "docs/planners", "docs/evaluating", "docs/traffic"])
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("trajsim.world.suite_size", lambda *_: 16)
+    monkeypatch.setattr("trajsim.episodes.world.suite_size", lambda *_: 16)
     text, ran = (ROOT / f"{page}.md").read_text(encoding="utf-8"), 0
     for usual, smaller in SMALLER.items():
         text = text.replace(usual, smaller)

@@ -7,11 +7,12 @@ import pytest
 import torch
 from helpers import demo_world, leaves, play
 
-from trajsim.data.benchmarks import load_benchmark
-from trajsim.data.recording import Recording
-from trajsim.data.windows import LoopWindows
-from trajsim.envs.features import Features
-from trajsim.settings import Sensing
+from trajsim import WorldModel
+from trajsim.config.settings import Sensing
+from trajsim.datatypes.recording import Recording
+from trajsim.forecasting.benchmarks import load_benchmark
+from trajsim.forecasting.windows import LoopWindows
+from trajsim.sensors.features import Features
 
 STEPS = 7
 
@@ -45,7 +46,7 @@ def worlds(scenario):
 
 
 def known_by_the_last_step(world, agent, predictor):
-    features = Features(world.settings, predictor is not None, torch.device("cpu"))
+    features = Features.load(None, world.settings, predictor is not None, torch.device("cpu"))
     steps = list(play(world, agent, predictor, steps=STEPS))
     return leaves([(seen, features(seen), action) for seen, action, _ in steps])
 
@@ -68,6 +69,20 @@ def test_other_traffic_and_imperfect_sensing_ignore_the_future(scenario, traffic
         )
 
     torch.testing.assert_close(*map(known, worlds(scenario)), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("predictor", [None, "joint"])
+def test_a_search_in_the_world_model_ignores_the_future(scenario, predictor):
+    def imagined(world):
+        *_, (seen, action, _) = play(world, "blind", predictor, steps=STEPS)
+        model, steps = WorldModel(seen), []
+        state = model.reset()[0]
+        for _ in range(12):
+            state, *rest = model.step(state, action)
+            steps.append((state, *rest))
+        return leaves(steps)
+
+    torch.testing.assert_close(*map(imagined, worlds(scenario)), rtol=0, atol=0)
 
 
 def test_the_same_check_catches_the_oracle(scenario):

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from trajsim import InputError, Run, evaluate
-from trajsim.files import replacing
-from trajsim.locks import lock_file, lock_folder
+from trajsim._util.files import replacing
+from trajsim._util.locks import lock_file, lock_folder
 
 RUN = Path(__file__).parent / "stored" / "2" / "run"
 QUICK = {"predictor": None, "episodes": 1}

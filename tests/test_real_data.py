@@ -5,9 +5,10 @@ import pytest
 from helpers import needs
 
 import trajsim
-from trajsim.data.benchmarks import load_benchmark
-from trajsim.scenario import load_scenario
-from trajsim.world import World
+from trajsim.config.options import Options
+from trajsim.data.scenarios import load_dataset, load_scenario
+from trajsim.episodes.world import World
+from trajsim.forecasting.benchmarks import load_benchmark
 
 
 def on(dataset, *values):
@@ -45,7 +46,7 @@ def test_eth_ucy():
 
 @needs("sdd")
 def test_the_roundabout_is_clean_and_joint_beats_the_baseline_on_it():
-    for recording in load_scenario("roundabout").load("sdd").recordings:
+    for recording in load_dataset(load_scenario("roundabout"), "sdd").recordings:
         assert recording.speed.max() <= 12.01
         assert len(np.unique(np.column_stack([recording.step, recording.agent]), axis=0)) == len(
             recording
@@ -62,7 +63,7 @@ def test_the_roundabout_is_clean_and_joint_beats_the_baseline_on_it():
 
 @needs("nba-plays")
 def test_no_game_is_in_two_splits():
-    dataset = load_scenario("court").load("nba-plays")
+    dataset = load_dataset(load_scenario("court"), "nba-plays")
     games = [{play.group for play in dataset.split(split)} for split in ("train", "val", "test")]
     assert sum(map(len, games)) == len(set.union(*games)) == 508
 
@@ -78,7 +79,7 @@ def test_no_game_is_in_two_splits():
 def test_the_hard_suite_stops_blind_and_the_shipped_policy_reaches_its_score(
     data, scenario, published
 ):
-    assert len(World.load(scenario, data).suite) == 500
+    assert len(World.load(Options(scenario, data)).suite) == 500
     blind, ppo = (
         trajsim.evaluate(scenario, data=data, agent=agent, predictor=None, batch=500).summary
         for agent in ("blind", "ppo")

@@ -6,11 +6,11 @@ import pytest
 from helpers import line, play, random_history, staged
 
 import trajsim
+from trajsim.data.scenarios import load_dataset, load_scenario
 from trajsim.predictors import checkpoint
-from trajsim.scenario import load_scenario
 from trajsim.viewer import export, window
 from trajsim.viewer.player import Player
-from trajsim.viewer.sources import Runs
+from trajsim.viewer.playlists import Runs
 
 STORED = Path(__file__).parent / "stored"
 
@@ -49,7 +49,7 @@ def test_a_policy_still_acts_the_same(stored):
 
 def test_a_scenario_file_and_its_tracks_open(stored):
     scenario = load_scenario(stored / "site" / "scenario.toml")
-    dataset = scenario.load()
+    dataset = load_dataset(scenario)
     assert (scenario.settings.name, list(scenario.settings.classes)) == ("own/site", ["pedestrian"])
     assert [len(recording) for recording in dataset.recordings] == [166, 55, 53]
     assert dataset.recordings[0].position[1] == pytest.approx([-3.77, -4.39], abs=1e-3)

@@ -7,8 +7,8 @@ import pytest
 
 import trajsim
 from trajsim import InputError
-from trajsim.errors import UnexpectedExit
-from trajsim.evaluation.run import TABLES
+from trajsim._util.errors import UnexpectedExit
+from trajsim.evaluation.runs.run import TABLES
 
 distributed = pytest.importorskip("distributed")
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import gymnasium
 
-from trajsim.errors import InputError
-from trajsim.registry import SCENARIOS
+from trajsim._util.errors import InputError
+from trajsim.config.registry import SCENARIOS
 
 __version__ = "0.2.0"
 
@@ -26,22 +26,41 @@ for _name in (*SCENARIOS, "scenario"):  # the last takes a file: `gym.make(id, s
 
 # These need torch, so they load on first use.
 _MODULES = {
-    "Agent": "trajsim.agent",
-    "Forecast": "trajsim.predictor",
-    "History": "trajsim.predictor",
-    "Observation": "trajsim.engine.observation",
-    "Predictor": "trajsim.predictor",
-    "Recording": "trajsim.data.recording",
-    "Run": "trajsim.evaluation.run",
-    "Snapshot": "trajsim.snapshot",
-    "Tracks": "trajsim.plain_predictor",
-    "compare": "trajsim.evaluation.comparison",
+    "Agent": "trajsim.interfaces.agent",
+    "Command": "trajsim.datatypes.robot",
+    "Contents": "trajsim.datatypes.dataset",
+    "Dynamics": "trajsim.interfaces.dynamics",
+    "Episode": "trajsim.interfaces.metric",
+    "Forecast": "trajsim.datatypes.forecast",
+    "History": "trajsim.datatypes.forecast",
+    "Layout": "trajsim.datatypes.layout",
+    "Leg": "trajsim.interfaces.scenario",
+    "Metric": "trajsim.interfaces.metric",
+    "OUTCOMES": "trajsim.datatypes.state",
+    "Observation": "trajsim.datatypes.observation",
+    "ObservationBlock": "trajsim.interfaces.observation_block",
+    "Predictor": "trajsim.interfaces.predictor",
+    "Recording": "trajsim.datatypes.recording",
+    "Robot": "trajsim.datatypes.robot",
+    "RobotFrame": "trajsim.interfaces.observation_block",
+    "Run": "trajsim.evaluation.runs.run",
+    "Scenario": "trajsim.interfaces.scenario",
+    "Settings": "trajsim.config.settings",
+    "SimState": "trajsim.datatypes.state",
+    "Simulator": "trajsim.simulator",
+    "Snapshot": "trajsim.interfaces.snapshot",
+    "Tracks": "trajsim.interfaces.numpy_predictor",
+    "Traffic": "trajsim.interfaces.traffic",
+    "TrafficModel": "trajsim.interfaces.traffic",
+    "Transition": "trajsim.datatypes.state",
+    "WorldModel": "trajsim.world_model",
+    "compare": "trajsim.evaluation.runs.comparison",
     "evaluate": "trajsim.evaluation.closed_loop",
-    "forecast": "trajsim.evaluation.open_loop",
+    "forecast": "trajsim.forecasting.open_loop",
     "make_parallel": "trajsim.envs.parallel",
     "make_sb3": "trajsim.envs.sb3",
     "report": "trajsim.reporting.page",
-    "stress": "trajsim.evaluation.stress",
+    "stress": "trajsim.evaluation.stress.failures",
 }
 __all__ = ["InputError", *_MODULES]
 
@@ -50,3 +69,7 @@ def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'trajsim' has no attribute {name!r}")
     return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "__version__"])

@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from trajsim.data.benchmarks import UNITS
+from trajsim.forecasting.benchmarks import UNITS
 
 from .tables import Records
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from scipy import special
 
-from trajsim.evaluation.intervals import mean_interval
+from trajsim._util.intervals import mean_interval
 
 from .tables import Finding, Records
 

@@ -7,14 +7,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from trajsim.checked import parse
-from trajsim.errors import InputError, check_choice, check_count
-from trajsim.evaluation.open_loop import forecast
-from trajsim.files import write_atomically
-from trajsim.predictors.recipes import recipe
-from trajsim.predictors.training import train
-from trajsim.tensor_files import RESUME_FILE
-from trajsim.workers import device_here, task_map
+from trajsim._util.devices import device_here
+from trajsim._util.errors import InputError, check_choice, check_count
+from trajsim._util.files import write_atomically
+from trajsim._util.tensor_files import RESUME_FILE
+from trajsim._util.validation import parse
+from trajsim._util.workers import task_map
+from trajsim.forecasting.open_loop import forecast
+
+from ..recipes import recipe
+from ..training import train
 
 REPEATED_ON = "trajnet-sdd"  # the benchmark on which rows marked `repeated` get several seeds
 LOCAL = ("out", "files", "predictor")  # paths on this machine, which a result leaves out
@@ -124,7 +126,8 @@ def complete(
 ) -> Iterator[Cell]:
     """Do what is missing from these tables in `out`, yielding each cell as it is finished."""
     check_count("seeds", seeds, most=100)
-    missing = {}  # by folder: tables share some rows, and two workers must not train into one
+    # By folder: tables share some rows, and two workers must not train into one.
+    missing: dict[Path, Cell] = {}
     for name in names:
         check_choice("table", name, TABLES)
         done = finished(TABLES[name], out, seeds)

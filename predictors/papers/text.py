@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from trajsim._util.files import write_atomically
 from trajsim.data.readers.sdd import CLASSES
-from trajsim.evaluation.open_loop import LENGTHS, OTHERS
-from trajsim.evaluation.wording import WAYS, interval, markdown, number, percent
-from trajsim.files import write_atomically
+from trajsim.evaluation.formatting import WAYS, interval, markdown, number, percent
+from trajsim.forecasting.open_loop import LENGTHS, OTHERS
 
 from . import curves, findings
 from .tables import FINDINGS, TABLES, Cell, Records, Row, Table, finished
@@ -23,7 +23,8 @@ def write(names: Sequence[str], out: Path, seeds: int) -> str:
 
     Returns the Markdown.
     """
-    sections, lines, everything = [], [], {}
+    sections, lines = [], []
+    everything: Records = {}
     for name in names:
         table = TABLES[name]
         everything |= (records := finished(table, out, seeds))

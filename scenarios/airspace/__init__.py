@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from trajsim.data import cleaning
-from trajsim.data.dataset import Contents, Dataset
 from trajsim.data.readers import trajair
-from trajsim.data.recording import Array, Recording
-from trajsim.scenario import Leg, Scenario
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.dataset import Contents, Dataset
+from trajsim.datatypes.recording import Recording
+from trajsim.interfaces.scenario import Leg, Scenario
 
 from . import demo
 from .landings import find_landings

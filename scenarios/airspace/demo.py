@@ -3,7 +3,8 @@
 import numpy as np
 
 from trajsim.data.paths import arc_length, interpolate, respace, round_corners
-from trajsim.data.recording import Array, Recording
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.recording import Recording
 
 from .layout import CROSSING_ALTITUDE, DOWNWIND_OFFSET, FIELD_ALTITUDE, FINAL_LENGTH, RUNWAY_LENGTH
 

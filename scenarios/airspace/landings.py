@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from trajsim.data.recording import Array, Recording
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.recording import Recording
 
 from .layout import CROSSING_ALTITUDE, THRESHOLDS
 

@@ -5,7 +5,7 @@ import math
 import shapely
 from shapely import LineString, affinity, box
 
-from trajsim.data.layout import Layout
+from trajsim.datatypes.layout import Layout
 
 RUNWAY_LENGTH, RUNWAY_WIDTH = 1460.0, 30.0
 FIELD_ALTITUDE, CROSSING_ALTITUDE = 380.0, 395.0

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from trajsim.data.cleaning import Tally
-from trajsim.data.dataset import Contents, Dataset
 from trajsim.data.readers import basketball, nba
-from trajsim.data.recording import Recording
-from trajsim.scenario import Leg, Scenario
+from trajsim.datatypes.dataset import Contents, Dataset
+from trajsim.datatypes.recording import Recording
+from trajsim.interfaces.scenario import Leg, Scenario
 
 from . import demo, layout
 

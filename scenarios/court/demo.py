@@ -3,7 +3,8 @@
 import numpy as np
 
 from trajsim.data.readers.nba import BALL, DEFENCE, HOOP_X, OFFENCE
-from trajsim.data.recording import Array, Recording
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.recording import Recording
 
 from .layout import HALF_LENGTH, HALF_WIDTH
 

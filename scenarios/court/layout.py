@@ -3,8 +3,8 @@
 import shapely
 from shapely import LineString, Point, affinity, box
 
-from trajsim.data.layout import Layout
 from trajsim.data.readers.nba import FOOT, HOOP_X
+from trajsim.datatypes.layout import Layout
 
 HALF_LENGTH, HALF_WIDTH = 47 * FOOT, 25 * FOOT
 RUN_OFF = 0.5  # metres beyond the lines that still count as in bounds

@@ -9,14 +9,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from trajsim.data import cache, cleaning
-from trajsim.data.dataset import Contents, Dataset, cached_dataset, locate
+from trajsim._util import cache
+from trajsim._util.errors import InputError
+from trajsim.config.options import DEMO
+from trajsim.config.settings import Settings
+from trajsim.data import cleaning
 from trajsim.data.importing import imported
+from trajsim.data.loading import cached_dataset, locate
 from trajsim.data.provenance import Sources
-from trajsim.data.recording import Array, Recording
-from trajsim.errors import InputError
-from trajsim.scenario import DEMO, Leg, Scenario
-from trajsim.settings import Settings
+from trajsim.data.scenarios import load_dataset
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.dataset import Contents, Dataset
+from trajsim.datatypes.recording import Recording
+from trajsim.interfaces.scenario import Leg, Scenario
 
 from .description import Description, read_description
 from .site import build_layout
@@ -49,20 +54,6 @@ class OwnScenario(Scenario):
         if data in (DEMO, self.settings.dataset):
             return self.path.parent / self.description.data.tracks
         return self.files(locate(data, "an imported folder"))[0]
-
-    def load(self, data: str | Path = DEMO) -> Dataset:
-        settings, rules, path = self.settings, self.description, self.tracks_file(data)
-        coordinates = imported.load_header(path).coordinates
-        layout = build_layout(rules, coordinates, self.path)
-        stamp = (settings.dt, list(settings.classes), settings.robot.dimensions, rules.data)
-        return cached_dataset(
-            settings.dataset if data == DEMO else str(data),
-            (self.path, path),
-            (stamp, layout.to_text(), cache.files_stamp([path]), cache.code_stamp(self.folder)),
-            lambda: self.read(path)._replace(layouts=[layout]),
-            settings.map.cell,
-            Sources([path], path.parent),
-        )
 
     def read(self, folder: Path) -> Contents:
         (path,), settings = self.files(folder), self.settings
@@ -122,6 +113,22 @@ class OwnScenario(Scenario):
         path, every = leg.recording.position[leg.rows], self.description.routes.waypoint_every
         steps = max(self.settings.steps(every), 1)
         return np.vstack([path[steps : len(path) - 1 - steps // 2 : steps], path[-1]])
+
+
+@load_dataset.register
+def _load_tracks(scenario: OwnScenario, data: str | Path = DEMO) -> Dataset:
+    settings, rules, path = scenario.settings, scenario.description, scenario.tracks_file(data)
+    coordinates = imported.load_header(path).coordinates
+    layout = build_layout(rules, coordinates, scenario.path)
+    stamp = (settings.dt, list(settings.classes), settings.robot.dimensions, rules.data)
+    return cached_dataset(
+        settings.dataset if data == DEMO else str(data),
+        (scenario.path, path),
+        (stamp, layout.to_text(), cache.files_stamp([path]), cache.code_stamp(scenario.folder)),
+        lambda: scenario.read(path)._replace(layouts=[layout]),
+        settings.map.cell,
+        Sources([path], path.parent),
+    )
 
 
 @lru_cache(maxsize=1)  # it is asked for each recording

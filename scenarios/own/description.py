@@ -7,11 +7,11 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from trajsim.checked import Checked, parse
+from trajsim._util.errors import InputError, check_format
+from trajsim._util.validation import Checked, parse
+from trajsim.config.registry import OWN
+from trajsim.config.settings import Settings
 from trajsim.data.importing.template import FORMAT
-from trajsim.errors import InputError, check_format
-from trajsim.registry import OWN
-from trajsim.settings import Settings
 
 MOST_STEPS = 1000  # in a route, a forecast or a plan
 Percent = Annotated[float, Field(ge=0, le=100)]

@@ -6,10 +6,10 @@ import numpy as np
 import shapely
 from shapely import Geometry
 
+from trajsim._util.errors import InputError
 from trajsim.data.importing.coordinates import Coordinates
-from trajsim.data.layout import Layout
 from trajsim.data.readers.table import read_text
-from trajsim.errors import InputError
+from trajsim.datatypes.layout import Layout
 
 from .description import Description
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from trajsim.data.recording import SPLITS, Recording
+from trajsim.datatypes.recording import SPLITS, Recording
 
 from .description import Data
 

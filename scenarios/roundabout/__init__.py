@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import shapely
 
-from trajsim.data.dataset import Contents, Dataset
-from trajsim.data.layout import Photo
 from trajsim.data.readers.sdd import CLASSES
-from trajsim.data.recording import Array, Recording
-from trajsim.scenario import Leg, Scenario
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.dataset import Contents, Dataset
+from trajsim.datatypes.layout import Photo
+from trajsim.datatypes.recording import Recording
+from trajsim.interfaces.scenario import Leg, Scenario
 
 from . import demo, videos
 

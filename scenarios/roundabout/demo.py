@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from trajsim.data.dataset import Contents
+from trajsim.config.settings import Settings
 from trajsim.data.paths import respace, round_corners
 from trajsim.data.readers.sdd import CLASSES
-from trajsim.data.recording import Array, Recording
-from trajsim.settings import Settings
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.dataset import Contents
+from trajsim.datatypes.recording import Recording
 
 from . import layout
 

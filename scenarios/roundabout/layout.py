@@ -6,9 +6,9 @@ import numpy as np
 import shapely
 from shapely import Geometry, Point, box
 
-from trajsim.data.layout import Layout
+from trajsim._util.errors import InputError
 from trajsim.data.readers.sdd import Camera
-from trajsim.errors import InputError
+from trajsim.datatypes.layout import Layout
 
 ISLAND_RADIUS = 2.6
 RING_RADIUS = 5.0  # paved in every video, whatever its mask says

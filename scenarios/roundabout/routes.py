@@ -6,9 +6,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from trajsim.data.dataset import Dataset
 from trajsim.data.paths import respace, round_corners
-from trajsim.data.recording import Array
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.dataset import Dataset
 
 SPACING = 1.5  # metres between waypoints
 COMFORT = 1.5  # metres from an edge at which going nearer starts to cost

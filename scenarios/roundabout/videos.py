@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from trajsim._util.errors import InputError
 from trajsim.data import cleaning
-from trajsim.data.dataset import Contents, locate
-from trajsim.data.layout import Layout, Photo
+from trajsim.data.loading import locate
 from trajsim.data.readers import sdd
-from trajsim.data.recording import Recording
-from trajsim.errors import InputError
+from trajsim.datatypes.dataset import Contents
+from trajsim.datatypes.layout import Layout, Photo
+from trajsim.datatypes.recording import Recording
 
 from . import layout
 

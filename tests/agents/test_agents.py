@@ -8,7 +8,7 @@ import trajsim
 from trajsim import Forecast, InputError, Predictor
 from trajsim.agents.extractor import NeighbourAttention
 from trajsim.agents.training import train
-from trajsim.envs.features import Features
+from trajsim.sensors.features import Features
 
 TINY = {
     "steps": 512,
@@ -69,16 +69,14 @@ def test_mirrored_features_are_those_of_the_mirrored_scene():
     def features(side):
         tracks = {5: (0, line((-2, 3 * side), (0.2, 0.1 * side), 60))}
         world = staged("court", tracks, (0, 6 * side), (3, side), [(9, 2 * side)])
-        view = Features(world.settings, True, CPU)
+        view = Features.load(None, world.settings, True, CPU)
         return view, view(next(play(world, predictor="constant-velocity"))[0])
 
     (view, left), (_, right) = features(1), features(-1)
-    for name, (index, sign) in view.mirrored().items():
-        first = len(sign) // 16 if name in ("neighbours", "forecast") else None
+    for name, mirrored in view.mirror({k: v[0].numpy() for k, v in left.items()}).items():
+        first = len(mirrored) // 16 if name in ("neighbours", "forecast") else None
         rows = slice(first)  # the second neighbour is the bystander, who is not mirrored
-        np.testing.assert_allclose(
-            (left[name].numpy()[0][..., index] * sign)[rows], right[name][0][rows], atol=1e-3
-        )
+        np.testing.assert_allclose(mirrored[rows], right[name][0][rows], atol=1e-3)
 
 
 def test_training_resumes_and_its_checkpoint_refuses_other_observations(tmp_path, monkeypatch):

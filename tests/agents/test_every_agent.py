@@ -1,7 +1,8 @@
 import pytest
 
 import trajsim
-from trajsim import InputError, registry
+from trajsim import InputError
+from trajsim.config import registry
 
 ON_THE_GROUND = ("orca", "social-force")
 

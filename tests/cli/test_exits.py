@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from trajsim import Run, evaluate, forecast, report, stress
-from trajsim.errors import UnexpectedExit
+from trajsim._util.errors import UnexpectedExit
 
 MINE = """
 import bdb, sys

@@ -1,20 +1,20 @@
 import pandas as pd
 from PIL import Image
 
-from trajsim import registry
+from trajsim.config import registry
 
 
 def test_the_leaderboard_and_the_study_share_their_runs(trajsim, monkeypatch, tmp_path):
     few = ("constant-velocity", "joint", "constant-velocity-sampled", "vrnn", "oracle")
     monkeypatch.setattr(registry, "PREDICTORS", {name: registry.PREDICTORS[name] for name in few})
     monkeypatch.setattr(registry, "AGENTS", {k: registry.AGENTS[k] for k in ("mppi", "swerve")})
-    monkeypatch.setattr("trajsim.evaluation.study.WINDOWS", 50)
-    status, out, _ = trajsim("leaderboard court --demo --episodes 6 --out league")
+    monkeypatch.setattr("trajsim.reporting.study.WINDOWS", 50)
+    status, out, _ = trajsim("leaderboard court --demo --episodes 6 --out board")
     assert status == 0 and "`swerve`" in out and "`oracle` †" in out and "vrnn" not in out
-    header = tmp_path / "league/court/mppi_joint_replay_0/run.json"
+    header = tmp_path / "board/court/mppi_joint_replay_0/run.json"
     made = header.stat().st_mtime_ns
-    status, out, errors = trajsim("study court --demo --episodes 6 --seeds 2 --out league")
+    status, out, errors = trajsim("study court --demo --episodes 6 --seeds 2 --out board")
     assert status == 0 and "best guide" in out and header.stat().st_mtime_ns == made, errors
-    table = pd.read_csv(tmp_path / "league/study.csv", index_col="predictor")
+    table = pd.read_csv(tmp_path / "board/study.csv", index_col="predictor")
     assert table["most_likely_ade"].idxmin() == "oracle" and len(table) == 4
-    assert Image.open(tmp_path / "league/study.png").width > 500
+    assert Image.open(tmp_path / "board/study.png").width > 500

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from trajsim import InputError
-from trajsim.data import cache
-from trajsim.data.benchmarks import load_benchmark
-from trajsim.scenario import load_scenario
+from trajsim._util import cache
+from trajsim.data.scenarios import load_dataset, load_scenario
+from trajsim.forecasting.benchmarks import load_benchmark
 
 
 @pytest.fixture(autouse=True)
@@ -56,14 +56,14 @@ def test_a_missing_dataset_is_an_error_and_not_the_demo(scenario, tmp_path, monk
     monkeypatch.setenv("TRAJSIM_DATA", str(tmp_path))
     loaded = load_scenario(scenario)
     with pytest.raises(InputError, match="TRAJSIM_DATA"):
-        loaded.load(loaded.settings.dataset)
+        load_dataset(loaded, loaded.settings.dataset)
     with pytest.raises(InputError, match="holds no"):
-        loaded.load(tmp_path)
+        load_dataset(loaded, tmp_path)
 
 
 def test_two_processes_may_fill_one_cache_at_once():
     code = (
-        "import numpy as np\nfrom trajsim.data import cache\n"
+        "import numpy as np\nfrom trajsim._util import cache\n"
         "print(flush=True), input()\n"
         "for turn in range(60):\n"
         "    made = {'a': np.full(50_000, turn % 3)}, {}\n"

@@ -8,7 +8,7 @@ import pytest
 from trajsim import InputError
 from trajsim.data.catalogue import CATALOGUE
 from trajsim.data.fetch import fetch
-from trajsim.scenario import load_scenario
+from trajsim.data.scenarios import load_scenario
 
 WALK = "".join(f"{10 * t}\t{i}\t{t / 2}\t{i}\r\n" for t in range(25) for i in (1, 2))
 

@@ -14,11 +14,11 @@ from trajsim import InputError
 from trajsim.data.cleaning import Tally
 from trajsim.data.importing import imported
 from trajsim.data.importing.create import import_files
-from trajsim.data.importing.options import Options
+from trajsim.data.importing.options import ImportOptions
 from trajsim.data.importing.template import scenario_text
 from trajsim.data.importing.tracks import read_tracks
 from trajsim.data.readers import basketball
-from trajsim.scenario import load_scenario
+from trajsim.data.scenarios import load_dataset, load_scenario
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 30))
 WORDS = [b"", b"0", b"-1", b"nan", b"1e308", b"1e-300", b"9" * 25, b"null", b"[]", b"{}", b'"a"']
@@ -49,7 +49,7 @@ def damaged(content, rng):
 
 def importing(**options):
     def read(path):
-        tracks = read_tracks([path], Options(**options))
+        tracks = read_tracks([path], ImportOptions(**options))
         scenario_text("site", tracks), tracks.summary()
         return tracks.recordings(tracks.step, Tally())
 
@@ -95,6 +95,8 @@ def test_readers(tmp_path, name):
 @pytest.mark.parametrize("name", ["scenario.toml", imported.FILE_NAME])
 def test_what_import_writes(tmp_path, name):
     WALKERS.to_csv(tmp_path / "site.csv")
-    import_files([tmp_path / "site.csv"], tmp_path / "site", Options(rate=2.5, unit="m"))
+    import_files([tmp_path / "site.csv"], tmp_path / "site", ImportOptions(rate=2.5, unit="m"))
     path = tmp_path / "site" / name
-    survives(path, path.read_bytes(), lambda path: load_scenario(path.parent).load().recordings)
+    survives(
+        path, path.read_bytes(), lambda path: load_dataset(load_scenario(path.parent)).recordings
+    )

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tables import FIELD, assert_same, flights, read, walkers
 
 from trajsim import InputError, Recording
-from trajsim.data.importing.options import Options
+from trajsim.data.importing.options import ImportOptions
 from trajsim.data.importing.tracks import read_tracks
 
 TABLE = walkers()
@@ -151,7 +151,7 @@ def test_each_file_is_a_scene_with_ids_of_its_own(tmp_path):
     paths = [tmp_path / "monday.csv", tmp_path / "tuesday.csv"]
     for shift, path in enumerate(paths):
         (TABLE + [0, 0, shift, 0]).to_csv(path)
-    header, samples = read_tracks(paths, Options(rate=2.5, unit="m"))
+    header, samples = read_tracks(paths, ImportOptions(rate=2.5, unit="m"))
     assert header.scenes == ("monday", "tuesday") and len(header.files) == 2
     monday, tuesday = samples.scenes()
     np.testing.assert_allclose(tuesday.position - (1, 0), monday.position, atol=1e-5)

@@ -7,7 +7,7 @@ import trajsim
 from trajsim import InputError
 from trajsim.data.cleaning import Tally
 from trajsim.data.readers import basketball, nba
-from trajsim.scenario import load_scenario
+from trajsim.data.scenarios import load_dataset, load_scenario
 
 MOMENTS = [moment(index) for index in range(100)]
 
@@ -75,7 +75,7 @@ def test_bad_games_and_arrays_are_refused(tmp_path, name, content, message):
     (folder := tmp_path / "games").mkdir()
     (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     with pytest.raises(InputError, match=message):
-        load_scenario("court").load(folder)
+        load_dataset(load_scenario("court"), folder)
     assert [path.name for path in tmp_path.rglob("*.*")] == [name]
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trajsim import InputError, Recording
-from trajsim.data.timeline import AGE, AGENT, Timeline
+from trajsim.datatypes.timeline import AGE, AGENT, Timeline
 
 rows = st.lists(st.tuples(st.integers(-5, 30), st.integers(0, 6)), min_size=1, max_size=80)
 

@@ -6,44 +6,37 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from helpers import CPU, assert_close, demo_world, needs_cuda, play
+from helpers import CPU, assert_close, demo_world, evaluator_of, needs_cuda, play, simulator_of
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import trajsim
 from trajsim import InputError
-from trajsim.agent import Setup
-from trajsim.engine import native
-from trajsim.engine.accelerate import Compiler, should_compile
-from trajsim.engine.lifting import tensors_in
-from trajsim.envs.features import Features
-from trajsim.evaluation.bench import Bench
+from trajsim._compile import native
+from trajsim._compile.compiler import Compiler, should_compile
+from trajsim._util.trees import take_rows, tensors_in, to_device
+from trajsim.agents.mppi import Mppi
 from trajsim.evaluation.jobs import GPU_BATCH
-from trajsim.predictor import load_predictor
-from trajsim.tensors import take_rows, to_device
+from trajsim.interfaces.agent import Setup
 
 needs_compiler = pytest.mark.skipif(not should_compile(None, True, CPU), reason="no C++ compiler")
 
 
 def loop_of(scenario, predictor, device, compile, traffic="replay"):
     world = demo_world(scenario).with_traffic(traffic)
-    features = Features(world.settings, predictor is not None, device)
-    model = load_predictor(predictor, world.task, device)
-    return world.loop(model, features, device, compile=compile)
+    return simulator_of(world, predictor, device, compile, autoreset=True, features=True)
 
 
 def assert_same_steps(eager, fast, device, envs=16, tolerance=2e-3):
     """Each step starts from the eager state, so that rounding does not build up."""
     torch.manual_seed(0)
-    index, ended = torch.arange(envs), torch.zeros(envs, dtype=torch.bool)
-    moment, _ = eager.reset(index, index, index)
-    restarts = 0
+    state, restarts = eager.reset(0, range(envs))[0], 0
     for _ in range(70):
-        action = torch.rand(envs, eager.engine.settings.robot.dimensions) * 2 - 1
-        expected = eager.step(moment, action, ended)
-        assert_close(fast.step(*to_device((moment, action, ended), device)), expected, tolerance)
-        moment, ended = expected[0], expected[1].outcome > 0
-        restarts += int(ended.sum())
+        action = torch.rand(envs, *eager.action_space.shape) * 2 - 1
+        expected = eager.step(state, action)
+        assert_close(fast.step(*to_device((state, action), device)), expected, tolerance)
+        state = expected[0]
+        restarts += int((~state.running).sum())
     assert restarts >= envs // 4
 
 
@@ -54,6 +47,56 @@ def test_compiled_agrees_with_eager_and_is_made_once_for_all_batch_sizes(monkeyp
     monkeypatch.setattr(native, "_compile", lambda *_: pytest.fail("it compiled again"))
     for envs in (1, 70):
         assert_same_steps(eager, loop_of("airspace", None, CPU, True, "reactive"), CPU, envs)
+
+
+@needs_compiler
+def test_a_compiled_single_environment_agrees_with_an_eager_one():
+    eager, fast = (
+        gym.make("trajsim/Court-v0", split="test", predictor=None, compile=compile).unwrapped
+        for compile in (False, True)
+    )
+    eager.reset(seed=0), eager.action_space.seed(0)
+    resets = 0
+    for _ in range(120):
+        fast.set_state(eager.get_state())  # so that rounding does not build up
+        action = eager.action_space.sample()
+        ours, theirs = fast.step(action), eager.step(action)
+        torch.testing.assert_close(ours[:4], theirs[:4], rtol=2e-3, atol=2e-3)
+        if theirs[2]:
+            (ours, info), (theirs, expected) = fast.reset(), eager.reset()
+            torch.testing.assert_close(ours, theirs, rtol=2e-3, atol=2e-3)
+            assert info == expected
+            resets += 1
+    assert resets >= 2 and fast.simulator.stages.in_use.active
+
+
+@needs_compiler
+def test_compiled_joint_agrees_with_eager():
+    eager, fast = (loop_of("court", "joint", CPU, compile) for compile in (False, True))
+    assert isinstance(fast.forecaster.ask.args[1], native.Native)
+    scene = eager.reset(0, range(8))[0].scene
+    ours, theirs = (each.forecaster.refresh(scene, None)[0] for each in (fast, eager))
+    assert torch.equal(ours.slot, theirs.slot)
+    # Metres. Where the processor has bfloat16, compiled code uses it.
+    tolerance = 0.25 if fast.predictor.has_bfloat16 else 1e-3
+    assert (ours.position - theirs.position).abs().max() < tolerance
+    assert (ours.weight - theirs.weight).abs().max() < tolerance / 10
+
+
+@needs_compiler
+def test_compiled_mppi_agrees_with_eager():
+    world, fast = demo_world("court"), Mppi()
+    fast.start(Setup(world.settings, "constant-velocity-sampled", CPU, True))
+    apart = []
+    for step, (seen, action, _) in enumerate(
+        play(world, eager := Mppi(), "constant-velocity-sampled", range(12), steps=10)
+    ):
+        if not step:
+            fast.reset(seen)
+        apart.append((fast.act(seen) - action).abs().amax(1))
+        fast.best = eager.best.clone()
+    # Where two plans cost the same but for rounding, either may be chosen.
+    assert (torch.cat(apart) < 1e-3).float().mean() > 0.95 and fast.compiler.active
 
 
 def test_an_environment_compiles_once_eager_steps_have_cost_as_much(monkeypatch):
@@ -69,7 +112,7 @@ def test_an_environment_compiles_once_eager_steps_have_cost_as_much(monkeypatch)
         for _ in range(100):
             _, reward, *ended, _ = env.step(np.float32([1, 0]))
             found += [reward, *([env.reset()[1]["episode_id"]] if any(ended) else [])]
-        return found, env.unwrapped.core.compiled
+        return found, env.unwrapped.simulator.compiled
 
     (ours, switched), (theirs, never) = rewards(None), rewards(False)
     assert ours == theirs and switched and not never
@@ -116,13 +159,13 @@ class PeakMemory(TorchDispatchMode):
 
 
 def test_mppi_reads_no_values_off_the_cpu_and_a_gpus_batch_fits_a_small_card(scenario):
-    meta, world, index = torch.device("meta"), demo_world(scenario), torch.arange(3)
-    bench = Bench(world, "mppi", "joint", 0, CPU)
-    seen = to_device(take_rows(bench.loop.reset(index, index, index)[1], [0] * GPU_BATCH), meta)
-    bench.agent.start(Setup(world.settings, "joint", meta, False))
-    bench.agent.reset(seen := seen._replace(terrain=world.terrain(meta)))
+    meta, world = torch.device("meta"), demo_world(scenario)
+    evaluator = evaluator_of(world, "mppi", "joint")
+    seen = to_device(take_rows(evaluator.simulator.reset(0, range(3))[1], [0] * GPU_BATCH), meta)
+    evaluator.agent.start(Setup(world.settings, "joint", meta, False))
+    evaluator.agent.reset(seen := seen._replace(terrain=world.terrain(meta)))
     with PeakMemory() as memory:
-        assert bench.agent.act(seen).shape == seen.robot.position.shape
+        assert evaluator.agent.act(seen).shape == seen.robot.position.shape
     assert 2**27 < memory.peak < 2 * 2**30  # half of a 4 GiB card
 
 
@@ -138,10 +181,10 @@ def test_mppi_acts_the_same_however_its_work_is_divided(monkeypatch):
 def test_bad_weights_are_refused_in_compiled_code_too(monkeypatch):
     monkeypatch.setattr(Compiler, "compile", lambda _, part, owner: partial(part, owner))
     monkeypatch.setattr(torch.compiler, "is_compiling", lambda: True)
-    loop, index = loop_of("court", "joint", CPU, True), torch.arange(2)
+    loop = loop_of("court", "joint", CPU, True)
     loop.forecaster.predictor.score[-1].weight.data.fill_(torch.nan)
     with pytest.raises(InputError, match="not finite"):
-        loop.reset(index, index, index)
+        loop.reset(0, range(2))
 
 
 @pytest.mark.parametrize(
@@ -150,12 +193,11 @@ def test_bad_weights_are_refused_in_compiled_code_too(monkeypatch):
 )
 def test_a_step_reads_no_values_so_a_cuda_graph_can_hold_it(scenario, predictor, traffic):
     """Meta tensors have shapes but no data: a host sync, or a stray CPU tensor, raises."""
-    meta, index = torch.device("meta"), torch.arange(3)
-    moment, features = loop_of(scenario, predictor, CPU, False, traffic).reset(index, index, index)
-    action, restart = torch.zeros(3, moment.state.trail.shape[2]), index > 1
-    (*_, stepped), _, _ = loop_of(scenario, predictor, meta, False, traffic).step_unchecked(
-        *to_device((moment, action, restart), meta)
-    )
+    meta = torch.device("meta")
+    state, features = loop_of(scenario, predictor, CPU, False, traffic).reset(0, range(3))
+    action = torch.zeros(3, state.scene.trail.shape[2])
+    simulator = loop_of(scenario, predictor, meta, False, traffic)
+    stepped = simulator._step(*to_device((state, action), meta))[1].features
     assert {name: value.shape for name, value in stepped.items()} == {
         n: v.shape for n, v in features.items()
     }

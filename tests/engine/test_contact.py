@@ -4,7 +4,8 @@ import shapely
 import torch
 from helpers import CPU, demo_world
 
-from trajsim.engine.contact import FAR, swept_gap, time_to_contact
+from trajsim.datatypes.state import FAR
+from trajsim.engine.contact import swept_gap, time_to_contact
 
 
 def segments(dimensions, count=3000):

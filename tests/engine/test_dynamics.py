@@ -3,10 +3,10 @@ import math
 import pytest
 import torch
 
-from trajsim.engine import noise
-from trajsim.engine.dynamics import Command
-from trajsim.scenario import load_scenario
-from trajsim.tensors import bearing, norm, wrap
+from trajsim._util import noise
+from trajsim._util.vectors import bearing, norm, wrap
+from trajsim.data.scenarios import load_scenario
+from trajsim.datatypes.robot import Command
 
 
 def robots(settings, count=200):

@@ -10,8 +10,8 @@ import torch
 from helpers import CPU
 
 from trajsim import InputError, evaluate
-from trajsim.engine.accelerate import Compiler
-from trajsim.engine.native import Native
+from trajsim._compile.compiler import Compiler
+from trajsim._compile.native import Native
 
 SHORT = {"predictor": "constant-velocity", "episodes": 2, "device": "cpu"}
 

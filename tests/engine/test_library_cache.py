@@ -10,9 +10,9 @@ import pytest
 import torch
 from helpers import CPU, demo_world
 
-from trajsim.engine import library_cache, native
-from trajsim.engine.accelerate import should_compile
-from trajsim.engine.native import Native
+from trajsim._compile import library_cache, native
+from trajsim._compile.compiler import should_compile
+from trajsim._compile.native import Native
 
 needs_compiler = pytest.mark.skipif(not should_compile(None, True, CPU), reason="no C++ compiler")
 USERS_CODE = """
@@ -106,7 +106,10 @@ def test_a_users_code_is_found_however_deep_it_is_held():
 
 def test_built_in_code_is_found_in_the_cache_without_tracing(scenario):
     core = gym.make_vec(f"trajsim/{scenario.title()}-v0", 2, split="test", traffic="reactive").core
-    assert native._own_code((core.loop.parts, core.loop.forecaster.asker)) is not None
+    assert (
+        native._own_code((core.simulator.stages.stages, core.simulator.forecaster.asker))
+        is not None
+    )
 
 
 def test_the_least_recently_used_library_goes_first(libraries, monkeypatch):

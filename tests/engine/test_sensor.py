@@ -8,15 +8,15 @@ from helpers import assert_close, demo_world, line, play, staged
 
 import trajsim
 from trajsim import InputError
-from trajsim.settings import Sensing
-from trajsim.tensors import take_rows
+from trajsim._util.trees import take_rows
+from trajsim.config.settings import Sensing
 
 
 def sensing(world, **rules):
     return replace(world, settings=replace(world.settings, sensing=Sensing(**rules)))
 
 
-def sightings(steps=10, **rules):
+def forecast_log(steps=10, **rules):
     """Of someone who runs at 2 m/s from (2, 3), by a robot that stands at the origin."""
     world = staged("court", {5: (0, line((-2, 3), (0.2, 0), 900))}, (0, 0), (0, 0), [(0, -7)])
     played = play(sensing(world, **rules), lambda _: [0, 0], steps=steps)
@@ -24,25 +24,25 @@ def sightings(steps=10, **rules):
 
 
 def test_range_hides_those_beyond_it():
-    seen = sightings(range=4.3)
+    seen = forecast_log(range=4.3)
     assert [bool(one.valid) for one in seen] == [True] * 6 + [False] * 4
 
 
 def test_latency_shows_the_past():
-    for step, one in enumerate(sightings(latency=0.3)):
+    for step, one in enumerate(forecast_log(latency=0.3)):
         assert one.position.tolist() == pytest.approx([2 + 0.2 * (step - 3), 3], abs=1e-4)
         assert one.velocity.tolist() == pytest.approx([2, 0], abs=1e-3)
 
 
 def test_noise_has_the_size_asked_for():
-    error = np.array([one.position for one in sightings(200, noise=0.1)]) - line(
+    error = np.array([one.position for one in forecast_log(200, noise=0.1)]) - line(
         (2, 3), (0.2, 0), 200
     )
     assert error.std(0) == pytest.approx([0.1, 0.1], rel=0.2) and abs(error.mean()) < 0.02
 
 
 def test_dropped_detections_give_no_speed_spike():
-    seen = [one for one in sightings(200, dropout=0.3) if one.id == 5]
+    seen = [one for one in forecast_log(200, dropout=0.3) if one.id == 5]
     assert len(seen) == pytest.approx(140, abs=20)
     assert np.array([one.velocity for one in seen]) == pytest.approx(
         np.tile([2, 0], (len(seen), 1)), abs=1e-3

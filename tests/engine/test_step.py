@@ -6,7 +6,7 @@ import torch
 from helpers import CPU, demo_world, line, play, staged
 
 from trajsim import Agent, Forecast, Predictor
-from trajsim.engine.state import NOBODY, OUTCOMES
+from trajsim.datatypes.state import NOBODY, OUTCOMES
 
 
 class Coast(Agent):
@@ -168,7 +168,7 @@ def test_futures_are_on_time_whatever_the_forecasts_age(predictor):
 
 
 def test_a_step_changes_nothing_in_place(scenario):
-    engine, index = demo_world(scenario).loop(None, None, CPU).engine, torch.arange(4)
+    engine, index = demo_world(scenario).engine(CPU, history=False), torch.arange(4)
     state, action = (
         engine.reset(index, index, index),
         torch.ones(4, engine.settings.robot.dimensions),

@@ -5,26 +5,24 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import CPU, assert_close, demo_world, line, play, staged
+from helpers import assert_close, demo_world, evaluator_of, line, play, simulator_of, staged
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import trajsim
 from trajsim import InputError
-from trajsim.data.timeline import AGE, AGENT
-from trajsim.engine.loop import as_it_is
-from trajsim.evaluation.bench import Bench
-from trajsim.tensors import take_rows
+from trajsim._util.trees import take_rows
+from trajsim.datatypes.timeline import AGE, AGENT
 from trajsim.viewer.driving import Driven
 
 
 def path_of(world, agent_id, steps, action=(0.0, 0.0)):
     """(steps + 1, D) where one of the others goes while the robot holds an action."""
-    loop, zero = world.loop(None, as_it_is, CPU), torch.zeros(1, dtype=torch.long)
-    moment, path = loop.reset(zero, zero, zero)[0], []
+    simulator, path = simulator_of(world), []
+    scene = simulator.reset(0, [0])[0].scene
     for _ in range(steps + 1):
-        path.append(moment.state.trail[0, -1][:, moment.state.tags[0, AGENT] == agent_id][:, 0])
-        moment = loop.step(moment, torch.tensor([action]))[0]
+        path.append(scene.trail[0, -1][:, scene.tags[0, AGENT] == agent_id][:, 0])
+        scene = simulator.engine.step(scene, torch.tensor([action]))[0]
     return torch.stack(path).numpy()
 
 
@@ -70,7 +68,7 @@ def test_a_car_cannot_sidestep_so_it_yields():
 
 def test_the_cost_to_others_is_their_detour():
     world, recorded = walker_and_parked_robot()
-    episode = Bench(world, lambda _: [0, 0], None, 0, CPU).tables(np.array([0]), 1)["episodes"]
+    episode = evaluator_of(world, lambda _: [0, 0], None).tables(np.array([0]), 1)["episodes"]
     path = path_of(world, 5, 150)
     assert episode["others_deviation"][0] == pytest.approx(np.abs(path[:, 1] - 10).max(), abs=0.01)
     behind = (recorded[:151, 0] - path[:, 0]).max() / 1.25
@@ -113,17 +111,17 @@ def test_an_episodes_traffic_is_the_same_alone_and_in_a_batch(scenario, traffic)
 def test_a_newcomer_does_not_inherit_the_detour_of_its_slot():
     tracks = {5: (0, line((-9, 10), (0.25, 0), 34)), 6: (34, line((20, 20), (0.1, 0), 50))}
     world = staged("roundabout", tracks, (0, 10), (0, 0), [(0, 20)]).with_traffic("reactive")
-    loop, zero = world.loop(None, as_it_is, CPU), torch.zeros(1, dtype=torch.long)
-    moment = loop.reset(zero, zero, zero)[0]
+    simulator = simulator_of(world)
+    scene = simulator.reset(0, [0])[0].scene
     for _ in range(16):
-        moment = loop.step(moment, torch.zeros(1, 2))[0]
-    slot = (moment.state.tags[0, AGENT] == 6) & (moment.state.tags[0, AGE] == 2)
-    assert moment.state.trail[0, -1][:, slot].flatten().tolist() == pytest.approx([20.2, 20])
+        scene = simulator.engine.step(scene, torch.zeros(1, 2))[0]
+    slot = (scene.tags[0, AGENT] == 6) & (scene.tags[0, AGE] == 2)
+    assert scene.trail[0, -1][:, slot].flatten().tolist() == pytest.approx([20.2, 20])
 
 
 def test_playback_shows_the_others_where_they_went():
     world, _ = walker_and_parked_robot()
-    clip = Driven(Bench(world, lambda _: [0, 0], None, 0, CPU)).clip(0)
+    clip = Driven(evaluator_of(world, lambda _: [0, 0], None)).clip(0)
     shown = [crowd.position[crowd.id == 5][0] for crowd in map(clip.crowd, range(41))]
     np.testing.assert_allclose(shown, path_of(world, 5, 40), atol=1e-5)
 

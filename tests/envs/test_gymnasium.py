@@ -11,7 +11,7 @@ from gymnasium.wrappers import vector as wrappers
 from helpers import CPU, line, play, staged
 
 from trajsim import InputError
-from trajsim.envs.features import Features
+from trajsim.sensors.features import Features
 
 
 def make(scenario, count=None, **options):
@@ -52,7 +52,10 @@ def test_features_are_in_the_robots_frame():
         "roundabout", {5: (0, line((-3, -24), (0, 0.6), 60), 4)}, (0, -18), (0, 3), [(0, -6)]
     )
     seen, _, _ = next(play(world, predictor="constant-velocity"))
-    features = {name: value[0] for name, value in Features(world.settings, True, CPU)(seen).items()}
+    features = {
+        name: value[0]
+        for name, value in Features.load(None, world.settings, True, CPU)(seen).items()
+    }
     features |= {name: features[name].view(16, -1) for name in ("neighbours", "forecast")}
     # The car is 6 m ahead and 3 m to the left, at the robot's velocity; the unit is 12 m.
     np.testing.assert_allclose(features["neighbours"][0, :4], [0.5, 0.25, 0.5, 0], atol=1e-4)

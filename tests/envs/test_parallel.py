@@ -7,9 +7,10 @@ import torch
 from helpers import CPU, staged
 
 import trajsim
-from trajsim.engine.sensing import observe
-from trajsim.engine.shared import FIRST_ROBOT_ID, SharedEngine
-from trajsim.engine.state import COLLISION
+from trajsim import SimState
+from trajsim.datatypes.state import COLLISION
+from trajsim.engine.multi_robot import FIRST_ROBOT_ID, MultiRobotEngine
+from trajsim.engine.observe import observe
 from trajsim.episodes.suite import Suite
 
 pettingzoo_test = pytest.importorskip("pettingzoo.test")
@@ -29,8 +30,10 @@ def test_pettingzoos_checkers_have_no_complaint(scenario):
 
 def test_robots_see_and_hit_each_other_until_one_leaves():
     east, west = (staged("court", {}, (x, 0), (-x, 0), [(-3 * x, 0)]) for x in (-2, 2))
-    base = replace(east, suite=Suite.join([east.suite, west.suite])).loop(None, None, CPU).engine
-    engine = SharedEngine(base.settings, base.timeline, base.terrain, base.episodes, history=False)
+    base = replace(east, suite=Suite.join([east.suite, west.suite])).engine(CPU, history=False)
+    engine = MultiRobotEngine(
+        base.settings, base.timeline, base.terrain, base.episodes, base.traffic, history=False
+    )
     index = torch.arange(2)
 
     def drive(state):
@@ -39,7 +42,7 @@ def test_robots_see_and_hit_each_other_until_one_leaves():
         return transition
 
     start = engine.reset(index, index, index)
-    others = observe(engine, start, None).others
+    others = observe(engine, SimState.beginning(start), False).others
     assert others.id[:, 0].tolist() == [FIRST_ROBOT_ID + 1, FIRST_ROBOT_ID]
     torch.testing.assert_close(others.velocity[:, 0], torch.tensor([[-2.0, 0], [2, 0]]))
     assert drive(start).outcome.tolist() == [COLLISION] * 2 and drive(start).at_fault.all()

@@ -116,4 +116,4 @@ def test_reset_infos_name_the_episode_under_way():
     assert env.reset_infos[0]["episode_id"] == env.world.suite.ids[5]
     while not env.step(np.ones((2, 2)))[2][0]:
         pass
-    assert env.reset_infos[0]["episode_id"] == env.world.suite.ids[env.core.now.state.episode[0]]
+    assert env.reset_infos[0]["episode_id"] == env.world.suite.ids[env.core.now.scene.episode[0]]

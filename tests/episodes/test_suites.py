@@ -9,7 +9,7 @@ from helpers import demo_world, play
 
 import trajsim
 from trajsim.agents.baselines import Blind
-from trajsim.engine.route import remaining
+from trajsim.datatypes.route import remaining
 
 
 class BlindAt(Blind):
@@ -77,7 +77,7 @@ def test_episodes_are_spread_over_the_stretches(scenario):
 
 
 def test_another_process_with_no_cache_mines_the_same_suite(tmp_path):
-    code = "from trajsim.world import World; print(World.load('court').suite.fingerprint)"
+    code = "import trajsim; print(trajsim.Simulator('court', split='test').world.suite.fingerprint)"
     environment = os.environ | {"TRAJSIM_CACHE": str(tmp_path), "PYTHONHASHSEED": "7"}
     printed = subprocess.run(
         [sys.executable, "-c", code], env=environment, capture_output=True, text=True

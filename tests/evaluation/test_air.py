@@ -1,14 +1,12 @@
 import numpy as np
 import pytest
-from helpers import CPU, line, staged
-
-from trajsim.evaluation.bench import Bench
+from helpers import evaluator_of, line, staged
 
 
 def flown(tracks, action=(0, 0, 0)):
     world = staged("airspace", tracks, (0, 0, 800), (40, 0, 0), [(4000, 0, 800)], duration=40)
-    bench = Bench(world, lambda _: action, None, 0, CPU)
-    return bench.tables(np.array([0]), 1)["episodes"].iloc[0]
+    evaluator = evaluator_of(world, lambda _: action, None)
+    return evaluator.tables(np.array([0]), 1)["episodes"].iloc[0]
 
 
 @pytest.mark.parametrize(

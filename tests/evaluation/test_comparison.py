@@ -6,7 +6,7 @@ import pytest
 
 import trajsim
 from trajsim import InputError
-from trajsim.evaluation.intervals import paired_rate_interval
+from trajsim._util.intervals import paired_rate_interval
 
 
 @cache

@@ -5,12 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import CPU, line, staged
+from helpers import evaluator_of, line, staged
 
 import trajsim
 from trajsim import Agent, Forecast, InputError, Predictor, Run
-from trajsim.evaluation.bench import Bench
-from trajsim.evaluation.run import TABLES
+from trajsim.evaluation.runs.run import TABLES
 from trajsim.evaluation.tables import tabulate
 from trajsim.predictors.baselines import Oracle
 
@@ -20,8 +19,8 @@ def test_an_episodes_metrics_by_hand():
     world = staged(
         "court", {5: (0, line((3, 0.8), (0, 0), 80))}, (0, 0), (5, 0), [(9.2, 0)], duration=20
     )
-    bench = Bench(world, lambda observation: np.zeros(2), "constant-velocity", 0, CPU)
-    episode = tabulate(world, np.array([0]), bench.begin(np.array([0]), 1).finish())[
+    evaluator = evaluator_of(world, lambda observation: np.zeros(2), "constant-velocity")
+    episode = tabulate(world, np.array([0]), evaluator.begin(np.array([0]), 1).finish())[
         "episodes"
     ].iloc[0]
     expected = {

@@ -7,10 +7,10 @@ from scipy import stats
 
 import trajsim
 from trajsim import Forecast, InputError
-from trajsim.data.benchmarks import load_benchmark
-from trajsim.data.windows import Batch
-from trajsim.evaluation import forecast_metrics as metrics
-from trajsim.evaluation.intervals import mean_interval, rate_interval
+from trajsim._util.intervals import mean_interval, rate_interval
+from trajsim.forecasting import metrics
+from trajsim.forecasting.benchmarks import load_benchmark
+from trajsim.forecasting.windows import Batch
 from trajsim.predictors import checkpoint
 from trajsim.predictors.shipped import WEIGHTS
 

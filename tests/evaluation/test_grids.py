@@ -7,7 +7,7 @@ import trajsim
 from trajsim import InputError, Run
 from trajsim.agents.baselines import Swerve
 from trajsim.agents.social_force import SocialForce
-from trajsim.evaluation.run import TABLES, load_runs
+from trajsim.evaluation.runs.run import TABLES, load_runs
 
 QUICK = {"predictor": None, "episodes": 9, "batch": 3}
 
@@ -82,7 +82,7 @@ def test_a_run_is_not_resumed_with_other_parameters_or_another_trajsim(tmp_path,
     trajsim.evaluate("court", agent=SocialForce(), out=tmp_path, **QUICK)
     with pytest.raises(InputError, match=r"other code or weights \(agent\)"):
         trajsim.evaluate("court", agent=SocialForce(push=0), out=tmp_path, resume=True, **QUICK)
-    monkeypatch.setattr("trajsim.sources.of_trajsim", lambda: "later")
+    monkeypatch.setattr("trajsim.config.fingerprints.of_trajsim", lambda: "later")
     with pytest.raises(InputError, match=r"\(trajsim\)"):
         trajsim.evaluate("court", agent=SocialForce(), out=tmp_path, resume=True, **QUICK)
 

@@ -6,12 +6,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from helpers import CPU, demo_world, line, play, staged
+from helpers import demo_world, evaluator_of, line, play, staged
 
 import trajsim
 from trajsim import Agent, InputError
 from trajsim.agents.baselines import Blind
-from trajsim.evaluation.bench import Bench
 from trajsim.predictors.baselines import ConstantVelocity
 
 
@@ -45,7 +44,7 @@ def test_a_snapshot_is_in_the_world_frame_and_si_units():
             return [0, 0]
 
     world = staged("court", tracks, (0, 0), (0, 2), [(0, 7)])
-    Bench(world, Spy, "constant-velocity", 0, CPU).tables(np.array([0]), 1)
+    evaluator_of(world, Spy, "constant-velocity").tables(np.array([0]), 1)
     now = seen[1]
     assert now.position == pytest.approx([0, 0.2]) and now.goal.tolist() == [0, 7]
     assert (now.others.id[0], now.others.kind[0]) == (5, "defence") and 6 not in now.others.id

@@ -9,7 +9,7 @@ from trajsim import InputError
 from trajsim.agents.baselines import Blind
 from trajsim.viewer import export, window
 from trajsim.viewer.player import Player
-from trajsim.viewer.sources import Runs
+from trajsim.viewer.playlists import Runs
 
 
 def showing(plans):

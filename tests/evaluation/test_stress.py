@@ -3,28 +3,29 @@ import pytest
 from helpers import demo_world, line, play, staged
 
 import trajsim
-from trajsim import InputError, registry
-from trajsim.episodes.variants import Change, Variants
-from trajsim.evaluation.search import AXES, GuidedSearch, RandomSearch, Trial
+from trajsim import InputError
+from trajsim.config import registry
+from trajsim.episodes.perturbations import Perturbation, PerturbedSuite
+from trajsim.evaluation.stress.search import AXES, GuidedSearch, RandomSearch, Trial
 
 
 def changed(world, change, episode=0):
     parts = world.settings, world.suite, world.recordings
-    return world.with_variants(Variants.of(*parts, [episode], [change]))
+    return world.with_perturbed(PerturbedSuite.of(*parts, [episode], [change]))
 
 
 def test_no_change_is_the_same_episode(scenario):
     world = demo_world(scenario)
     ours, theirs = (
         [step.gap.item() for _, _, step in play(each, episodes=[index], steps=12)]
-        for each, index in ((changed(world, Change(0, 1, 0, 0, 1), 3), 0), (world, 3))
+        for each, index in ((changed(world, Perturbation(0, 1, 0, 0, 1), 3), 0), (world, 3))
     )
     assert ours == pytest.approx(theirs, rel=1e-4)
 
 
 def test_a_change_by_hand():
     world = staged("court", {5: (0, line((0, 3), (0.1, 0), 200))}, (0, 0), (0, 2), [(0, 7)])
-    seen, _, _ = next(play(changed(world, Change(0.3, 1.1, 0.2, 0.1, 1.2))))
+    seen, _, _ = next(play(changed(world, Perturbation(0.3, 1.1, 0.2, 0.1, 1.2))))
     assert seen.others.position[0, 0].tolist() == pytest.approx([2.3, 3], abs=1e-5)
     assert seen.others.velocity[0, 0].tolist() == pytest.approx([1.1, 0], abs=1e-4)
     assert seen.robot.position[0].tolist() == pytest.approx([-0.1, 0.2], abs=1e-5)

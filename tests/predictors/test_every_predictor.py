@@ -7,13 +7,13 @@ import torch
 from helpers import CPU, assert_close, random_history
 
 import trajsim
-from trajsim import registry
-from trajsim.predictor import checked_forecast
+from trajsim._util.trees import take_rows, to_device
+from trajsim.config import registry
+from trajsim.data.scenarios import load_scenario
+from trajsim.forecasting.checks import checked_forecast
 from trajsim.predictors import checkpoint, vrnn
 from trajsim.predictors.layers import GruCell
 from trajsim.predictors.learned import LearnedPredictor, Scales
-from trajsim.scenario import load_scenario
-from trajsim.tensors import take_rows, to_device
 
 NAMES = [name for name in registry.PREDICTORS if name != "oracle"]
 LEARNED = [

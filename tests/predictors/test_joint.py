@@ -7,11 +7,12 @@ import pytest
 import torch
 from helpers import CPU, assert_close, random_history
 
-from trajsim.data.benchmarks import load_benchmark
-from trajsim.predictor import load_predictor, miss
+from trajsim._util.trees import take_rows
+from trajsim.datatypes.forecast import miss
+from trajsim.forecasting.benchmarks import load_benchmark
+from trajsim.forecasting.loading import load_predictor
 from trajsim.predictors import augment, features
 from trajsim.predictors.validation import Validation
-from trajsim.tensors import take_rows
 
 
 @cache

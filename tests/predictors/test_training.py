@@ -6,14 +6,15 @@ import torch
 from helpers import CPU
 
 import trajsim
-from trajsim import InputError, registry
-from trajsim.predictor import load_predictor
+from trajsim import InputError
+from trajsim._util.tensor_files import read_tensors, write_tensors
+from trajsim.config import registry
+from trajsim.data.scenarios import load_scenario
+from trajsim.forecasting.loading import load_predictor
 from trajsim.predictors import checkpoint, training
 from trajsim.predictors.learned import LearnedPredictor
 from trajsim.predictors.papers import tables, text
 from trajsim.predictors.shipped import WEIGHTS
-from trajsim.scenario import load_scenario
-from trajsim.tensor_files import read_tensors, write_tensors
 
 LEARNED = [
     name

@@ -6,14 +6,14 @@ from helpers import CPU, assert_close, random_history
 
 import trajsim
 from trajsim import InputError
-from trajsim.data.benchmarks import load_benchmark
-from trajsim.predictor import load_predictor
+from trajsim._util.vectors import rotate
+from trajsim.config.settings import Horizon
+from trajsim.data.scenarios import load_scenario
+from trajsim.forecasting.benchmarks import load_benchmark
+from trajsim.forecasting.loading import load_predictor
 from trajsim.predictors import checkpoint, training
 from trajsim.predictors.joint import Joint
 from trajsim.predictors.shipped import WEIGHTS
-from trajsim.scenario import load_scenario
-from trajsim.settings import Horizon
-from trajsim.tensors import rotate
 
 ROUNDABOUT = load_scenario("roundabout").task()
 PLAZA = ROUNDABOUT._replace(name="plaza", classes=("biker", "pedestrian"))

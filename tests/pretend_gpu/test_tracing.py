@@ -1,14 +1,17 @@
 """Dynamo traces every branch of a step as one graph, and the result is that of the CPU."""
 
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
-import trajsim  # noqa: F401
+import trajsim
 from pretend_gpu.graphs import Graph
 from pretend_gpu.tracing import Traced
 
 pytestmark = pytest.mark.pretend_gpu
+EXAMPLES = Path(__file__).parents[2] / "examples"
 IMPERFECT = {"range": 9.0, "noise": 0.05, "dropout": 0.1, "latency": 0.2}
 
 
@@ -34,3 +37,22 @@ def test_compiled_environments_step_as_on_the_cpu(name, options):
         np.testing.assert_allclose(rest, expected_rest, atol=1e-4)
         for key in expected:
             np.testing.assert_allclose(seen[key], expected[key], atol=1e-4)
+
+
+def test_own_parts_are_traced_and_captured_too():
+    own = {
+        "robot": f"{EXAMPLES}/dynamics.py:Scooter",
+        "traffic": f"{EXAMPLES}/traffic_model.py:Polite",
+    }
+    own |= {"observation": ["robot", f"{EXAMPLES}/observation_block.py:Sectors"]}
+    test_compiled_environments_step_as_on_the_cpu("Court", own | {"predictor": None})
+
+
+def test_a_simulator_branches_and_a_planner_searches_its_model():
+    simulator = trajsim.Simulator("court", num_envs=2, split="test", predictor="linear")
+    state, now = simulator.reset(seed=0)
+    _, _, real = simulator.step(state.take([1, 1, 0]), np.zeros((3, 2)))
+    model = trajsim.WorldModel(now)
+    _, _, imagined = model.step(model.reset()[0].take([1, 1, 0]), np.zeros((3, 2)))
+    assert real.reward.is_cuda and imagined.reward.is_cuda
+    np.testing.assert_allclose(imagined.terms[:, 0].cpu(), real.terms[:, 0].cpu(), atol=1e-5)

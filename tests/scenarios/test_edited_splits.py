@@ -10,11 +10,12 @@ from tables import walkers
 import trajsim
 from trajsim import InputError
 from trajsim.agents.training import train as train_agent
+from trajsim.config.options import Options
 from trajsim.data.importing.create import import_files
-from trajsim.data.importing.options import Options
-from trajsim.episodes.variants import Change, Origin, Variants
+from trajsim.data.importing.options import ImportOptions
+from trajsim.episodes.perturbations import Origin, Perturbation, PerturbedSuite
+from trajsim.episodes.world import World
 from trajsim.predictors.training import train as train_predictor
-from trajsim.world import World
 
 BRIEF = {"steps": 2, "validations": 1, "validation_windows": 16}
 SHARES = "train = 60", "val = 20"
@@ -22,7 +23,7 @@ SHARES = "train = 60", "val = 20"
 
 def imported(folder, table):
     table.to_csv(folder.with_suffix(".csv"), index=False)
-    import_files([folder.with_suffix(".csv")], folder, Options(rate=2.5, unit="m"))
+    import_files([folder.with_suffix(".csv")], folder, ImportOptions(rate=2.5, unit="m"))
     return folder / "scenario.toml"
 
 
@@ -42,7 +43,7 @@ def shares(train, val):
 @pytest.fixture(scope="module", autouse=True)
 def _small_suites():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("trajsim.world.suite_size", lambda *_: 8)
+        patch.setattr("trajsim.episodes.world.suite_size", lambda *_: 8)
         yield
 
 
@@ -124,10 +125,10 @@ def test_fine_tuning_does_not_forget_what_came_before(site, tmp_path):
 
 
 def test_a_suite_file_is_judged_by_its_own_traffic(site, tmp_path):
-    world = World.load(edited(site, tmp_path, *shares(10, 10)), suite="all")
-    first, change = int(world.suite.start.argmin()), Change(0, 1, 0, 0, 1)
+    world = World.load(Options(edited(site, tmp_path, *shares(10, 10)), suite="all"))
+    first, change = int(world.suite.start.argmin()), Perturbation(0, 1, 0, 0, 1)
     origin = Origin(world.settings.name, world.settings.dt, "demo", "test", world.maps, {})
-    variants = Variants.of(world.settings, world.suite, world.recordings, [first], [change])
-    variants.save(suite := tmp_path / "early.suite", origin)
+    perturbed = PerturbedSuite.of(world.settings, world.suite, world.recordings, [first], [change])
+    perturbed.save(suite := tmp_path / "early.suite", origin)
     with pytest.raises(InputError, match="was trained on"):
         trajsim.evaluate(site, agent=site.parent.parent / "policy", predictor=None, suite=suite)

@@ -16,10 +16,11 @@ from PIL import Image
 from tables import FIELD, flights, walkers
 
 from trajsim import InputError, Run
+from trajsim.config.options import Options
 from trajsim.data.importing.create import import_files
-from trajsim.data.importing.options import Options
-from trajsim.scenario import load_scenario
-from trajsim.world import World
+from trajsim.data.importing.options import ImportOptions
+from trajsim.data.scenarios import load_dataset, load_scenario
+from trajsim.episodes.world import World
 
 IMPORT = "data import plaza.csv --rate 2.5 --unit m"
 
@@ -27,7 +28,7 @@ IMPORT = "data import plaza.csv --rate 2.5 --unit m"
 @pytest.fixture
 def plaza(tmp_path):
     walkers(60, 120).to_csv(tmp_path / "plaza.csv", index=False, sep=";", decimal=",")
-    import_files([tmp_path / "plaza.csv"], tmp_path / "plaza", Options(rate=2.5, unit="m"))
+    import_files([tmp_path / "plaza.csv"], tmp_path / "plaza", ImportOptions(rate=2.5, unit="m"))
     return tmp_path / "plaza" / "scenario.toml"
 
 
@@ -80,8 +81,8 @@ def test_splits_follow_each_other_and_a_long_pause_empties_none(tmp_path):
     table = walkers(20, 40)
     table.loc[table["id"] > 10, "frame"] += 100_000
     table.to_csv(tmp_path / "a.csv")
-    import_files([tmp_path / "a.csv"], tmp_path / "a", Options(rate=2.5, unit="m"))
-    parts = load_scenario(tmp_path / "a").load().recordings
+    import_files([tmp_path / "a.csv"], tmp_path / "a", ImportOptions(rate=2.5, unit="m"))
+    parts = load_dataset(load_scenario(tmp_path / "a")).recordings
     names = [(part.name, part.split) for part in parts]
     assert names == [("a#1", "train"), ("a#2", "train"), ("a#2", "val"), ("a#2", "test")]
     assert all(a.step.max() < b.step.min() for a, b in pairwise(parts))
@@ -89,30 +90,34 @@ def test_splits_follow_each_other_and_a_long_pause_empties_none(tmp_path):
 
 
 def test_edits_change_the_map_and_the_suite(plaza):
-    before = World.load(plaza, suite="all")
+    before = World.load(Options(plaza, suite="all"))
     post = {"type": "Feature", "geometry": {"type": "Point", "coordinates": [4, 4]}}
     features = {"type": "FeatureCollection", "features": [post | {"properties": {}}]}
     plaza.with_name("post.geojson").write_text(json.dumps(features))
     kiosk = "POLYGON ((-1 -1, 1 -1, 1 1, -1 1, -1 -1))"
     edit(plaza, "obstacles = []", f'obstacles = ["{kiosk}", "post.geojson"]')
-    after = World.load(plaza, suite="all")
+    after = World.load(Options(plaza, suite="all"))
     free = after.dataset.layouts[0].free
     assert shapely.contains_xy(free, [(0, 0), (4, 4), (3, 0)]).tolist() == [False, False, True]
     assert after.suite.ids != before.suite.ids
     edit(plaza, "longest = 10.0", "longest = 4.0")
-    assert World.load(plaza, suite="all").suite.duration.max() == 20 < after.suite.duration.max()
+    assert (
+        World.load(Options(plaza, suite="all")).suite.duration.max()
+        == 20
+        < after.suite.duration.max()
+    )
 
 
 def test_shapes_are_in_the_imported_files_coordinates(tmp_path):
     flights().to_csv(tmp_path / "a.csv")
-    import_files([tmp_path / "a.csv"], tmp_path / "a", Options(around=(*FIELD, 50)))
+    import_files([tmp_path / "a.csv"], tmp_path / "a", ImportOptions(around=(*FIELD, 50)))
     path = tmp_path / "a" / "scenario.toml"
     edit(path, "obstacles = []", 'obstacles = ["POINT (8 47.01)"]')
-    mast = load_scenario(path).load().layouts[0].features["obstacles"].centroid
+    mast = load_dataset(load_scenario(path)).layouts[0].features["obstacles"].centroid
     assert (mast.x, mast.y) == pytest.approx((0, 1112), abs=1)
     edit(path, "POINT (8 47.01)", "POINT (47.01 8)")
     with pytest.raises(InputError, match="outside the bounds; shapes are given as longitude"):
-        load_scenario(path).load()
+        load_dataset(load_scenario(path))
 
 
 @pytest.mark.parametrize(
@@ -143,7 +148,7 @@ def test_a_bad_edit_is_one_line(trajsim, plaza, old, new, message):
 def test_names_from_the_file_stay_text(tmp_path):
     name = 'a" = 1 $x [robot] \\'
     walkers().assign(label=name).to_csv(tmp_path / "a.csv")
-    import_files([tmp_path / "a.csv"], tmp_path / 'b"c', Options(rate=2.5, unit="m"))
+    import_files([tmp_path / "a.csv"], tmp_path / 'b"c', ImportOptions(rate=2.5, unit="m"))
     written = tomllib.loads((tmp_path / 'b"c' / "scenario.toml").read_text())
     assert list(written["classes"]) == written["routes"]["classes"] == [name]
 
@@ -172,7 +177,7 @@ def test_taxiing_aircraft_are_no_traffic(tmp_path):
         FIELD + (table.loc[taxiing, ["lat", "lon"]].to_numpy() - FIELD) / 10
     )
     table.to_csv(tmp_path / "a.csv")
-    import_files([tmp_path / "a.csv"], tmp_path / "a", Options())
-    dataset = load_scenario(tmp_path / "a").load()
+    import_files([tmp_path / "a.csv"], tmp_path / "a", ImportOptions())
+    dataset = load_dataset(load_scenario(tmp_path / "a"))
     assert {int(agent) for each in dataset.recordings for agent in each.agent} == {1, 2, 3, 4, 5}
     assert dataset.cleaning["rows too slow or too fast dropped"] > 0

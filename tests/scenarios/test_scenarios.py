@@ -6,8 +6,8 @@ import shapely
 from helpers import demo_world, line, recording_of
 from PIL import Image
 
-from trajsim.data.recording import Recording
-from trajsim.scenario import load_scenario
+from trajsim.data.scenarios import load_dataset, load_scenario
+from trajsim.datatypes.recording import Recording
 from trajsim.scenarios.airspace import clean
 from trajsim.scenarios.airspace.landings import find_landings
 
@@ -60,7 +60,7 @@ def test_a_video_gives_its_own_free_space_and_none_of_its_lost_boxes(tmp_path):
     mask[1100:1200], mask[900:1000] = 2, 1
     Image.fromarray(mask).save(tmp_path / "masks/deathCircle_2_mask.png")
 
-    dataset = load_scenario("roundabout").load(tmp_path)
+    dataset = load_dataset(load_scenario("roundabout"), tmp_path)
     assert dataset.cleaning["lost rows dropped"] == 139 and dataset.recordings[0].step.max() == 10
     places = {
         (10, 0): True,

@@ -3,17 +3,16 @@
 import numpy as np
 import pygame
 import pytest
-from helpers import CPU, demo_world
+from helpers import CPU, demo_world, evaluator_of
 
 import trajsim
-from trajsim.evaluation.bench import Bench
-from trajsim.predictor import load_predictor
+from trajsim.forecasting.loading import load_predictor
 from trajsim.viewer import export, panels, window
 from trajsim.viewer.canvas import Canvas
 from trajsim.viewer.driving import ByHand, Driven, Keyboard
 from trajsim.viewer.player import Player
+from trajsim.viewer.playlists import Recordings, Runs
 from trajsim.viewer.scene import OVERLAYS
-from trajsim.viewer.sources import Recordings, Runs
 
 SIZE = (640, 400)
 
@@ -126,7 +125,7 @@ def test_help_then_quit_through_the_main_loop(player):
 
 def test_every_overlay_draws_something(scenario, screen):
     planned, blind = (
-        Driven(Bench(demo_world(scenario), a, "social-patternn", 0, CPU)) for a in ("mppi", "blind")
+        Driven(evaluator_of(demo_world(scenario), a, "social-patternn")) for a in ("mppi", "blind")
     )
     for number, name in enumerate(OVERLAYS, start=1):
         player = Player(planned if name == "plans" else blind, screen, overlays=())
@@ -150,7 +149,7 @@ def test_any_size_and_zoom_can_be_drawn(scenario, screen):
 
 
 def test_the_keyboard_drives(scenario, screen):
-    player = Player(ByHand(Bench(demo_world(scenario), Keyboard(), None, 0, CPU)), screen)
+    player = Player(ByHand(evaluator_of(demo_world(scenario), Keyboard(), None)), screen)
     player.advance(1)
     assert player.time == 0
     send(player, pygame.KEYDOWN, key=pygame.K_LEFT, unicode="")

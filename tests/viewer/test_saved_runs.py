@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from trajsim import Run, evaluate
-from trajsim.viewer.sources import Runs
+from trajsim.viewer.playlists import Runs
 
 STORED = Path(__file__).parents[1] / "stored"
 OWN_SCENARIO = """
@@ -49,7 +49,7 @@ def test_failures_refuses_an_episode_that_succeeds(trajsim):
 
 
 def test_a_users_own_scenario_is_played_and_reported(trajsim, monkeypatch):
-    monkeypatch.setattr("trajsim.world.suite_size", lambda *_: 4)
+    monkeypatch.setattr("trajsim.episodes.world.suite_size", lambda *_: 4)
     Path("gym").mkdir()
     Path("gym/mine.py").write_text(OWN_SCENARIO)
     live = "gym/mine.py:Gym --agent blind --predictor none"

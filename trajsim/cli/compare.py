@@ -9,7 +9,7 @@ from typer import Argument, Option
 import trajsim
 from trajsim.cli import options
 from trajsim.cli.output import Result, print_table, report
-from trajsim.evaluation.wording import difference_rows, source, verdict
+from trajsim.evaluation.formatting import difference_rows, source, verdict
 
 SHOWN = 5  # flipped episodes of each kind
 
@@ -22,7 +22,7 @@ def compare(
     """Paired differences on the same episodes, with intervals, and the episodes that flipped."""
 
     def show(result: Result) -> None:
-        from trajsim.evaluation.run import HEADER
+        from trajsim.evaluation.runs.run import HEADER
 
         print(f"{result['scenario']}: A is {result['first']}; B is {result['second']}")
         print(source(result))

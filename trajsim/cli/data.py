@@ -6,13 +6,13 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from trajsim._util.errors import InputError, check_choice
+from trajsim._util.files import new_file
 from trajsim.cli import data_import, options
 from trajsim.cli.output import Result, print_table, report
+from trajsim.config.registry import SCENARIOS
 from trajsim.data.catalogue import CATALOGUE, GITHUB
-from trajsim.errors import InputError, check_choice
-from trajsim.evaluation.wording import number
-from trajsim.files import new_file
-from trajsim.registry import SCENARIOS
+from trajsim.evaluation.formatting import number
 
 app = Typer(help="Fetch, import and inspect recordings.", no_args_is_help=True)
 app.command("import")(data_import.import_tracks)
@@ -21,7 +21,7 @@ app.command("import")(data_import.import_tracks)
 @app.command("list")
 def list_datasets(json: options.Json = False) -> None:
     """The public datasets, and how much of each is here."""
-    from trajsim.data.dataset import data_folder
+    from trajsim.data.loading import data_folder
 
     def work() -> Result:
         details = {name: _on_disk(name, data_folder() / name) for name in CATALOGUE}
@@ -55,9 +55,9 @@ def fetch(
     json: options.Json = False,
 ) -> None:
     """Download a public dataset into $TRAJSIM_DATA, from a copy pinned to one commit."""
+    from trajsim._util.progress import progress_bar
     from trajsim.data import fetch as fetching
-    from trajsim.data.dataset import data_folder
-    from trajsim.progress import progress_bar
+    from trajsim.data.loading import data_folder
 
     check_choice("dataset", name, CATALOGUE)
     entry, folder = CATALOGUE[name], data_folder() / name
@@ -92,10 +92,10 @@ def info(
     json: options.Json = False,
 ) -> None:
     """A dataset's size by split, its speeds by class, and what cleaning did to it."""
-    from trajsim.data.benchmarks import load_benchmark
     from trajsim.data.importing.imported import load_header
+    from trajsim.data.scenarios import scenario_file
     from trajsim.data.statistics import describe
-    from trajsim.scenario import scenario_file
+    from trajsim.forecasting.benchmarks import load_benchmark
     from trajsim.scenarios.own import OwnScenario
 
     own = None if name in CATALOGUE else scenario_file(name)

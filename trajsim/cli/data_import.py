@@ -6,11 +6,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from trajsim._util.errors import InputError
 from trajsim.cli import options
 from trajsim.cli.output import Result, print_table, report
-from trajsim.errors import InputError
-from trajsim.evaluation.wording import number
-from trajsim.registry import SCENARIO_FILE
+from trajsim.config.registry import SCENARIO_FILE
+from trajsim.evaluation.formatting import number
 
 Text = str | None
 Number = float | None
@@ -49,11 +49,11 @@ def import_tracks(
     folder = out or Path(files[0].name.lstrip(".").partition(".")[0])
 
     def work() -> Result:
-        from trajsim.checked import parse
+        from trajsim._util.validation import parse
         from trajsim.data.importing.create import import_files
-        from trajsim.data.importing.options import Options
+        from trajsim.data.importing.options import ImportOptions
 
-        tracks = import_files(files, folder, parse(Options, given, "options"))
+        tracks = import_files(files, folder, parse(ImportOptions, given, "options"))
         header = tracks.header
         return {
             "scenario": str(folder / SCENARIO_FILE),

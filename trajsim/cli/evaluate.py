@@ -2,60 +2,48 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
 import trajsim
 from trajsim.cli import options
 from trajsim.cli.output import Result, print_table, report
-from trajsim.evaluation.metrics import MEANS, RATES, REALISM, title
-from trajsim.evaluation.wording import interval, number, percent, source
+from trajsim.config.options import OWN_CODE
+from trajsim.evaluation.formatting import interval, number, percent, source
+from trajsim.evaluation.metrics.names import RATES, REALISM, titles
 
 
+@options.shared(*options.SHARED, several=["predictor", "traffic"])
 def evaluate(
     scenario: options.Scenario,
-    data: options.Data = "demo",
     agent: options.Agents = None,
-    predictor: options.Predictors = None,
-    traffic: options.Traffics = None,
     seed: options.Seeds = None,
-    split: options.SuiteSplit = None,
-    suite: options.Suite = "hard",
-    episodes: options.Episodes = None,
-    sensing: options.Sensing = None,
+    metric: Annotated[
+        list[str] | None, Option(help=f"A Metric or a function of your own: {OWN_CODE}.")
+    ] = None,
     out: Annotated[Path | None, Option(help="Save the run, or the grid, in this folder.")] = None,
-    resume: options.Resume = False,
-    overwrite: options.Overwrite = False,
     require: Annotated[
         list[str] | None, Option(help="Such as 'success_rate>=0.9'; else the exit status is 1.")
     ] = None,
     baseline: Annotated[
         Path | None, Option(help="A saved run; doing significantly worse exits with 1.")
     ] = None,
-    neighbours: options.Neighbours = None,
-    samples: options.Samples = None,
-    forecast_every: options.ForecastEvery = None,
-    batch: options.Batch = None,
-    device: options.Device = None,
-    compile: options.Compile = None,
-    workers: options.Workers = None,
-    cluster: options.Cluster = None,
     json: options.Json = False,
+    **given: Any,
 ) -> None:
     """Steer a robot through a suite of episodes, and measure how it does.
 
     Give several agents, predictors, traffic modes or seeds, with commas, to run every combination.
     """
-    arguments = {name: value for name, value in locals().items() if name != "json"}
-    for axis in ("agent", "predictor", "traffic", "seed"):
-        if values := options.parse_several(axis, arguments.pop(axis)):
-            arguments[axis] = values if len(values) > 1 else values[0]
-    arguments |= {"sensing": options.parse_changes(sensing), "require": require or ()}
+    for name, values in (("agent", agent), ("seed", seed)):
+        given |= {name: options.one_or_several(name, values)} if values else {}
+    given |= {"out": out, "require": require or (), "baseline": baseline}
+    given |= {"metrics": options.parse_several("metric", metric)}
 
     def work() -> Result:
         try:
-            made = trajsim.evaluate(**arguments, progress=True)
+            made = trajsim.evaluate(scenario, **given, progress=True)
         except KeyboardInterrupt:
             if out and out.exists():
                 print("Finished episodes are kept; add --resume to go on.", file=sys.stderr)
@@ -85,9 +73,9 @@ def _show(summary: Result) -> None:
     print("{scenario}: agent {agent}, predictor {predictor}, traffic {traffic}".format(**summary))
     _show_suite(summary)
     rows = [
-        (title(key), style(summary[key]), interval(summary["intervals"][key], style))
-        for keys, style in ((RATES, percent), (MEANS, number))
-        for key in keys
+        (title, style(summary[key]), interval(summary["intervals"][key], style))
+        for key, title in titles(summary).items()
+        for style in [percent if key in RATES else number]
         if summary[key] is not None and (summary[key] or key != "error_rate")
     ]
     if summary["agent"] == "recorded":

@@ -1,33 +1,32 @@
 """`trajsim forecast` and `trajsim table`"""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import trajsim
+from trajsim._util.locks import lock_folder
 from trajsim.cli import options
 from trajsim.cli.output import Result, print_table, report
-from trajsim.evaluation.wording import WAYS, interval, number, percent, source
-from trajsim.locks import lock_folder
+from trajsim.evaluation.formatting import WAYS, interval, number, percent, source
 
 
+@options.shared("predictor", "split", "samples", "device")
 def forecast(
     benchmark: options.Benchmark,
-    predictor: options.Predictor = "joint",
     data: options.BenchmarkData = None,
-    split: options.Split = "test",
-    samples: options.Samples = None,
     windows: Annotated[int | None, Option(help="Only so many, evenly spread.")] = None,
     seed: options.Seed = 0,
-    device: options.Device = None,
     json: options.Json = False,
+    **given: Any,
 ) -> None:
     """Score a predictor open loop, on a benchmark's windows."""
-    arguments = {name: value for name, value in locals().items() if name != "json"}
-    report(partial(trajsim.forecast, **arguments, progress=True), json, _show)
+    given |= {"data": data, "windows": windows, "seed": seed}
+    report(partial(trajsim.forecast, benchmark, **given, progress=True), json, _show)
 
 
+@options.shared("device", "workers", "cluster")
 def table(
     out: options.TrainingFolder,
     tables: Annotated[
@@ -40,9 +39,7 @@ def table(
         float | None, Option(help="Or processor time, which favours the cheaper models.")
     ] = None,
     seeds: Annotated[int, Option(help="For the main rows, on trajnet-sdd.")] = 3,
-    device: options.Device = None,
-    workers: options.Workers = None,
-    cluster: options.Cluster = None,
+    **given: Any,
 ) -> None:
     """Train and score the papers' tables. Run it again to go on where it stopped."""
     from trajsim.predictors.papers import tables as papers
@@ -50,7 +47,7 @@ def table(
 
     names, budget = tables or list(papers.TABLES), papers.Budget.of(steps, minutes)
     with lock_folder(out):
-        for _ in papers.complete(names, out, budget, seeds, device, workers, cluster):
+        for _ in papers.complete(names, out, budget, seeds, **given):
             text.write(names, out, seeds)
         print(text.write(names, out, seeds))
 

@@ -10,8 +10,8 @@ import typer
 from typer.core import TyperGroup
 
 from trajsim import __version__
-from trajsim.cli import compare, data, evaluate, forecast, league, play, stress, train
-from trajsim.errors import InputError, exit_as_error, printable
+from trajsim._util.errors import InputError, exit_as_error, printable
+from trajsim.cli import compare, data, evaluate, forecast, leaderboard, play, stress, train
 
 
 class Commands(TyperGroup):
@@ -36,8 +36,8 @@ app.command()(compare.compare)
 app.command("report")(compare.write_report)
 app.command()(stress.stress)
 app.command()(forecast.forecast)
-app.command()(league.leaderboard)
-app.command()(league.study)
+app.command()(leaderboard.leaderboard)
+app.command()(leaderboard.study)
 app.command()(forecast.table)
 app.add_typer(train.app, name="train")
 app.add_typer(data.app, name="data")

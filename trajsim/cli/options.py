@@ -1,24 +1,27 @@
 """Options that mean the same in every command."""
 
+import functools
+import inspect
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import Field
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from trajsim.errors import InputError
-from trajsim.registry import AGENTS, PREDICTORS, SCENARIOS
+from trajsim._util.errors import InputError
+from trajsim.config.options import OWN_CODE, Options, RunOptions, declared
+from trajsim.config.registry import AGENTS, SCENARIOS
 
-_OWN = "module:Name or file.py:Name"
-_AGENTS = f"{', '.join(AGENTS)}, a checkpoint, {_OWN}"
-_PREDICTORS = f"none, {', '.join(PREDICTORS)}, a checkpoint, {_OWN}"
-_TRAFFIC = "replay, reactive (the others give way), or learned (a predictor drives them)"
+SHARED = declared(Options, RunOptions, without=["progress"])
+SIMULATED = list(declared(Options))
+_AGENTS = f"{', '.join(AGENTS)}, a checkpoint, {OWN_CODE}."
 _SEED = "For all sampling. Suites do not depend on it."
 
 Scenario = Annotated[
-    str, Argument(help=f"{', '.join(SCENARIOS)}, or a scenario file.", show_default=False)
+    str, Argument(help=f"{', '.join(SCENARIOS)}, a scenario file, {OWN_CODE}.", show_default=False)
 ]
 Benchmark = Annotated[
     str,
@@ -28,50 +31,91 @@ Benchmark = Annotated[
         show_default=False,
     ),
 ]
-Data = Annotated[
-    str, Option(help="demo, a dataset's name, or a path. A scenario file has its own.")
-]
 BenchmarkData = Annotated[
     str | None, Option(help="A folder of other recordings; for a scenario, demo too.")
 ]
-Split = Annotated[str, Option(help="test, val or train.")]
-SuiteSplit = Annotated[
-    str | None, Option(help="test, val or train.  [default: test, or a suite file's own]")
-]
-Suite = Annotated[
-    str, Option(help="hard (a blind robot collides), all, mix (both), or a file from stress.")
-]
-Agent = Annotated[str, Option(help=f"{_AGENTS}.")]
-Predictor = Annotated[str, Option(help=f"{_PREDICTORS}.")]
-Traffic = Annotated[str, Option(help=f"{_TRAFFIC}.")]
-Agents = Annotated[list[str] | None, Option(help=f"{_AGENTS}.  [default: mppi]")]
-Predictors = Annotated[list[str] | None, Option(help=f"{_PREDICTORS}.  [default: joint]")]
-Traffics = Annotated[list[str] | None, Option(help=f"{_TRAFFIC}.  [default: replay]")]
-Seeds = Annotated[list[str] | None, Option(help=f"{_SEED}  [default: 0]", metavar="INTEGER")]
-Sensing = Annotated[
-    list[str] | None,
-    Option(metavar="NAME=VALUE", help="range (m), noise (m), dropout (0 to 1), latency (s)."),
-]
-Neighbours = Annotated[int | None, Option(help="How many others the robot sees; 16.")]
-ForecastEvery = Annotated[int | None, Option(help="Steps between forecasts; 2.")]
-Batch = Annotated[int | None, Option(help="Episodes run at once; 50, or 500 on a GPU.")]
-Workers = Annotated[int | None, Option(help="Share the work among so many processes.")]
-Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is in --out.")]
-Episodes = Annotated[int | None, Option(help="Only the first so many of the suite.")]
-Samples = Annotated[
-    int | None, Option(help="Futures in a forecast: 6 in a loop, 20 in a benchmark.")
-]
+Agent = Annotated[str, Option(help=_AGENTS)]
+Agents = Annotated[list[str] | None, Option(help=f"{_AGENTS}  [default: mppi]")]
 Seed = Annotated[int, Option(help=_SEED)]
-Device = Annotated[str | None, Option(help="cpu or cuda; by default the best at hand.")]
-Compile = Annotated[bool | None, Option(help="By default, where it pays.", show_default=False)]
+Seeds = Annotated[list[str] | None, Option(help=f"{_SEED}  [default: 0]", metavar="INTEGER")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 TrainingFolder = Annotated[Path, Option(help="The folder to train into.", show_default=False)]
-Resume = Annotated[bool, Option("--resume", help="Go on with what was begun in --out.")]
 Changes = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUE", help="Change a setting; may be repeated."),
 ]
+
+
+def shared(
+    *names: str, without: Collection[str] = (), several: Collection[str] = ()
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Decorate a command so that it has flags for these shared options.
+
+    Its `**given` are then those that the user gave, as Python takes them. The options in `several`
+    may have more than one value, and are then lists.
+    """
+    chosen = {name: SHARED[name] for name in names if name not in without}
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        *own, _ = inspect.signature(command).parameters.values()
+        parameters = [*own, *(_flag(field, field.name in several) for field in chosen.values())]
+
+        @functools.wraps(command)
+        def with_flags(**values: Any) -> None:
+            for name, field in chosen.items():
+                value = values.pop(name)
+                if value not in (None, []) and (value is not False or field.default is None):
+                    values[name] = _parsed(name, value)
+            command(**values)
+
+        vars(with_flags)["__signature__"] = inspect.Signature(parameters)
+        with_flags.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_flags
+
+    return decorate
+
+
+def as_flags(given: Mapping[str, Any]) -> list[str]:
+    """The words of a command line that gives these shared options."""
+    words = []
+    for name, value in given.items():
+        if isinstance(value, dict):
+            value = [f"{key}={each}" for key, each in value.items()]
+        for each in value if isinstance(value, list) else [value]:
+            words += [f"--{name.replace('_', '-')}", str(each)]
+    return words
+
+
+def _flag(field: Field[Any], several: bool) -> inspect.Parameter:
+    name, text, default = field.name, field.metadata["help"], None
+    if isinstance(field.default, str):
+        text += f"  [default: {field.default}]"
+    kind: Any = str | None
+    option = Option(
+        help=text, show_default=False, metavar="NAME=VALUE" if name == "sensing" else None
+    )
+    if field.type is bool:
+        kind, option, default = bool, Option(f"--{name}", help=text), False
+    elif field.type in (int | None, bool | None):
+        kind = field.type
+    elif several or name in ("sensing", "observation"):
+        kind = list[str] | None
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, keyword, default=default, annotation=Annotated[kind, option])
+
+
+def _parsed(name: str, value: Any) -> Any:
+    if name == "sensing":
+        return parse_changes(value)
+    if not isinstance(value, list):
+        return value
+    return parse_several(name, value) if name == "observation" else one_or_several(name, value)
+
+
+def one_or_several(name: str, given: Sequence[str]) -> Any:
+    """A single value as it is, or a list of them, which makes a grid."""
+    values = parse_several(name, given)
+    return values if len(values) > 1 else values[0]
 
 
 def parse_changes(changes: Sequence[str] | None) -> dict[str, Any]:

@@ -7,37 +7,30 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Option
 
+from trajsim._util.errors import InputError, check_choice, check_unused
+from trajsim._util.files import new_file
 from trajsim.cli import options
-from trajsim.errors import InputError, check_choice, check_unused
-from trajsim.files import new_file
-from trajsim.registry import SCENARIOS
+from trajsim.config.options import Options
+from trajsim.config.registry import SCENARIOS
 
 if TYPE_CHECKING:
     from trajsim.viewer.player import Player
-    from trajsim.viewer.sources import Source
+    from trajsim.viewer.playlists import Playlist
 
 Export = Path | None
-OF_A_ROBOT = ("traffic", "sensing", "neighbours", "samples", "forecast_every", "suite")
-OF_A_SCENARIO = ("data", "agent", "predictor", "split", "seed", *OF_A_ROBOT)
+OF_A_SCENARIO = ("agent", "seed", *options.SIMULATED)
+OF_A_ROBOT = [name for name in options.SIMULATED if name not in ("data", "split", "predictor")]
 
 
+@options.shared(*options.SIMULATED, without=["device", "compile"])
 def play(
     context: Context,
     what: Annotated[
         list[str], Argument(help="A scenario, a saved run, or two runs to show together.")
     ],
-    data: options.Data = "demo",
     agent: Annotated[
         str, Option(help="As for evaluate; keyboard; or none for the bare recording.")
     ] = "mppi",
-    predictor: options.Predictor = "joint",
-    traffic: options.Traffic = "replay",
-    sensing: options.Sensing = None,
-    neighbours: options.Neighbours = None,
-    samples: options.Samples = None,
-    forecast_every: options.ForecastEvery = None,
-    split: options.SuiteSplit = None,
-    suite: options.Suite = "hard",
     seed: options.Seed = 0,
     episode: Annotated[str | None, Option(help="An id or a number; by default the first.")] = None,
     failures: Annotated[bool, Option("--failures", help="Only episodes that fail.")] = False,
@@ -54,6 +47,7 @@ def play(
     ] = None,
     png: Annotated[Export, Option(help="Write a picture of the moment --at.")] = None,
     figure: Annotated[Export, Option(help="Plot the forecast --at: .png, .pdf or .svg.")] = None,
+    **given: Any,
 ) -> None:
     """Watch a recording, an agent or a saved run. Press ? for the controls."""
     from trajsim.viewer import export, window
@@ -95,11 +89,7 @@ def play(
         for path in exports:
             held.enter_context(new_file(path, overwrite=True))
         if is_live:
-            place: dict[str, Any] = {"data": data, "split": split, "suite": suite}
-            place |= {"traffic": traffic, "sensing": options.parse_changes(sensing)}
-            place |= {"neighbours": neighbours, "samples": samples}
-            place |= {"forecast_every": forecast_every}
-            source = _scenario(what[0], agent, predictor, seed, place)
+            source = _scenario(Options.among(given, scenario=what[0], device="cpu"), agent, seed)
         else:
             source = _runs(what)
         player = Player(
@@ -130,13 +120,13 @@ def _was_given(context: Context, option: str) -> bool:
 
 def _is_scenario(name: str) -> bool:
     """Rather than a saved run."""
-    from trajsim.scenario import scenario_file
+    from trajsim.data.scenarios import scenario_file
 
     is_class = ":" in name and name.rpartition(":")[2].isidentifier() and not Path(name).exists()
     return name in SCENARIOS or is_class or bool(scenario_file(name))
 
 
-def _first_episode(source: "Source", episode: str | None, failures: bool) -> int:
+def _first_episode(source: "Playlist", episode: str | None, failures: bool) -> int:
     if not failures:
         return source.index(episode or "0")
     candidates = range(len(source.names)) if episode is None else [source.index(episode)]
@@ -166,37 +156,33 @@ def _pixels(size: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _scenario(name: str, agent: str, predictor: str, seed: int, place: dict[str, Any]) -> "Source":
+def _scenario(chosen: Options, agent: str, seed: int) -> "Playlist":
     import torch
 
-    from trajsim.evaluation.bench import Bench
-    from trajsim.evaluation.grids import Cell
-    from trajsim.evaluation.places import load_world
-    from trajsim.predictor import load_predictor
-    from trajsim.progress import progress_bar
-    from trajsim.scenario import load_scenario
+    from trajsim._util.progress import progress_bar
+    from trajsim.data.scenarios import load_dataset, load_scenario
+    from trajsim.evaluation.evaluator import Evaluator
+    from trajsim.evaluation.jobs import load_world
+    from trajsim.evaluation.runs.grids import Cell
+    from trajsim.forecasting.loading import load_predictor
     from trajsim.viewer.driving import ByHand, Driven, Keyboard
-    from trajsim.viewer.sources import Recordings
+    from trajsim.viewer.playlists import Recordings
 
-    scenario, cpu = load_scenario(name), torch.device("cpu")
-    with progress_bar(f"preparing {place['data']}", None):
+    with progress_bar(f"preparing {chosen.data}", None):
         if agent == "none":
-            return Recordings(
-                scenario,
-                scenario.load(place["data"]),
-                place["split"] or "test",
-                load_predictor(predictor, scenario.task(), cpu),
-            )
-        cell = Cell(agent, predictor, place["traffic"], seed)
-        world, _ = load_world(place | {"scenario": scenario}, [cell])
+            scenario = load_scenario(chosen.scenario)
+            predictor = load_predictor(chosen.predictor, scenario.task(), torch.device("cpu"))
+            dataset = load_dataset(scenario, chosen.data)
+            return Recordings(scenario, dataset, chosen.split or "test", predictor)
+        world = load_world(chosen, [Cell(agent, chosen.predictor, chosen.traffic, seed)])
     if agent == "keyboard":
-        return ByHand(Bench(world, Keyboard(), predictor, seed, cpu))
-    return Driven(Bench(world, agent, predictor, seed, cpu))
+        return ByHand(Evaluator(world, chosen, Keyboard(), seed))
+    return Driven(Evaluator(world, chosen, agent, seed))
 
 
-def _runs(folders: list[str]) -> "Source":
-    from trajsim.evaluation.run import Run
-    from trajsim.viewer.sources import Runs
+def _runs(folders: list[str]) -> "Playlist":
+    from trajsim.evaluation.runs.run import Run
+    from trajsim.viewer.playlists import Runs
 
     if len(folders) > 2:
         raise InputError("at most two runs can be shown together")

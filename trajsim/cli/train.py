@@ -1,17 +1,19 @@
 """`trajsim train`"""
 
-from typing import Annotated
+import shlex
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
 from trajsim.cli import options
 from trajsim.cli.output import Result, report
-from trajsim.evaluation.wording import number, percent
+from trajsim.evaluation.formatting import number, percent
 
 app = Typer(help="Train a predictor or a policy.", no_args_is_help=True)
 
 
 @app.command()
+@options.shared("device", "resume")
 def predictor(
     model: Annotated[str, Argument(help="joint, social-patternn, or any other that learns.")],
     benchmark: options.Benchmark,
@@ -25,21 +27,20 @@ def predictor(
     ] = None,
     changes: options.Changes = None,
     seed: options.Seed = 0,
-    device: options.Device = None,
-    resume: options.Resume = False,
     json: options.Json = False,
+    **given: Any,
 ) -> None:
     """Train on the train split, and keep the weights that do best on val."""
-    from trajsim.data.benchmarks import folds_of
+    from trajsim._util.tensor_files import RESUME_FILE
+    from trajsim.forecasting.benchmarks import folds_of
     from trajsim.predictors.training import train
-    from trajsim.tensor_files import RESUME_FILE
 
     def work() -> Result:
         settings, folds = options.parse_changes(changes), folds_of(benchmark)
         runs = {}
         for name in folds or [benchmark]:
             folder = out / name if folds else out
-            goes_on = resume and (not folds or (folder / RESUME_FILE).exists())
+            goes_on = "resume" in given and (not folds or (folder / RESUME_FILE).exists())
             runs[name] = train(
                 model,
                 name,
@@ -48,7 +49,7 @@ def predictor(
                 start=start,
                 settings=settings,
                 seed=seed,
-                device=device,
+                device=given.get("device"),
                 resume=goes_on,
             )
         return {"folds": runs} if folds else runs[benchmark]
@@ -65,44 +66,28 @@ def predictor(
 
 
 @app.command()
+@options.shared(*options.SIMULATED, "resume", without=["split", "suite"])
 def agent(
     scenario: options.Scenario,
     out: options.TrainingFolder,
-    data: options.Data = "demo",
-    predictor: options.Predictor = "joint",
-    traffic: options.Traffic = "replay",
-    sensing: options.Sensing = None,
-    compile: options.Compile = None,
     changes: options.Changes = None,
     seed: options.Seed = 0,
-    device: options.Device = None,
-    resume: options.Resume = False,
     json: options.Json = False,
+    **given: Any,
 ) -> None:
     """Train a PPO policy on the train split, and keep the one that does best on val."""
     from trajsim.agents.training import train
 
     def work() -> Result:
-        settings = options.parse_changes(changes)
-        return train(
-            scenario,
-            out,
-            data=data,
-            predictor=predictor,
-            traffic=traffic,
-            sensing=options.parse_changes(sensing),
-            compile=compile,
-            settings=settings,
-            seed=seed,
-            device=device,
-            resume=resume,
-        )
+        return train(scenario, out, settings=options.parse_changes(changes), seed=seed, **given)
 
     def show(run: Result) -> None:
         success, step = percent(run["best_success"]), run["best_step"]
         print(f"{scenario} on {run['data']}: best val success {success}, at step {step:,}")
         if run["looks_ahead"]:
             print("It looks ahead: its forecasts were the recorded future.")
-        print(f"Use it with --agent {out} --predictor {predictor}")
+        same = ("robot", "predictor", "observation", "neighbours", "samples", "forecast_every")
+        flags = options.as_flags({name: given[name] for name in same if name in given})
+        print(f"Use it with {shlex.join(['--agent', str(out), *flags])}")
 
     report(work, json, show)

@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from trajsim.data.paths import interpolate
-from trajsim.data.recording import Array, Recording
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.recording import Recording
 
 Tally = Counter[str]
 

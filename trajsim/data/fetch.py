@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from trajsim._util.errors import InputError
+from trajsim._util.files import check_vacant, replacing
 from trajsim.data.catalogue import Copy, Entry
-from trajsim.errors import InputError
-from trajsim.files import check_vacant, replacing
 
 Tell = Callable[[int, str], None]  # how many copies are done, and git's latest line
 _SETTINGS = (

@@ -7,9 +7,9 @@ met, as `trained_on["spans"]`.
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from trajsim.data.dataset import Dataset
-from trajsim.data.recording import SPLITS
-from trajsim.errors import InputError
+from trajsim._util.errors import InputError
+from trajsim.datatypes.dataset import Dataset
+from trajsim.datatypes.recording import SPLITS
 
 LEARNED_FROM = {"train": "trained", "val": "validated"}
 ROUNDING = 1e-3  # seconds

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trajsim.data.recording import Array
+from trajsim.datatypes.arrays import Array
 
 
 def arc_length(points: Array) -> Array:

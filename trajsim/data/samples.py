@@ -7,11 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from trajsim.data import cache
+from trajsim._util import cache
+from trajsim._util.errors import InputError
 from trajsim.data.cleaning import Tally
 from trajsim.data.paths import interpolate
-from trajsim.data.recording import MAX_STEPS, Array, Recording, steps_spanned
-from trajsim.errors import InputError
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.recording import MAX_STEPS, Recording, steps_spanned
 
 SPEED_SAMPLE = 200_000  # rows
 OPENING = 256  # rows by which a scene is recognised

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from trajsim.data.dataset import Dataset
-from trajsim.data.recording import SPLITS, Recording
+from trajsim.datatypes.dataset import Dataset
+from trajsim.datatypes.recording import SPLITS, Recording
 
 
 def describe(dataset: Dataset, classes: Sequence[str]) -> dict[str, Any]:

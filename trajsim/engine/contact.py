@@ -10,9 +10,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-STOPPED = 0.2  # m/s
+from trajsim.datatypes.robot import STOPPED
+from trajsim.datatypes.state import FAR
+
 REAR_ANGLE = math.radians(60)
-FAR = 1e9  # stands for "nobody" and "never"; unlike infinity it is safe in sums and products
 _TINY = 1e-12
 
 Offset = Sequence[Tensor]

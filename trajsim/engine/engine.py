@@ -1,17 +1,22 @@
 """The step: a pure function of (state, action), the same for every scenario."""
 
 from dataclasses import astuple
+from typing import NamedTuple
 
 import torch
+from gymnasium import spaces
 from torch import Tensor
 
-from trajsim.data.timeline import AGE, AGENT, KIND, Timeline
-from trajsim.engine import contact, noise, route
-from trajsim.engine.contact import FAR
-from trajsim.engine.dynamics import Robot, move_freely
-from trajsim.engine.sensor import Sensor
-from trajsim.engine.state import (
+from trajsim._util import noise
+from trajsim._util.boxes import bounds_of
+from trajsim._util.errors import InputError
+from trajsim._util.trees import map_tensors, replaced, take_rows
+from trajsim.config.settings import Sensing, Settings
+from trajsim.datatypes.robot import Robot
+from trajsim.datatypes.route import Route, Waypoint, remaining
+from trajsim.datatypes.state import (
     COLLISION,
+    FAR,
     NOBODY,
     OUT_OF_BOUNDS,
     RUNNING,
@@ -21,17 +26,33 @@ from trajsim.engine.state import (
     State,
     Transition,
 )
-from trajsim.engine.terrain import Terrain
-from trajsim.engine.traffic import Replay
-from trajsim.settings import Sensing, Settings
-from trajsim.tensors import map_tensors, replaced, take_rows
+from trajsim.datatypes.terrain import Terrain
+from trajsim.datatypes.timeline import AGE, AGENT, KIND, Timeline
+from trajsim.dynamics.motion import move_freely
+from trajsim.engine import contact, rules
+from trajsim.engine.route import passed
+from trajsim.interfaces.traffic import Traffic, TrafficModel
+from trajsim.sensors.sensor import Sensor
+from trajsim.traffic.replay import Replay
+
+
+class TrafficStep(NamedTuple):
+    """The others a step on."""
+
+    position: Tensor  # (B, D, S) metres
+    tags: Tensor  # (B, 3, S)
+    memory: Tensor | None  # (B, M, S)
 
 
 class Engine:
-    """Holds what never changes in a run. Its methods change nothing and never wait for the device.
+    """Motion, contact, rules and rewards. It holds what never changes in a run.
 
-    `history` keeps enough of a trail for predictors and planners; without it, only what velocities
-    need. `free_motion` takes actions as displacements in metres, for replaying recorded agents.
+    Its methods are pure, and never wait for the device.
+
+    Args:
+        traffic: A model that has not been started.
+        history: Keep a trail long enough for predictors and planners, not just for velocities.
+        free_motion: Take actions as displacements in metres, for replaying recorded agents.
     """
 
     def __init__(
@@ -40,16 +61,18 @@ class Engine:
         timeline: Timeline,
         terrain: Terrain,
         episodes: Episodes,
+        traffic: TrafficModel,
         *,
         history: bool,
         free_motion: bool = False,
-        mode: type[Replay] = Replay,
     ) -> None:
         self.settings, self.timeline, self.terrain = settings, timeline, terrain
-        self.episodes, self.free_motion, self.mode = episodes, free_motion, mode(settings, timeline)
+        self.episodes, self.traffic, self.free_motion = episodes, traffic, free_motion
         imperfect = settings.sensing != Sensing()
         self.history = history = history or imperfect  # a velocity may have to span a gap
         self.device = device = timeline.position.device
+        traffic.start(settings, device)
+        self.action_bounds = bounds_of(self.action_space, device)
         trail = (settings.forecast.observed - 1) * settings.stride + 1 if history else 2
         self.trail_offsets = torch.arange(1 - trail, 1, device=device)
         self.sensor = Sensor(settings, trail, device) if imperfect else None
@@ -57,11 +80,25 @@ class Engine:
         self.weights = torch.tensor(astuple(settings.reward), device=device)
         self.empty = torch.tensor([-1, NOBODY, 0], dtype=torch.int32, device=device)[:, None]
 
+    @property
+    def action_space(self) -> spaces.Box:
+        """That of the robot, unless its motion is free."""
+        robot = self.settings.robot
+        return (
+            spaces.Box(-FAR, FAR, (robot.dimensions,)) if self.free_motion else robot.action_space
+        )
+
+    @property
+    def replays(self) -> bool:
+        """Whether the others are always where the recording has them."""
+        return type(self.traffic) is Replay
+
     def draw(self, seed: Tensor, draws: Tensor) -> Tensor:
         """(B,) the episode that each environment meets at its `draws`-th reset."""
         return noise.mix(noise.mix(seed, noise.EPISODE), draws) % len(self.episodes.frame)
 
     def reset(self, episode: Tensor, seed: Tensor, draws: Tensor) -> State:
+        """The start of the episodes (B,), with each environment's `seed` and count of `draws`."""
         frame, robot = self.episodes.frame[episode], take_rows(self.episodes.start, episode)
         tags, zero = self._tags(episode, frame), torch.zeros_like(episode)
 
@@ -73,9 +110,9 @@ class Engine:
             )
 
         state = State(episode, zero, zero, robot, *past(self.trail_offsets), tags, seed, draws)
-        if self.mode.planes:
-            detour = state.trail.new_zeros(tags.shape[0], self.mode.planes, tags.shape[2])
-            state = replaced(state, detour=detour)
+        if size := self.traffic.memory_size:
+            memory = state.trail.new_zeros(tags.shape[0], size, tags.shape[2])
+            state = replaced(state, traffic_memory=memory)
         if self.sensor is not None:
             path, others = past(self.sensor.offsets)
             state = replaced(state, readings=self.sensor.begin(self.key(state), others, tags, path))
@@ -90,32 +127,30 @@ class Engine:
         return self.reset(self.draw(state.seed, state.draws), state.seed, state.draws + 1)
 
     def frame(self, episode: Tensor, step: Tensor) -> Tensor:
+        """The timeline's frame at a step of an episode."""
         return (self.episodes.frame[episode] + step).clamp(max=len(self.timeline.position) - 1)
 
-    def step(self, state: State, action: Tensor) -> tuple[State, Transition]:
+    def step(
+        self,
+        state: State,
+        action: Tensor,
+        robot: Robot | None = None,
+        others: TrafficStep | None = None,
+    ) -> tuple[State, Transition]:
+        """Move the robot by its action (B, A), then the others, and judge what happened.
+
+        `robot` and `others` are the results of those moves, where they have been made already.
+        """
         settings, episode, before = self.settings, state.episode, state.robot
-        if self.free_motion:
-            robot = move_freely(before, action, settings.dt)
-        else:
-            action = action.clamp(-1, 1)
-            robot = settings.robot.step(before, action, settings.dt)
-        after = self.around(state, robot)
+        robot = self.move_robot(before, action) if robot is None else robot
+        after = self.advance(state, robot, others)
         gap, time_to_collision, at_fault, struck = self._meet(state, after)
-
-        way = route.Route(self.episodes.route[episode])
+        way, limit = Route(self.episodes.route[episode]), self.episodes.limit[episode]
         target = way.at(state.waypoint)
-        path = torch.stack([torch.lerp(before.position, robot.position, 0.5), robot.position], 1)
-        outside = self.terrain.clearance(self.episodes.layout[episode], path).amin(1) < 0
-        limit = self.episodes.limit[episode]
-        outcome = (after.step >= limit) * TIMEOUT
-        for happened, code in (  # a later one overrides an earlier one
-            (route.arrived(settings.route, way.goal, target, before, robot), SUCCESS),
-            (outside, OUT_OF_BOUNDS),
-            (gap < 0, COLLISION),
-        ):
-            outcome = outcome.masked_fill(happened, code)
+        ending = self._ending_alone(state, after, way, target, limit)
+        outcome = rules.with_contact(ending, gap)
 
-        gained = route.remaining(target, before.position) - route.remaining(target, robot.position)
+        gained = remaining(target, before.position) - remaining(target, robot.position)
         share = limit.reciprocal()
         intrusion = (1 - gap / settings.contact.personal_space).clamp(0, 1)
         unweighted = [
@@ -126,23 +161,37 @@ class Engine:
             outcome == TIMEOUT,
             share,
             intrusion * share,
-            action.square().mean(1) * (share * (not self.free_motion)),
+            self._effort(action) * (share * (not self.free_motion)),
         ]
         terms = torch.stack([term.float() for term in unweighted], 1) * self.weights
-        waypoint = state.waypoint + route.passed(settings.route, target, robot.position)
+        waypoint = state.waypoint + passed(settings.route, target, robot.position)
         events = (
             outcome,
             at_fault,
             struck,
             gap,
             time_to_collision,
-            intrusion.masked_fill(outside, 1),
+            intrusion.masked_fill(ending == OUT_OF_BOUNDS, 1),
         )
         return replaced(after, waypoint=waypoint), Transition(terms.sum(1), terms, *events)
 
-    def around(self, state: State, robot: Robot) -> State:
-        """The world a step on, once the robot has moved here."""
-        others, tags, detour = self.traffic(state, robot)
+    def move_robot(self, robot: Robot, action: Tensor) -> Robot:
+        """The robot a step on."""
+        if self.free_motion:
+            return move_freely(robot, action, self.settings.dt)
+        low, high = self.action_bounds
+        return self.settings.robot.step(robot, action.clamp(low, high), self.settings.dt)
+
+    def move_traffic(self, state: State, robot: Robot) -> TrafficStep:
+        """The others a step on, once the robot has moved here."""
+        frame = self.frame(state.episode, state.step + 1)
+        tags = self._tags(state.episode, frame)
+        moved = self.traffic.step(Traffic(self.settings, robot, state, self.timeline, frame, tags))
+        return self._checked(moved, tags)
+
+    def advance(self, state: State, robot: Robot, moved: TrafficStep | None = None) -> State:
+        """The scene a step on, once the robot has moved here. Nothing is judged."""
+        others, tags, memory = self.move_traffic(state, robot) if moved is None else moved
         step, readings = state.step + 1, state.readings
         if self.sensor is not None and readings is not None:
             key = self.key(state)
@@ -154,7 +203,7 @@ class Engine:
             robot_trail=torch.cat([state.robot_trail[:, 1:], robot.position[:, None]], 1),
             trail=torch.cat([state.trail[:, 1:], others[:, None]], 1),
             tags=tags,
-            detour=detour,
+            traffic_memory=memory,
             readings=readings,
         )
 
@@ -163,12 +212,45 @@ class Engine:
         values = Transition(0, 0, outcome, False, NOBODY, FAR, FAR, 0)  # type: ignore[arg-type]
         return map_tensors(torch.full_like, like, values)
 
-    def traffic(self, state: State, robot: Robot) -> tuple[Tensor, Tensor, Tensor | None]:
-        """The others' positions (B, D, S), tags (B, 3, S) and detour a step on."""
-        frame = self.frame(state.episode, state.step + 1)
-        tags = self._tags(state.episode, frame)
-        position, detour = self.mode.advance(state, robot, frame, tags)
-        return position, tags, detour
+    def ending_alone(self, before: State, after: State) -> Tensor:
+        """(B,) how the step between two states would have ended with nobody else there."""
+        way, limit = Route(self.episodes.route[before.episode]), self.episodes.limit[before.episode]
+        return self._ending_alone(before, after, way, way.at(before.waypoint), limit)
+
+    def _ending_alone(
+        self, before: State, after: State, way: Route, target: Waypoint, limit: Tensor
+    ) -> Tensor:
+        place = self.terrain, self.episodes.layout[before.episode], way.goal, target
+        return rules.ending_alone(
+            self.settings.route, *place, before.robot, after.robot, after.step >= limit
+        )
+
+    def _effort(self, action: Tensor) -> Tensor:
+        """(B,) the action's mean square, with each axis scaled so that its greatest size is 1."""
+        low, high = self.action_bounds
+        size = torch.maximum(-low, high) if isinstance(low, Tensor) else max(-low, high)
+        action = action.clamp(low, high)
+        return (action if isinstance(size, float) and size == 1 else action / size).square().mean(1)
+
+    def _checked(self, moved: tuple[Tensor, Tensor | None], tags: Tensor) -> TrafficStep:
+        """What the traffic model gave, with the slots last; refused if its shapes are wrong."""
+        scenes, _, slots = tags.shape
+        position, memory = moved if isinstance(moved, tuple) else (moved, False)
+        for given, size in (
+            (position, self.settings.robot.dimensions),
+            (memory, self.traffic.memory_size),
+        ):
+            fits = (
+                given.shape == (scenes, slots, size)
+                if isinstance(given, Tensor)
+                else given is None and not size
+            )
+            if not fits:
+                raise InputError(
+                    f"`step` of the traffic {type(self.traffic).__name__} must give positions "
+                    "(B, S, D), and then its memory (B, S, memory_size) or None"
+                )
+        return TrafficStep(position.mT, tags, memory.mT if isinstance(memory, Tensor) else None)
 
     def _tags(self, episode: Tensor, frame: Tensor) -> Tensor:
         tags = self.timeline.tags[frame]
@@ -177,21 +259,23 @@ class Engine:
 
     def _meet(self, state: State, moved: State) -> tuple[Tensor, ...]:
         """The step's least gap, least time to collision, fault, and who was touched: (B,) each."""
-        settings, rules, robot, tags = self.settings, self.settings.contact, moved.robot, moved.tags
+        settings, robot, tags = self.settings, moved.robot, moved.tags
         age, radius = tags[:, AGE], self.radii[tags[:, KIND]]
         after = moved.trail[:, -1] - robot.position[..., None]
         before = state.trail[:, -1] - state.robot.position[..., None]
         start, end, ghost = contact.sweep(before, after, age, radius)
-        radius = radius + rules.robot_radius
-        gap = contact.swept_gap(start, end, radius, rules.height).masked_fill(ghost, FAR)
-        onset = contact.time_to_contact(start, end, radius, rules.height).masked_fill(ghost, FAR)
+        radius = radius + settings.contact.robot_radius
+        gap = contact.swept_gap(start, end, radius, settings.contact.height).masked_fill(ghost, FAR)
+        onset = contact.time_to_contact(start, end, radius, settings.contact.height).masked_fill(
+            ghost, FAR
+        )
 
         touched, share = gap < 0, onset.clamp(max=1)
         velocity = torch.lerp(
             state.robot.velocity[..., None], robot.velocity[..., None], share[:, None]
         )
         blameless = contact.excused(start, end, share, velocity.unbind(1))
-        blameless = blameless | (age < settings.steps(rules.newcomer_time))
+        blameless = blameless | (age < settings.steps(settings.contact.newcomer_time))
         soonest = onset.amin(1)
         return (
             gap.amin(1),

@@ -1,38 +1,49 @@
-"""What every environment shares: B episodes on the loop, with arrays or tensors at the edge."""
+"""What every environment shares: a Simulator and its present state, with arrays at the edge."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from functools import wraps
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from trajsim.data.recording import Array
-from trajsim.engine import noise
-from trajsim.engine.accelerate import should_compile
-from trajsim.engine.loop import Moment
-from trajsim.engine.observation import Observation
-from trajsim.engine.state import COLLISION, OUT_OF_BOUNDS, RUNNING, SUCCESS, TIMEOUT, Transition
-from trajsim.envs.actions import Actions
+from trajsim._compile.compiler import should_compile
+from trajsim._util.errors import InputError
+from trajsim._util.trees import map_tensors, plain_copy, to_device
+from trajsim.config import registry
+from trajsim.config.options import EnvOptions
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.state import (
+    COLLISION,
+    OUT_OF_BOUNDS,
+    RUNNING,
+    SUCCESS,
+    TIMEOUT,
+    SimState,
+    Transition,
+)
+from trajsim.engine.stages import Mode
 from trajsim.envs.episode_ids import EpisodeIds
-from trajsim.envs.features import Features
-from trajsim.envs.options import TERMS, Options
-from trajsim.errors import InputError, check_count
-from trajsim.predictor import load_predictor, name_of
-from trajsim.progress import progress_bar
-from trajsim.tensors import pick_device
-
-if TYPE_CHECKING:
-    from trajsim.viewer.live import LiveView
+from trajsim.interfaces.numpy_predictor import NumpyPredictor
+from trajsim.interfaces.snapshot import Snapshot
+from trajsim.simulator import Seeds, Simulator
 
 Arrays = dict[str, Array]
 Method = TypeVar("Method", bound=Callable[..., Any])
-COMPILING_PAYS_FROM = 1024  # environments; so many are there to be run for long
-# Fewer are compiled once they have spent about as long in eager steps as compiling takes. A step of
-# this many environments takes twice as long as a step of one.
+# A small batch is compiled once it has spent about as long in eager steps as compiling takes. A
+# step of DOUBLES_AT environments takes twice as long as a step of one.
 EAGER_STEPS, DOUBLES_AT = 25_000, 64
 ENDED = "the episode has ended; call reset() before the next step"
+
+
+class EnvState(NamedTuple):
+    """A moment of an environment, from `get_state`."""
+
+    simulation: SimState
+    world: tuple[str, str, str]  # fingerprints of its data and suite, and the names of its parts
+    predictors: list[Any]  # the objects of NumPy predictors that keep state
 
 
 def _without_gradients(method: Method) -> Method:
@@ -46,81 +57,117 @@ def _without_gradients(method: Method) -> Method:
     return cast(Method, call)
 
 
-class _Both:
-    """The Gymnasium observation and, for users' own reward terms, the one that it comes from."""
-
-    def __init__(self, features: Features, with_source: bool) -> None:
-        self.features, self.with_source = features, with_source
-
-    def __call__(self, observation: Observation) -> tuple[dict[str, Tensor], Observation | None]:
-        return self.features(observation), observation if self.with_source else None
-
-
 class EnvCore:
-    def __init__(self, count: int, options: Options, tensors: bool = False) -> None:
-        check_count("num_envs", count)
-        self.count, self.tensors, self.render_mode = count, tensors, options.render_mode
-        self.device = device = pick_device(options.device or ("cpu" if count == 1 else None))
-        with progress_bar(f"preparing {options.data}", None):
-            self.world = world = options.world()
-        self.predictor = predictor = load_predictor(options.predictor, world.task, device)
-        self.ids = np.array(world.suite.ids, dtype=object)
-        self.predictor_name = name_of(options.predictor, predictor)
-        world.check_unseen(predictor, f"the predictor {self.predictor_name}")
-        self.looks_ahead = predictor is not None and predictor.looks_ahead
-        self.features = features = Features(world.settings, predictor is not None, device)
-        self.actions = Actions(world.settings, options.action == "discrete", device)
-        self.own_terms = own_terms = options.own_terms()
+    """B environments. It takes and gives NumPy arrays, or with `tensors`, tensors on its device."""
 
-        view = _Both(features, bool(own_terms))
-        pays = count >= COMPILING_PAYS_FROM
-        self.compiled = should_compile(options.compile, pays, device)
-        self.loop = world.loop(
-            predictor,
-            view,
-            device,
-            compile=self.compiled,
-            history=bool(self.render_mode),
-            single=count == 1,
-        )
-        later = should_compile(options.compile, self.render_mode != "human", device)
+    def __init__(
+        self, count: int, options: EnvOptions, tensors: bool = False, history: bool = False
+    ) -> None:
+        """`history` keeps the others' past for snapshots, as a single environment always does."""
+        self.count, self.tensors, self.render_mode = count, tensors, options.render_mode
+        history = history or count == 1 or bool(self.render_mode)
+        mode = Mode(autoreset=True, features=True, history=history, single=count == 1)
+        self.simulator = simulator = Simulator.adapted(options, count, mode)
+        self.world, self.device = simulator.world, simulator.device
+        self.ids = np.array(simulator.episode_ids, dtype=object)
+        self.looks_ahead = simulator.predictor is not None and simulator.predictor.looks_ahead
+        later = should_compile(options.compile, self.render_mode != "human", self.device)
         self.eager_steps = EAGER_STEPS * DOUBLES_AT // (DOUBLES_AT + count) if later else -1
-        self.unmarked = torch.zeros(count, dtype=torch.bool, device=device)
-        self.moment: Moment | None = None
-        self.viewer: LiveView | None = None
+        self.unmarked = torch.zeros(count, dtype=torch.bool, device=self.device)
+        self.state: SimState | None = None
+        self.viewer: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "viewer": None}  # a window cannot be copied; it opens again
 
+    @property
+    def now(self) -> SimState:
+        """The present state."""
+        if self.state is None:
+            raise InputError("call reset() first")
+        return self.state
+
     @_without_gradients
     def reset(
-        self, seeds: Sequence[int | None], episodes: Sequence[str | int | None]
+        self, seed: Seeds, episodes: Sequence[str | int | None] | None
     ) -> tuple[Arrays, Arrays]:
-        """An environment with no seed goes on with its own sequence; with no episode, it draws."""
-        if self.compiled and self.moment and all(each is None for each in (*seeds, *episodes)):
-            idle = torch.zeros_like(self.moment.state.robot.position)
-            self.moment, _, (features, _) = self.loop.step(self.moment, idle, ~self.unmarked)
-            return self._export(features), self.reset_info() | self.describe()
-        if self.moment is None:
-            seed = torch.tensor(
-                np.random.default_rng().integers(2**32, size=self.count), device=self.device
-            )
-            draws = torch.zeros_like(seed)
+        """Observations and `info`. The arguments are those of `Simulator.reset`."""
+        simulator, state = self.simulator, self.state
+        if simulator.compiled and state is not None and seed is None and episodes is None:
+            # The compiled step begins episodes too, which spares compiling anything else.
+            ended, idle = state.ended(~self.unmarked), simulator.actions.zeros(self.count)
+            self.state, features, _ = simulator.step(ended, idle)
         else:
-            seed, draws = self.now.state.seed.clone(), self.now.state.draws.clone()
-        if rows := [row for row, each in enumerate(seeds) if each is not None]:
-            seed[rows] = seed.new_tensor([noise.key_of(seeds[row]) for row in rows])
-            draws[rows] = 0
-        episode = self.loop.engine.draw(seed, draws)
-        for row, chosen in enumerate(episodes):
-            if chosen is not None:
-                episode[row] = self.world.suite.index(chosen)
-        self.moment, (features, _) = self.loop.reset(episode, seed, draws + 1)
+            self.state, features = simulator.reset(seed, episodes, after=state)
         return self._export(features), self.reset_info() | self.describe()
+
+    @_without_gradients
+    def step(self, actions: Any) -> tuple[Arrays, Array, Array, Arrays]:
+        """Observations, rewards, which episodes ended, and what the step adds to `info`.
+
+        Environments that had ended begin anew instead. Every end is terminal, a timeout too: the
+        time left is observed and missing it is penalised, so no value lies beyond it.
+        """
+        if self.eager_steps == 0 and not self.simulator.compiled:
+            self.simulator.compile()
+        self.eager_steps -= 1
+        self.state, features, transition = self.simulator.step(self.now, actions)
+        return self._export(features), *self._report(transition)
+
+    @_without_gradients
+    def restart(self, marked: Array) -> Arrays:
+        """Begin the next episode in the environments marked (B,). Gives all the observations."""
+        self.state, features = self.simulator.restart(self.now, marked)
+        return self._export(features)
+
+    @_without_gradients
+    def truncate(self, steps: int) -> Array:
+        """End the episodes that have taken so many steps, and give which they are."""
+        marked = self.now.scene.step >= steps
+        self.state = self.now.ended(marked, TIMEOUT)
+        return self._out(marked)
+
+    @_without_gradients
+    def get_state(self) -> EnvState:
+        """A copy of all that the environments need to go on from here."""
+        return EnvState(plain_copy(self.now), self._identity(), deepcopy(self._predictor_objects()))
+
+    @_without_gradients
+    def set_state(self, saved: EnvState) -> Arrays:
+        """Go back to a moment from `get_state`, and give its observations."""
+        if not isinstance(saved, EnvState):
+            raise InputError(f"set_state takes what get_state gave, not a {type(saved).__name__}")
+        ours = self.simulator.reset()[0] if self.state is None else self.state
+        if saved.world != self._identity() or _shapes(saved.simulation) != _shapes(ours):
+            raise InputError("this state is of an environment with other options")
+        for objects, kept in zip(self._predictor_objects(), saved.predictors, strict=True):
+            objects.clear()
+            objects.update(deepcopy(kept))
+        self.state = plain_copy(to_device(saved.simulation, self.device))
+        return self._export(self.simulator.stages.look(self.now, eager=True).features)
+
+    @_without_gradients
+    def snapshot(self, row: int) -> Snapshot:
+        """One environment as a NumPy planner sees it."""
+        return self.simulator.snapshot(plain_copy(self.now), row)
+
+    @_without_gradients
+    def render(self, row: int) -> Array | None:
+        """A frame of one environment, unless it goes to a window."""
+        if self.viewer is None:
+            window = self.render_mode == "human"
+            self.viewer = registry.load(registry.LIVE_VIEW)(self.world, window, self.looks_ahead)
+        return self.viewer.show(self.simulator.engine, self.now, row)
+
+    def close(self) -> None:
+        """Close any window."""
+        if self.viewer is not None:
+            self.viewer.close()
+            self.viewer = None
 
     def describe(self, episode: Tensor | None = None) -> dict[str, Any]:
         """The part of `info` that names these episodes (B,), by default the ones under way."""
-        episode = self.now.state.episode if episode is None else episode
+        episode = self.now.scene.episode if episode is None else episode
         stays = self.tensors and not episode.is_cpu
         return {
             "episode_id": EpisodeIds(self.ids, episode)
@@ -133,72 +180,23 @@ class EnvCore:
     def reset_info(self) -> Arrays:
         """What `step` adds to `info`, as it is before an episode's first: nothing has happened."""
         zero = torch.zeros(self.count, device=self.device)
-        terms, code = zero.new_zeros(self.count, len(TERMS)), zero.long()
+        terms, code = zero.new_zeros(self.count, len(self.simulator.reward_terms)), zero.long()
         like = Transition(zero, terms, code, self.unmarked, code, zero, zero, zero)
-        own = {name: zero.clone() for name in self.own_terms}
-        return self._report(self.loop.engine.idle(like), self._export(own))[2]
-
-    @_without_gradients
-    def step(
-        self, actions: Any, restart: Array | None = None
-    ) -> tuple[Arrays, Array, Array, Arrays]:
-        """Observations, rewards, which episodes ended, and what the step adds to `info`.
-
-        Environments in `restart` begin anew instead. Every end is terminal, a timeout too: the
-        time left is observed and missing it is penalised, so no value lies beyond it.
-        """
-        controls = self.actions.to_controls(actions, self.count)
-        if not self.compiled and self.eager_steps == 0:
-            self.loop.compile(single=self.count == 1)
-            self.compiled = True
-        self.eager_steps -= 1
-        # Compiled code always takes the marks, so that one version of it serves `reset` too.
-        marked = self.unmarked if self.compiled else None
-        marked = marked if restart is None else torch.as_tensor(restart, device=self.device)
-        self.moment, transition, (features, observation) = self.loop.step(
-            self.now, controls, marked
-        )
-        own = {}
-        for name, term in self.own_terms.items():
-            assert observation
-            value = torch.as_tensor(term(observation, transition)).to(transition.reward)
-            if value.shape != (self.count,):
-                raise InputError(f"reward term {name!r} must give one value for each environment")
-            own[name] = value if marked is None else value.masked_fill(marked, 0)
-        return self._export(features), *self._report(transition, self._export(own))
-
-    @_without_gradients
-    def restart(self, marked: Array) -> Arrays:
-        self.moment, (features, _) = self.loop.restart(
-            self.now, torch.as_tensor(marked, device=self.device)
-        )
-        return self._export(features)
-
-    @_without_gradients
-    def render(self, row: int) -> Array | None:
-        if self.viewer is None:
-            from trajsim.viewer.live import LiveView
-
-            self.viewer = LiveView(self.world, self.render_mode == "human", self.looks_ahead)
-        return self.viewer.show(self.loop.engine, self.now, row)
-
-    def close(self) -> None:
-        if self.viewer is not None:
-            self.viewer.close()
-            self.viewer = None
-
-    @property
-    def now(self) -> Moment:
-        if self.moment is None:
-            raise InputError("call reset() first")
-        return self.moment
+        return self._report(self.simulator.engine.idle(like))[2]
 
     def nobody(self) -> Array:
         """A flag for each environment, all false."""
         return self._out(self.unmarked.clone())
 
-    def steps_taken(self) -> Array:
-        return self._out(self.now.state.step)
+    def _identity(self) -> tuple[str, str, str]:
+        world, traffic = self.world, self.simulator.engine.traffic
+        parts = (type(part).__name__ for part in (world.settings.robot, traffic))
+        return world.dataset.fingerprint, world.suite.fingerprint, " ".join(parts)
+
+    def _predictor_objects(self) -> list[dict[int, Any]]:
+        driver = self.simulator.driver
+        predictors = self.simulator.predictor, driver and driver.predictor
+        return [each.objects for each in predictors if isinstance(each, NumpyPredictor)]
 
     def _out(self, tensor: Tensor) -> Any:
         return tensor if self.tensors else tensor.numpy(force=not tensor.is_cpu)
@@ -206,7 +204,7 @@ class EnvCore:
     def _export(self, tensors: dict[str, Tensor]) -> Arrays:
         return {name: self._out(tensor) for name, tensor in tensors.items()}
 
-    def _report(self, transition: Transition, own: Arrays) -> tuple[Array, Array, Arrays]:
+    def _report(self, transition: Transition) -> tuple[Array, Array, Arrays]:
         reward, terms, outcome, at_fault, _, gap, time_to_collision, cost = map(
             self._out, transition
         )
@@ -221,10 +219,14 @@ class EnvCore:
             "time_to_collision": time_to_collision,
             **{
                 f"reward_{name}": term
-                for name, term in (*zip(TERMS, terms.T, strict=True), *own.items())
+                for name, term in zip(self.simulator.reward_terms, terms.T, strict=True)
             },
         }
-        return sum(own.values(), reward), outcome != RUNNING, info
+        return reward, outcome != RUNNING, info
+
+
+def _shapes(state: SimState) -> Any:
+    return map_tensors(lambda tensor: list(tensor.shape), state)
 
 
 def row_of(arrays: Arrays, row: int) -> Arrays:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from trajsim.data.recording import Array
+from trajsim.datatypes.arrays import Array
 
 
 class EpisodeIds(Sequence[Any]):

@@ -6,22 +6,26 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from trajsim.data.recording import Array
+from trajsim._util.errors import InputError
+from trajsim.config.options import RENDER_MODES, EnvOptions, takes
+from trajsim.datatypes.arrays import Array
+from trajsim.envs.branching import Branching
 from trajsim.envs.core import Arrays, EnvCore, details_of, row_of
-from trajsim.envs.options import RENDER_MODES, Options, chosen_episode
-from trajsim.errors import InputError
-from trajsim.scenario import Scenario
+from trajsim.envs.reset_options import chosen_episode
+from trajsim.interfaces.scenario import Scenario
 
 SHOWN = 4  # environments in a rendered frame
 ALWAYS = ("cost", "gap")  # info of every step; building all of it for each would slow training
 
 
-class TrafficVecEnv(VecEnv):
-    def __init__(self, num_envs: int, options: Options) -> None:
+class TrafficVecEnv(Branching, VecEnv):
+    """A Stable-Baselines3 VecEnv, in which an episode that ends gives way to the next at once."""
+
+    def __init__(self, num_envs: int, options: EnvOptions) -> None:
         self.core = core = EnvCore(num_envs, options)
         self.world, self.render_mode = core.world, core.render_mode
         self._idle = details_of(core.reset_info(), 0)
-        super().__init__(num_envs, core.features.observation_space(), core.actions.space)
+        super().__init__(num_envs, core.simulator.observation_space, core.simulator.action_space)
         self.metadata: dict[str, Any] = {
             "render_modes": RENDER_MODES,
             "render_fps": core.world.settings.frame_rate,
@@ -31,7 +35,11 @@ class TrafficVecEnv(VecEnv):
         if len(self._options) != self.num_envs:
             raise InputError(f"options needs one dict for each of {self.num_envs} environments")
         episodes = [chosen_episode(options) for options in self._options]
-        features, info = self.core.reset(self._seeds, episodes)
+        seeds, chosen = (
+            values if any(each is not None for each in values) else None
+            for values in (self._seeds, episodes)
+        )
+        features, info = self.core.reset(seeds, chosen)
         self.reset_infos = [details_of(info, row) for row in range(self.num_envs)]
         self._reset_seeds()
         self._reset_options()
@@ -80,11 +88,19 @@ class TrafficVecEnv(VecEnv):
         return [False for _ in self._get_indices(indices)]
 
 
+@takes(EnvOptions)
 def make_sb3(
-    scenario: str | Path | Scenario, num_envs: int = 256, *, seed: int | None = None, **options: Any
+    scenario: str | Path | Scenario, num_envs: int = 256, *, seed: int | None = None, **given: Any
 ) -> TrafficVecEnv:
-    """It takes the options of `gym.make`."""
-    env = TrafficVecEnv(num_envs, Options.of({"scenario": scenario, **options}))
+    """Environments for Stable-Baselines3, all stepped by one call of the engine.
+
+    Args:
+        scenario: A built-in name, a scenario file, `file.py:Name` or a Scenario.
+        num_envs: How many.
+        seed: Environment i takes `seed + i` at the first reset.
+        **given: The options of `gym.make`.
+    """
+    env = TrafficVecEnv(num_envs, EnvOptions.for_learning(scenario, given))
     if seed is not None:
         env.seed(seed)
     return env

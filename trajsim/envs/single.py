@@ -1,26 +1,34 @@
 """The Gymnasium environment: a batch of one."""
 
+from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from trajsim.envs.core import ENDED, Arrays, EnvCore, details_of, row_of
-from trajsim.envs.options import RENDER_MODES, Options, chosen_episode
-from trajsim.errors import InputError
+from trajsim._util.errors import InputError
+from trajsim.config.options import RENDER_MODES, EnvOptions, takes
+from trajsim.envs.branching import Branching
+from trajsim.envs.core import ENDED, Arrays, EnvCore, EnvState, details_of, row_of
+from trajsim.envs.reset_options import chosen_episode
+from trajsim.interfaces.scenario import Scenario
 
 
-class TrafficEnv(gymnasium.Env[Any, Any]):
-    """`reset(options={"episode": id_or_index})` picks an episode; otherwise the seed does."""
+class TrafficEnv(Branching, gymnasium.Env[Any, Any]):
+    """One Gymnasium environment.
+
+    `reset(options={"episode": id_or_index})` picks an episode; otherwise the seed does.
+    """
 
     metadata = {"render_modes": RENDER_MODES}  # noqa: RUF012
 
-    def __init__(self, **options: Any) -> None:
-        self.core = core = EnvCore(1, Options.of(options))
+    @takes(EnvOptions)
+    def __init__(self, scenario: str | Path | Scenario | None = None, **given: Any) -> None:
+        self.core = core = EnvCore(1, EnvOptions.for_learning(scenario, given))
         self.world, self.render_mode = core.world, core.render_mode
         self.metadata = {**self.metadata, "render_fps": core.world.settings.frame_rate}
-        self.observation_space = core.features.observation_space()
-        self.action_space = core.actions.space
+        self.observation_space = core.simulator.observation_space
+        self.action_space = core.simulator.action_space
         self._ended = False
 
     def reset(
@@ -28,7 +36,7 @@ class TrafficEnv(gymnasium.Env[Any, Any]):
     ) -> tuple[Arrays, dict[str, Any]]:
         episode = chosen_episode(options)
         super().reset(seed=seed)
-        features, info = self.core.reset([seed], [episode])
+        features, info = self.core.reset(seed, None if episode is None else [episode])
         self._ended, self._episode = False, details_of(self.core.describe(), 0)
         return self._result(features, info)
 
@@ -39,6 +47,11 @@ class TrafficEnv(gymnasium.Env[Any, Any]):
         self._ended = ended.item()
         features, details = self._result(features, info)
         return features, reward.item(), self._ended, False, details | self._episode
+
+    def set_state(self, state: EnvState) -> Arrays:
+        features = row_of(super().set_state(state), 0)
+        self._ended, self._episode = not self.core.now.running, details_of(self.core.describe(), 0)
+        return features
 
     def render(self) -> Any:
         return self.core.render(0) if self.render_mode else None

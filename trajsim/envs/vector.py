@@ -1,6 +1,7 @@
 """The natively vectorised Gymnasium environment: one engine call steps them all."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,16 @@ import torch
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from trajsim.data.recording import Array
+from trajsim._util.errors import InputError, check_choice, check_count
+from trajsim.config.options import RENDER_MODES, EnvOptions, takes
+from trajsim.datatypes.arrays import Array
+from trajsim.envs.branching import Branching
 from trajsim.envs.core import ENDED, Arrays, EnvCore, row_of
-from trajsim.envs.options import RENDER_MODES, Options, chosen_episode
-from trajsim.errors import InputError, check_choice, check_count
+from trajsim.envs.reset_options import chosen_episode
+from trajsim.interfaces.scenario import Scenario
 
 
-class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
+class TrafficVectorEnv(Branching, VectorEnv[Arrays, Array, Array]):
     """Environment i, under seed s, meets the episodes of a single environment under seed s + i.
 
     With `tensors`, it takes and gives torch tensors on its device instead of NumPy arrays.
@@ -22,13 +26,16 @@ class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
 
     metadata = {"render_modes": RENDER_MODES, "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
 
+    @takes(EnvOptions)
     def __init__(
         self,
         num_envs: int = 1,
         max_episode_steps: int | None = None,
         autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
         tensors: bool = False,
-        **options: Any,
+        *,
+        scenario: str | Path | Scenario | None = None,
+        **given: Any,
     ) -> None:
         check_choice(
             "autoreset_mode",
@@ -37,7 +44,7 @@ class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
         )
         if max_episode_steps is not None:
             check_count("max_episode_steps", max_episode_steps)
-        self.core = core = EnvCore(num_envs, Options.of(options), tensors)
+        self.core = core = EnvCore(num_envs, EnvOptions.for_learning(scenario, given), tensors)
         self.num_envs, self.world, self.render_mode = num_envs, core.world, core.render_mode
         self.autoreset_mode, self.max_episode_steps = (
             AutoresetMode(autoreset_mode),
@@ -47,11 +54,10 @@ class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
             "autoreset_mode": self.autoreset_mode,
             "render_fps": core.world.settings.frame_rate,
         }
-        self.single_observation_space = core.features.observation_space()
-        self.single_action_space = core.actions.space
+        self.single_observation_space = core.simulator.observation_space
+        self.single_action_space = core.simulator.action_space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
-        self._ended = core.nobody()
 
     def reset(
         self,
@@ -71,34 +77,26 @@ class TrafficVectorEnv(VectorEnv[Arrays, Array, Array]):
         if marked is not None and not marked.all():
             if seed is not None or episodes is not None:
                 raise InputError("to give seeds or episodes, reset all the environments")
-            features, self._ended = self.core.restart(marked), self._ended & ~marked
+            features = self.core.restart(marked)
             return features, _with_masks(self.core.reset_info() | self.core.describe(), marked)
         if isinstance(seed, int | np.integer):
             super().reset(seed=int(seed))
-            seed = range(int(seed), int(seed) + self.num_envs)
-        for name, values in (("seed", seed), ("episode", episodes)):
-            if values is not None and np.array(values, dtype=object).shape != (self.num_envs,):
-                raise InputError(f"{name} needs one value for each of {self.num_envs} environments")
-        features, info = self.core.reset(
-            () if seed is None else seed, () if episodes is None else episodes
-        )
-        self._ended = self.core.nobody()
+        if episodes is not None and np.array(episodes, dtype=object).shape != (self.num_envs,):
+            raise InputError(f"episode needs one value for each of {self.num_envs} environments")
+        features, info = self.core.reset(seed, episodes)
         if self.render_mode == "human":
             self.render()
         return features, _with_masks(info, ~self.core.nobody())
 
     def step(self, actions: Array) -> tuple[Arrays, Array, Array, Array, dict[str, Any]]:
         core = self.core
-        if self.autoreset_mode is AutoresetMode.DISABLED and self._ended.any():
+        if self.autoreset_mode is AutoresetMode.DISABLED and not core.now.running.all():
             raise InputError(ENDED)
-        features, reward, terminated, values = core.step(actions, self._ended)
-        truncated = core.nobody()
-        if self.max_episode_steps is not None:
-            truncated = core.steps_taken() >= self.max_episode_steps
+        features, reward, terminated, values = core.step(actions)
+        limit = self.max_episode_steps
+        truncated = core.nobody() if limit is None else core.truncate(limit)
         ended, final = terminated | truncated, {}
-        if self.autoreset_mode is not AutoresetMode.SAME_STEP:
-            self._ended = ended
-        elif ended.any():
+        if self.autoreset_mode is AutoresetMode.SAME_STEP and ended.any():
             last = np.full(self.num_envs, None, dtype=object)
             for row in np.flatnonzero(ended.tolist()).tolist():
                 last[row] = row_of(features, row)

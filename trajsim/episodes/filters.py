@@ -6,40 +6,41 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from trajsim.data.timeline import AGE, AGENT, KIND, Timeline
-from trajsim.engine.contact import FAR, sweep, swept_gap
-from trajsim.episodes.trips import FLAT_OUT, JUST_IN_TIME, RECORDED_PACE, Trips
-from trajsim.settings import Settings
-from trajsim.tensors import take_rows
+from trajsim._util.trees import take_rows
+from trajsim.config.settings import Settings
+from trajsim.datatypes.state import FAR
+from trajsim.datatypes.timeline import AGE, AGENT, KIND, Timeline
+from trajsim.engine.contact import sweep, swept_gap
+from trajsim.episodes.blind_rollouts import FLAT_OUT, JUST_IN_TIME, RECORDED_PACE, BlindRollouts
 
 CELLS_AT_ONCE = 200_000  # candidates × steps × slots, to stay in the cache
 BLOCK = 16  # frames that share a bounding box
 
 
 class Candidates(NamedTuple):
-    trip: Tensor  # (C,) index into Trips
+    rollout: Tensor  # (C,) index into BlindRollouts
     frame: Tensor  # (C,) of the timeline, at step 0
     hidden: Tensor  # (C,) id of the agent taken out
     replaces: Tensor  # (C,) bool
 
 
 class Judge:
-    def __init__(self, settings: Settings, timeline: Timeline, trips: Trips) -> None:
-        self.settings, self.timeline, self.trips = settings, timeline, trips
+    def __init__(self, settings: Settings, timeline: Timeline, rollouts: BlindRollouts) -> None:
+        self.settings, self.timeline, self.rollouts = settings, timeline, rollouts
         self.radii = torch.tensor(list(settings.classes.values()), dtype=torch.float64)
         self.boxes = _boxes(timeline)
 
     def passing(self, candidates: Candidates, hard: bool) -> Tensor:
         """The indices of the candidates that make an episode, or a hard one."""
-        tests = [lambda some: self.trips.feasible[some.trip], self._starts_clear]
+        tests = [lambda some: self.rollouts.feasible[some.rollout], self._starts_clear]
         if hard:
             for speed in (RECORDED_PACE, FLAT_OUT, JUST_IN_TIME):
                 tests.append(lambda some, speed=speed: self._blind_collides(some, speed))  # type: ignore[misc]
             tests += [self._replaced_agent_succeeds, self._has_no_surprise]
-        index = torch.arange(len(candidates.trip))
+        index = torch.arange(len(candidates.rollout))
         slots = self.timeline.tags.shape[2]
         size = max(
-            1, CELLS_AT_ONCE // (self.trips.blind.shape[2] * max(min(slots, 16), slots // 16))
+            1, CELLS_AT_ONCE // (self.rollouts.blind.shape[2] * max(min(slots, 16), slots // 16))
         )
         for test in tests:
             if len(index):
@@ -49,13 +50,15 @@ class Judge:
         return index
 
     def _starts_clear(self, some: Candidates) -> Tensor:
-        start = self.trips.recorded[some.trip, 0]
+        start = self.rollouts.recorded[some.rollout, 0]
         return starts_clear(self.settings, self.timeline, some.frame, some.hidden, start)
 
     def _blind_collides(self, some: Candidates, speed: int) -> Tensor:
         """Its first contact comes after the grace period, with an agent that it could have seen."""
-        settings, steps = self.settings, self.trips.blind_steps[some.trip, speed]
-        gap, age = self._gaps(some, self.trips.blind[some.trip, speed, : int(steps.max()) + 1])
+        settings, steps = self.settings, self.rollouts.blind_steps[some.rollout, speed]
+        gap, age = self._gaps(
+            some, self.rollouts.blind[some.rollout, speed, : int(steps.max()) + 1]
+        )
         touched = gap < 0
         collides, first = touched.any(2).max(1)
         rows = torch.arange(len(first))
@@ -64,16 +67,16 @@ class Judge:
         return collides & in_time & ~(touched[rows, first] & newcomer).any(1)
 
     def _replaced_agent_succeeds(self, some: Candidates) -> Tensor:
-        gap, _ = self._gaps(some, self.trips.recorded[some.trip])
-        under_way = torch.arange(gap.shape[1]) < self.trips.duration[some.trip, None]
+        gap, _ = self._gaps(some, self.rollouts.recorded[some.rollout])
+        under_way = torch.arange(gap.shape[1]) < self.rollouts.duration[some.rollout, None]
         touched = ((gap < 0).any(2) & under_way).any(1)
-        return ~some.replaces | (~touched & self.trips.recorded_in_bounds[some.trip])
+        return ~some.replaces | (~touched & self.rollouts.recorded_in_bounds[some.rollout])
 
     def _has_no_surprise(self, some: Candidates) -> Tensor:
         rule = self.settings.episodes.surprise
         if rule is None:
             return torch.ones_like(some.replaces)
-        path = self.trips.blind[some.trip, RECORDED_PACE]
+        path = self.rollouts.blind[some.rollout, RECORDED_PACE]
         frames = self._frames(some, path.shape[1])
         position, tags = self.timeline.position[frames], self.timeline.tags[frames]
         begins = (tags[:, :, AGE] == 0) & (tags[:, :, AGENT] != some.hidden[:, None, None])
@@ -82,7 +85,7 @@ class Judge:
         near = (offset[..., :2].norm(dim=-1) < rule.radius) & (offset[..., 2].abs() < rule.height)
         steps = torch.arange(path.shape[1])
         near &= (steps - step[:, None]).abs() <= self.settings.steps(rule.time)
-        near &= steps <= self.trips.blind_steps[some.trip[row], RECORDED_PACE, None]
+        near &= steps <= self.rollouts.blind_steps[some.rollout[row], RECORDED_PACE, None]
         return torch.ones_like(some.replaces).index_fill(0, row[near.any(1)], False)
 
     def _gaps(self, some: Candidates, path: Tensor) -> tuple[Tensor, Tensor]:

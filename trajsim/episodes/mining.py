@@ -7,18 +7,19 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from trajsim.data.dataset import Dataset
-from trajsim.data.recording import Array, Recording
-from trajsim.data.timeline import Timeline
-from trajsim.engine import noise
-from trajsim.engine.route import pad_with_last
-from trajsim.engine.state import NOBODY
-from trajsim.engine.terrain import Terrain
+from trajsim._util import noise
+from trajsim._util.trees import to_numpy
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.dataset import Dataset
+from trajsim.datatypes.recording import Recording
+from trajsim.datatypes.route import pad_with_last
+from trajsim.datatypes.state import NOBODY
+from trajsim.datatypes.terrain import Terrain
+from trajsim.datatypes.timeline import Timeline
+from trajsim.episodes.blind_rollouts import BlindRollouts, roll_out_blind
 from trajsim.episodes.filters import Candidates, Judge
 from trajsim.episodes.suite import Suite, time_limit
-from trajsim.episodes.trips import Trips, plan_trips
-from trajsim.scenario import Leg, Scenario
-from trajsim.tensors import to_numpy
+from trajsim.interfaces.scenario import Leg, Scenario
 
 MOST_REPLACED = 30_000  # legs tried at their own time
 MOST_INSERTED = 2_000  # (leg, layout) pairs tried at other times
@@ -27,7 +28,7 @@ TRIES_AN_EPISODE, ROUNDS = 10, 40  # insertions drawn in a round for each episod
 
 class Found(NamedTuple):
     leg: Leg
-    trip: Trips  # with no batch axis
+    rollout: BlindRollouts  # with no batch axis
     recording: int
     start: int
     replaces: bool
@@ -65,15 +66,17 @@ class Miner:
         if not len(fits):
             return []
         legs = [legs[i] for i in fits]
-        trips = self._plan([(leg, leg.recording.layout) for leg in legs])
-        return self._judge(legs, trips, np.arange(len(fits)), recording[fits], start[fits], True)
+        rollouts = self._plan([(leg, leg.recording.layout) for leg in legs])
+        return self._judge(legs, rollouts, np.arange(len(fits)), recording[fits], start[fits], True)
 
     def _inserted(self, missing: int, size: int) -> list[Found]:
         layouts = sorted({recording.layout for recording in self.recordings})
         pool = self._sample(self.legs, MOST_INSERTED // len(layouts))
         legs, limits = pool * len(layouts), self._limits(pool)
-        trips = self._plan([(leg, layout) for layout in layouts for leg in pool])
-        first_trip = np.array([layouts.index(each.layout) * len(pool) for each in self.recordings])
+        rollouts = self._plan([(leg, layout) for layout in layouts for leg in pool])
+        first_rollout = np.array(
+            [layouts.index(each.layout) * len(pool) for each in self.recordings]
+        )
         spans = (self.last - self.earliest - limits.min() + 1).clip(min=0)
         found: dict[tuple[Recording, int, object], Found] = {}
         for _ in range(ROUNDS if spans.any() else 0):
@@ -89,8 +92,10 @@ class Miner:
                         [pool[i] for i in leg[rows]],
                     )
                     keep[rows] = self.scenario.admits(host, start[rows], offered)
-            trip = first_trip[recording] + leg
-            for one in self._judge(legs, trips, trip[keep], recording[keep], start[keep], False):
+            rollout = first_rollout[recording] + leg
+            for one in self._judge(
+                legs, rollouts, rollout[keep], recording[keep], start[keep], False
+            ):
                 # One leg twice in a stretch is nearly one episode twice: fit only for training.
                 when = (one.recording, one.start) if self.training else self._stretch(one)
                 found.setdefault((one.leg.recording, one.leg.rows.stop, when), one)
@@ -101,27 +106,28 @@ class Miner:
     def _judge(
         self,
         legs: list[Leg],
-        trips: Trips,
-        trip: Array,
+        rollouts: BlindRollouts,
+        rollout: Array,
         recording: Array,
         start: Array,
         replaces: bool,
     ) -> list[Found]:
         hidden = [
-            self._hidden(legs[t], r) for t, r in zip(trip.tolist(), recording.tolist(), strict=True)
+            self._hidden(legs[t], r)
+            for t, r in zip(rollout.tolist(), recording.tolist(), strict=True)
         ]
         candidates = Candidates(
-            trip=torch.from_numpy(trip),
+            rollout=torch.from_numpy(rollout),
             frame=torch.from_numpy(self.origin[recording] + start),
             hidden=torch.tensor(hidden, dtype=torch.long),
-            replaces=torch.full((len(trip),), replaces),
+            replaces=torch.full((len(rollout),), replaces),
         )
-        passing = Judge(self.settings, self.timeline, trips).passing(candidates, self.hard)
-        rows = to_numpy(trips)
+        passing = Judge(self.settings, self.timeline, rollouts).passing(candidates, self.hard)
+        rows = to_numpy(rollouts)
         return [
             Found(
-                legs[trip[i]],
-                Trips(*(c[trip[i]] for c in rows)),
+                legs[rollout[i]],
+                BlindRollouts(*(c[rollout[i]] for c in rows)),
                 int(recording[i]),
                 int(start[i]),
                 replaces,
@@ -142,7 +148,9 @@ class Miner:
     def _suite(self, found: list[Found]) -> Suite:
         stretches = sorted(set(map(self._stretch, found)))
         number = {stretch: index for index, stretch in enumerate(stretches)}
-        trips = {name: [getattr(one.trip, name) for one in found] for name in Trips._fields}
+        rollouts = {
+            name: [getattr(one.rollout, name) for one in found] for name in BlindRollouts._fields
+        }
         return Suite(
             ids=[self._id(one) for one in found],
             recording=np.array([one.recording for one in found]),
@@ -151,10 +159,10 @@ class Miner:
             replaces=np.array([one.replaces for one in found]),
             hidden=np.array([self._hidden(one.leg, one.recording) for one in found]),
             kind=np.array([one.leg.recording.kind[one.leg.rows.start] for one in found]),
-            duration=np.array(trips["duration"]),
-            velocity=np.array(trips["velocity"], dtype=np.float32),
-            route=pad_with_last(trips["route"]).astype(np.float32),
-            recorded=pad_with_last(trips["recorded"]).astype(np.float32),
+            duration=np.array(rollouts["duration"]),
+            velocity=np.array(rollouts["velocity"], dtype=np.float32),
+            route=pad_with_last(rollouts["route"]).astype(np.float32),
+            recorded=pad_with_last(rollouts["recorded"]).astype(np.float32),
         )
 
     def _id(self, one: Found) -> str:
@@ -188,5 +196,5 @@ class Miner:
     def _sample(self, legs: list[Leg], most: int) -> list[Leg]:
         return [legs[i] for i in self.rng.permutation(len(legs))[:most]]
 
-    def _plan(self, wanted: Sequence[tuple[Leg, int]]) -> Trips:
-        return plan_trips(self.scenario, self.dataset, self.terrain, wanted)
+    def _plan(self, wanted: Sequence[tuple[Leg, int]]) -> BlindRollouts:
+        return roll_out_blind(self.scenario, self.dataset, self.terrain, wanted)

@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from trajsim.data import cache
-from trajsim.data.recording import Array, Recording
-from trajsim.data.timeline import Timeline
-from trajsim.engine import noise
-from trajsim.engine.route import Route, pad_with_last, remaining
-from trajsim.engine.state import Episodes
-from trajsim.errors import InputError
-from trajsim.settings import Settings
+from trajsim._util import cache, noise
+from trajsim._util.errors import InputError
+from trajsim.config.settings import Settings
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.recording import Recording
+from trajsim.datatypes.route import Route, pad_with_last, remaining
+from trajsim.datatypes.state import Episodes
+from trajsim.datatypes.timeline import Timeline
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,91 +1,69 @@
 """`trajsim.evaluate`: agents, predictors and a suite in; a Run for each combination out."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from trajsim.agent import AgentLike
-from trajsim.errors import InputError, check_count, check_unused, exit_as_error
+from trajsim._util.errors import check_count, check_unused, exit_as_error
+from trajsim._util.progress import progress_bar
+from trajsim._util.workers import task_map
+from trajsim.config.options import AgentLike, Options, RunOptions, takes
+from trajsim.episodes.world import World
 from trajsim.evaluation import jobs
-from trajsim.evaluation.bench import assemble, header
-from trajsim.evaluation.gates import Gates
-from trajsim.evaluation.grids import Cell, Destination
-from trajsim.evaluation.journal import Journal
-from trajsim.evaluation.places import load_world
-from trajsim.evaluation.run import Run, RunLike, Tables
-from trajsim.predictor import PredictorLike
-from trajsim.progress import progress_bar
-from trajsim.scenario import DEMO, Scenario
-from trajsim.workers import task_map
-from trajsim.world import World
+from trajsim.evaluation.evaluator import assemble, header
+from trajsim.evaluation.metrics.own import MetricsLike, load_metrics
+from trajsim.evaluation.runs.gates import Gates
+from trajsim.evaluation.runs.grids import Cell, Destination
+from trajsim.evaluation.runs.journal import Journal
+from trajsim.evaluation.runs.run import Run, RunLike, Tables
+from trajsim.interfaces.scenario import Scenario
 
 MOST_RUNS = 1000
 
 
 @exit_as_error()
+@takes(Options, RunOptions)
 def evaluate(
     scenario: str | Path | Scenario,
     *,
     agent: AgentLike | list[AgentLike] = "mppi",
-    predictor: PredictorLike | list[PredictorLike] = "joint",
-    data: str | Path = DEMO,
-    split: str | None = None,
-    suite: str | Path = "hard",
-    traffic: str | list[str] = "replay",
-    sensing: Mapping[str, float] | None = None,
-    episodes: int | None = None,
     seed: int | list[int] = 0,
-    device: str | None = None,
-    compile: bool | None = None,
-    neighbours: int | None = None,
-    samples: int | None = None,
-    forecast_every: int | None = None,
-    batch: int | None = None,
+    metrics: MetricsLike = None,
     out: str | Path | None = None,
-    resume: bool = False,
-    overwrite: bool = False,
     require: str | Sequence[str] = (),
     baseline: RunLike | None = None,
-    workers: int | None = None,
-    cluster: str | None = None,
-    progress: bool = False,
+    **given: Any,
 ) -> Any:
-    """Run the first `episodes` of a suite, all by default, and save them to any `out`.
+    """Steer a robot through a suite of episodes, and measure how it does.
 
-    Gives a Run. With a list for `agent`, `predictor`, `traffic` or `seed` it gives a list of them,
-    one for each combination, and saves each in a folder of its own under `out`. The `split` is
-    by default `test`, or that of a suite file.
+    Args:
+        scenario: A built-in name, a scenario file, `file.py:Name` or a Scenario.
+        agent: A built-in name, a checkpoint, `file.py:Name`, a planner, a model or a function.
+        seed: For all sampling. Suites do not depend on it.
+        metrics: Your own, as a list, or as a dict by name. Each is a Metric, a function of an
+            Episode, or `file.py:Name`.
+        out: A folder to save in.
+        require: Conditions such as `success_rate>=0.9`. Their verdicts are `summary["gates"]`.
+        baseline: A run than which this one must not be significantly worse.
+        **given: The fields of `Options` and `RunOptions`.
+
+    Returns:
+        A Run. With a list for `agent`, `predictor`, `traffic` or `seed`, a list of them: one for
+        each combination, saved in a folder of its own under `out`.
     """
-    axes: list[Any] = [agent, predictor, traffic, seed]
+    options = Options.among(given, scenario=scenario)
+    axes: list[Any] = [agent, options.predictor, options.traffic, seed]
     is_grid = any(map(_several, axes))
     cells = [Cell(*each) for each in product(*(v if _several(v) else [v] for v in axes))]
-    place: dict[str, Any] = {"scenario": scenario, "data": data, "split": split, "suite": suite}
-    place |= {"sensing": sensing, "neighbours": neighbours, "samples": samples}
     saved = None if out is None else Destination(Path(out).expanduser(), is_grid)
-    how = Conduct(episodes, device, compile, batch, resume, overwrite, workers, cluster, progress)
-    gates = Gates(require, baseline)
-    runs = run_cells(place | {"forecast_every": forecast_every}, cells, saved, how, gates.admit)
+    gates = Gates(require, baseline, load_metrics(metrics))
+    runs = run_cells(options, cells, saved, RunOptions.among(given), metrics, gates.admit)
     for run in runs if require or baseline is not None else ():
         run.summary["gates"] = gates.check(run)
     return runs if is_grid else runs[0]
-
-
-@dataclass(frozen=True)
-class Conduct:
-    """How the cells of a grid are run; `evaluate` takes the same."""
-
-    episodes: int | None = None
-    device: str | None = None
-    compile: bool | None = None
-    batch: int | None = None
-    resume: bool = False
-    overwrite: bool = False
-    workers: int | None = None
-    cluster: str | None = None
-    progress: bool = False
 
 
 @dataclass
@@ -99,31 +77,28 @@ class _Pending:
 
 
 def run_cells(
-    place: dict[str, Any],
+    options: Options,
     cells: Sequence[Cell],
     destination: Destination | None,
-    how: Conduct,
+    how: RunOptions,
+    metrics: MetricsLike = None,
     admit: Callable[[dict[str, Any]], None] = lambda description: None,
 ) -> list[Run]:
-    """`place` holds the arguments of `World.load`. Every cell is checked before any is run."""
-    size = jobs.batch_size(how.batch, how.device)
+    """A Run for each cell. Every cell is checked, and passed to `admit`, before any is run."""
+    size = jobs.batch_size(options, how)
     check_count("the number of runs", len(cells), most=MOST_RUNS)
-    if how.episodes is not None:
-        check_count("episodes", how.episodes)
-    if how.resume and how.overwrite:
-        raise InputError("give --resume or --overwrite, not both")
     if destination is None:
         check_unused({"resume": how.resume, "overwrite": how.overwrite}, "without --out")
-    with progress_bar(f"preparing {place['data']}", None, how.progress):
-        world, place = load_world(place, cells)
+    with progress_bar(f"preparing {options.data}", None, how.progress):
+        world = jobs.load_world(options, cells)
     count = min(how.episodes or len(world.suite), len(world.suite))
     batches, size = jobs.cut(world.suite.duration[:count], size), min(size, count)
 
     def prepare(cell: Cell, folder: Path | None) -> _Pending:
         check_count("seed", cell.seed, least=0, most=2**64 - 1)
-        own, where = world.with_traffic(cell.traffic), place | {"traffic": cell.traffic}
-        job = jobs.Job(where, cell.agent, cell.predictor, cell.seed, how.device, how.compile, count)
-        description = job.bench(own).description | {"batch": size, "episodes": count}
+        own = world.with_traffic(cell.traffic)
+        job = jobs.Job(cell.applied_to(options), cell.agent, cell.seed, count, metrics)
+        description = job.evaluator(own).description | {"batch": size, "episodes": count}
         description["sources"] = job.sources
         admit(description)
         if folder is None:
@@ -132,7 +107,7 @@ def run_cells(
         return _Pending(job, own, description, journal, journal.parts, journal.finished)
 
     with ExitStack() as stack:
-        stack.callback(jobs.forget_benches)
+        stack.callback(jobs.forget_evaluators)
         folders = stack.enter_context(destination.lock(cells)) if destination else []
         pending = [prepare(c, folders[i] if folders else None) for i, c in enumerate(cells)]
         if destination:
@@ -143,7 +118,11 @@ def run_cells(
 
 
 def _complete(
-    pending: list[_Pending], batches: list[Any], size: int, how: Conduct, show: Callable[..., None]
+    pending: list[_Pending],
+    batches: list[Any],
+    size: int,
+    how: RunOptions,
+    show: Callable[..., None],
 ) -> None:
     todo = [
         (each, number)

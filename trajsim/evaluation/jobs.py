@@ -2,27 +2,30 @@
 
 import threading
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from trajsim import sources
-from trajsim.agent import AgentLike
-from trajsim.data.recording import Array
-from trajsim.episodes.variants import Variants
-from trajsim.errors import InputError, check_count
-from trajsim.evaluation.bench import Bench
-from trajsim.evaluation.run import Tables
-from trajsim.predictor import PredictorLike
-from trajsim.tensors import pick_device
-from trajsim.workers import device_here
-from trajsim.world import World
+from trajsim._util.devices import pick_device
+from trajsim._util.errors import InputError, check_unused
+from trajsim.config import fingerprints
+from trajsim.config.options import AgentLike, Options, RunOptions
+from trajsim.datatypes.arrays import Array
+from trajsim.episodes.perturbations import PerturbedSuite
+from trajsim.episodes.world import World
+from trajsim.evaluation.evaluator import Evaluator
+from trajsim.evaluation.metrics.own import MetricsLike, entries
+from trajsim.evaluation.runs.grids import Cell
+from trajsim.evaluation.runs.run import Tables
+from trajsim.traffic.learned import Learned
+from trajsim.traffic.loading import driver_of, load_traffic
 
 CPU_BATCH, GPU_BATCH = 50, 500
 COMPILING_PAYS_FROM = 200  # episodes
-BENCHES_KEPT = 2  # a stress search alternates between two
+EVALUATORS_KEPT = 2  # a stress search alternates between two
 
 _local = threading.local()
 
@@ -31,31 +34,28 @@ _local = threading.local()
 class Job:
     """One agent, predictor and seed in one world."""
 
-    world: dict[str, Any]  # the arguments of `World.load`
+    options: Options
     agent: AgentLike
-    predictor: PredictorLike
     seed: int
-    device: str | None
-    compile: bool | None
     episodes: int  # in all, so that every process makes the same choice of whether to compile
+    metrics: MetricsLike = None
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
     sources: dict[str, str | None] = field(default_factory=dict)  # as at the first set-up
 
-    def bench(self, world: World | None = None) -> Bench:
+    def evaluator(self, world: World | None = None) -> Evaluator:
         """Set up once in each process. A world that is at hand need not be loaded again."""
-        kept = vars(_local).setdefault("benches", {})
+        kept = vars(_local).setdefault("evaluators", {})
         if self.token not in kept:
             # An object can be started for only one job at a time.
-            shared = [t for t, bench in kept.items() if bench.agent is self.agent]
-            for token in {*shared, *list(kept)[: 1 - BENCHES_KEPT]}:
+            shared = [t for t, evaluator in kept.items() if evaluator.agent is self.agent]
+            for token in {*shared, *list(kept)[: 1 - EVALUATORS_KEPT]}:
                 del kept[token]
-            kept[self.token] = Bench(
-                world or World.load(**self.world),
+            kept[self.token] = Evaluator(
+                world or World.load(self.options),
+                self.options,
                 self.agent,
-                self.predictor,
                 self.seed,
-                device_here(self.device),
-                self.compile,
+                self.metrics,
                 long=self.episodes >= COMPILING_PAYS_FROM,
             )
             self._check_sources()
@@ -63,42 +63,54 @@ class Job:
 
     def _check_sources(self) -> None:
         """A name is looked up anew at each set-up, and must still mean the same."""
-        driver = str(self.world.get("traffic", "")).partition(":")[2] or None
-        for role, given in (
-            ("agent", self.agent),
-            ("predictor", self.predictor),
-            ("traffic", driver),
-        ):
+        options, traffic = self.options, self.options.traffic
+        parts = {"agent": self.agent, "predictor": options.predictor}
+        parts["traffic"] = driver_of(traffic) or traffic
+        parts |= {"robot": options.robot} if options.robot else {}
+        parts |= {f"observation {i}": block for i, block in enumerate(options.observation or ())}
+        parts |= {f"metric {i}": each for i, (_, each) in enumerate(entries(self.metrics))}
+        for role, given in parts.items():
             if role not in self.sources or isinstance(given, str | Path):
-                found = sources.of(given)
+                found = fingerprints.of(given)
                 if self.sources.setdefault(role, found) != found:
                     raise InputError(f"{given} has changed since this run began")
-        self.sources.setdefault("trajsim", sources.of_trajsim())
+        self.sources.setdefault("trajsim", fingerprints.of_trajsim())
 
 
 class Batch(NamedTuple):
     job: Job
     episodes: Array  # places in the suite
     size: int
-    variants: Variants | None = None  # in place of the job's own suite
+    perturbed: PerturbedSuite | None = None  # in place of the job's own suite
 
 
 def perform(batch: Batch) -> Tables:
-    bench = batch.job.bench()
-    if batch.variants:
-        bench = bench.on(bench.world.with_variants(batch.variants))
-    return bench.tables(batch.episodes, batch.size)
+    evaluator = batch.job.evaluator()
+    if batch.perturbed:
+        evaluator = evaluator.on(evaluator.world.with_perturbed(batch.perturbed))
+    return evaluator.tables(batch.episodes, batch.size)
 
 
-def forget_benches() -> None:
+def forget_evaluators() -> None:
     vars(_local).clear()
 
 
-def batch_size(asked: int | None, device: str | None) -> int:
-    if asked is None:
-        return CPU_BATCH if pick_device(device).type == "cpu" else GPU_BATCH
-    check_count("batch", asked)
-    return int(asked)
+def load_world(options: Options, cells: Sequence[Cell]) -> World:
+    """The world that these cells run in. Options that none of them would use are refused."""
+    if not any(cell.predictor not in (None, "none") or _is_learned(cell.traffic) for cell in cells):
+        unused = {"samples": options.samples, "forecast_every": options.forecast_every}
+        check_unused(unused, "with no predictor")
+    return World.load(cells[0].applied_to(options))
+
+
+def _is_learned(traffic: object) -> bool:
+    return isinstance(load_traffic(traffic), Learned)
+
+
+def batch_size(options: Options, run_options: RunOptions) -> int:
+    """The episodes to run at once: as asked, or as suits the device."""
+    on_cpu = pick_device(options.device).type == "cpu"
+    return int(run_options.batch or (CPU_BATCH if on_cpu else GPU_BATCH))
 
 
 def cut(duration: Array, size: int) -> list[Array]:

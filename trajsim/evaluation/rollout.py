@@ -2,26 +2,28 @@
 
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from typing import NamedTuple
+from weakref import proxy
 
 import torch
 from torch import Tensor
 
-from trajsim.agent import Agent
-from trajsim.engine import noise
-from trajsim.engine.dynamics import Robot
-from trajsim.engine.loop import Loop
-from trajsim.engine.observation import Observation, Others
-from trajsim.engine.sensing import Memory
-from trajsim.engine.state import ERROR, RUNNING, Transition
-from trajsim.errors import InputError, is_failure
-from trajsim.evaluation.air import Conflict
-from trajsim.evaluation.others import Crowd
-from trajsim.evaluation.sightings import Sighting, sight
-from trajsim.plans import batch_plans, stack_padded
-from trajsim.tensors import map_tensors, take_rows, to_device, where_rows
+from trajsim._util.errors import InputError, is_failure
+from trajsim._util.trees import map_tensors, take_rows, to_device, where_rows
+from trajsim.datatypes.forecast import ForecastCache
+from trajsim.datatypes.observation import Observation, Others
+from trajsim.datatypes.robot import Robot
+from trajsim.datatypes.state import ERROR, RUNNING, State, Transition
+from trajsim.evaluation.metrics.air import Conflict
+from trajsim.evaluation.metrics.forecast_log import LoggedForecast, log_forecast
+from trajsim.evaluation.metrics.others import Crowd
+from trajsim.forecasting.in_loop import LoopForecaster
+from trajsim.interfaces.agent import Agent
+from trajsim.interfaces.plans import batch_plans, stack_padded
+from trajsim.simulator import Simulator
 
 
 class Crash(Exception):
@@ -33,10 +35,10 @@ class Trace(NamedTuple):
 
     steps: Tensor  # (B,) that each episode took
     robot: Robot  # (B, T + 1, ...)
-    action: Tensor  # (B, T, D)
+    action: Tensor  # (B, T, A)
     transition: Transition  # (B, T, ...)
     plans: Tensor | None  # (B, T, M, horizon, D), padded with NaN
-    sightings: dict[int, Sighting]  # by step
+    forecast_log: dict[int, LoggedForecast]  # by step
     crowd: Crowd | None  # unless the others are replayed
     conflict: Conflict | None  # in the air
     errors: dict[int, str]  # by row
@@ -47,122 +49,170 @@ class Rollout:
     """A batch of episodes under way. Those past the first `wanted` only pad it to a fixed size."""
 
     def __init__(
-        self, loop: Loop[Observation], agent: Agent, episode: Tensor, wanted: int, seed: int
+        self, simulator: Simulator, agent: Agent, episodes: Sequence[int], wanted: int, seed: int
     ) -> None:
-        self.loop, self.engine, self.agent, self.wanted = loop, loop.engine, agent, wanted
-        self.steps = zero = torch.zeros_like(episode)
-        self.running = self.moving = torch.arange(len(episode), device=episode.device) < wanted
-        self.state = self.first = loop.begin(episode, zero + noise.key_of(seed), zero)
-        self.memory: Memory | None = None
-        self.conflict = Conflict(zero, zero > 0) if self.engine.settings.contact.height else None
-        self.robots = [self.state.robot]
-        self.others: list[tuple[Tensor, Tensor]] = [(self.state.trail[:, -1], self.state.tags)]
+        self.engine, self.agent, self.wanted = simulator.engine, agent, wanted
+        self.stopwatch = _Stopwatch(simulator.device, len(episodes))
         self.moves: list[tuple[Tensor, Transition]] = []
         self.plans: dict[int, Tensor | None] = {}  # by step
-        self.forecasts: dict[int, tuple[Memory, Others]] = {}
+        self.forecasts: dict[int, tuple[ForecastCache, Others]] = {}
         self.errors: dict[int, str] = {}
-        self.laps: dict[str, list[float]] = {"planner": [], "predictor": []}
+        self.simulator = simulator = copy(simulator)
+        self.forecaster = None
+        if simulator.forecaster:
+            simulator.forecaster = self.forecaster = _WatchedForecaster(simulator.forecaster, self)
+        state, self.observation = simulator.reset([seed] * len(episodes), episodes)
+        self.state = self.first = state.ended(
+            torch.arange(len(episodes), device=simulator.device) >= wanted
+        )
+        self.steps = zero = torch.zeros_like(state.outcome)
+        self.conflict = Conflict(zero, zero > 0) if simulator.settings.contact.height else None
+        self.robots = [state.robot]
+        self.others: list[tuple[Tensor, Tensor]] = [(state.scene.trail[:, -1], state.scene.tags)]
+
+    @property
+    def undecided(self) -> Tensor:
+        """(B,) the episodes that have no outcome yet."""
+        return self.state.outcome == RUNNING
 
     def finish(self) -> Trace:
-        while self.moving.any():
+        """Run every episode to its end."""
+        while self.state.running.any():
             self.step()
         return self.trace()
 
     def step(self) -> None:
-        loop, (action, failed) = self.loop, self._decide()
-        before = loop.driver.steer(self.state, self.moving) if loop.driver else self.state
-        after, transition = loop.move(before, action, None)
-        transition = where_rows(failed, self.engine.idle(transition, ERROR), transition)
-        self.state, self.steps = where_rows(self.moving, after, before), self.steps + self.running
-        lost = self.moving & (transition.gap < 0)
-        self.running = self.moving = self.running & (transition.outcome == RUNNING)
-        if self.conflict and lost.any():
-            self.conflict, flies_on = self.conflict.watch(self.engine, before, after, lost)
-            self.moving = self.running | flies_on
-        self.robots.append(self.state.robot)
+        """Ask the agent, take its actions, and note what happened."""
+        before, (action, failed) = self.state, self._decide()
+        self.steps = self.steps + self.undecided
+        after, self.observation, transition = self.simulator.step(before, action)
+        if failed.any():
+            transition = where_rows(failed, self.engine.idle(transition, ERROR), transition)
+            outcome = torch.where(failed, before.ended(failed).outcome, after.outcome)
+            after = after._replace(outcome=outcome, running=after.running & ~failed)
+        if self.conflict is not None and (lost := transition.gap < 0).any():
+            self.conflict = self.conflict.including(self.engine, before.scene, after.scene, lost)
+        self.state = after
+        self.robots.append(after.robot)
         self.moves.append((action, transition))
-        if self.state.detour is not None:
-            self.others.append((self.state.trail[:, -1].clone(), self.state.tags))
+        if not self.engine.replays:
+            self.others.append((after.scene.trail[:, -1].clone(), after.scene.tags))
 
     def trace(self) -> Trace:
+        """All that has happened so far."""
         plans = stack_padded([self.plans.get(step) for step in range(len(self.moves))])
         plans = None if plans is None else plans.transpose(0, 1)
         robot, moves = map_tensors(_in_time, *self.robots), map_tensors(_in_time, *self.moves)
-        crowd = None if self.state.detour is None else self._crowd()
+        crowd = None if self.engine.replays else self._crowd()
         astray = crowd and crowd.position - crowd.recorded
-        sightings = {
-            step: sight(self.engine, self.state.episode, *made, astray)
+        forecast_log = {
+            step: log_forecast(self.engine, self.state.scene.episode, *made, astray)
             for step, made in self.forecasts.items()
         }
-        tensors = (self.steps, robot, *moves, plans, sightings, crowd, self.conflict)
+        tensors = (self.steps, robot, *moves, plans, forecast_log, crowd, self.conflict)
         wanted = to_device(take_rows(tensors, slice(self.wanted)), "cpu")
-        return Trace(*wanted, self.errors, self.laps)
+        return Trace(*wanted, self.errors, self.stopwatch.laps)
+
+    def blame(self, error: Exception) -> str:
+        """The traceback of an error that fails the one episode. Any other is raised."""
+        if not is_failure(error):
+            raise error
+        if self.wanted > 1:
+            raise Crash from error
+        return traceback.format_exc()
 
     def _decide(self) -> tuple[Tensor, Tensor]:
-        """Actions (B, D), and the episodes (B,) that fail for want of one."""
-        like = self.state.robot.position
-        try:
-            action = torch.as_tensor(self._ask()).detach().to(like)
-            reasons = self.agent.failures
-        except Exception as error:
-            if not is_failure(error):
-                raise
-            if self.wanted > 1:
-                raise Crash from error
-            action, reasons = torch.full_like(like, torch.nan), {0: traceback.format_exc()}
+        """Actions (B, A), and the episodes (B,) that fail for want of one."""
+        like = self.state.robot.position.new_empty(len(self.steps), *self.engine.action_space.shape)
+        action, failure = (
+            torch.full_like(like, torch.nan),
+            self.forecaster and self.forecaster.failure,
+        )
+        if not failure:
+            try:
+                action = torch.as_tensor(self._ask()).detach().to(like)
+            except Exception as error:
+                failure = self.blame(error)
         if action.shape != like.shape:
             raise InputError(
                 f"the agent gave actions of shape {tuple(action.shape)}, not {tuple(like.shape)}"
             )
-        failed = self.moving & ~action.isfinite().all(1)
-        for row in (failed & self.running).nonzero()[:, 0].tolist():
+        reasons = {0: failure} if failure else self.agent.failures or {}
+        failed = self.state.running & ~action.isfinite().all(1)
+        for row in (failed & self.undecided).nonzero()[:, 0].tolist():
             reason = f"the agent gave the action {action[row].tolist()}, which is not finite"
-            self.errors[row] = (reasons or {}).get(row, reason).strip()
-        return torch.where((self.moving & ~failed)[:, None], action, 0).contiguous(), failed
+            self.errors[row] = reasons.get(row, reason).strip()
+        return torch.where((self.state.running & ~failed)[:, None], action, 0), failed
 
     def _ask(self) -> Tensor:
-        step, forecaster = len(self.moves), self.loop.forecaster
-        if due := forecaster is not None and step % forecaster.every == 0:
-            with self._lap("predictor", forecaster.every):
-                self.memory = forecaster.refresh(self.state, self.memory, self.moving)
-        observation = self.loop.look(self.state, self.memory)._replace(running=self.moving)
-        if due and self.memory:
-            self.forecasts[step] = self.memory, observation.others
+        step, cache = len(self.moves), self.state.forecast
+        observation: Observation = self.observation._replace(running=self.state.running)
+        if cache is not None and step % self.engine.settings.steps_between_forecasts == 0:
+            self.forecasts[step] = cache, observation.others
         # Copies, so that nothing that an agent does to them can move the robot.
         if step == 0:
             self.agent.reset(map_tensors(torch.clone, observation))
         shown = map_tensors(torch.clone, observation)
-        with self._lap("planner"):
+        with self.stopwatch.lap("planner"):
             action = self.agent.act(shown)
         self.plans[step] = batch_plans(self.agent.plans, self.state.robot.position)
         return action
 
     def _crowd(self) -> Crowd:
         position, tags = map_tensors(_in_time, *self.others)
-        steps = torch.arange(position.shape[1], device=position.device)
-        frames = self.engine.frame(
-            self.state.episode[:, None], steps.minimum(self.state.step[:, None])
-        )
+        scene, steps = self.state.scene, torch.arange(position.shape[1], device=position.device)
+        frames = self.engine.frame(scene.episode[:, None], steps.minimum(scene.step[:, None]))
         recorded = self.engine.timeline.position[frames]
-        if self.loop.driver is None:
+        if self.engine.traffic.keeps_to_recording:
             return Crowd(position, recorded, recorded, tags)
-        # Learned traffic leaves the recording anyway: run it again, unaware of the robot.
-        state, undisturbed = self.first, [position[:, 0]]
+        # This traffic leaves the recording anyway, so it is run again without the robot.
+        scene, undisturbed = self.first.scene, [position[:, 0]]
         for step, robot in enumerate(self.robots[1:]):
-            state = self.loop.driver.steer(state, self.steps > step, heed=False)
-            state = self.engine.around(state, robot)
-            undisturbed.append(state.trail[:, -1])
+            scene = self.simulator.step_unnoticed(scene, robot, self.steps > step)
+            undisturbed.append(scene.trail[:, -1])
         return Crowd(position, _in_time(*undisturbed), recorded, tags)
 
+
+class _WatchedForecaster(LoopForecaster):
+    """Times a rollout's predictor, and keeps its failure for the episode that is to blame."""
+
+    def __init__(self, watched: LoopForecaster, rollout: Rollout) -> None:
+        vars(self).update(vars(watched))
+        self.rollout, self.calls = proxy(rollout), 0
+        self.failure: str | None = None
+
+    def refresh(
+        self, state: State, cache: ForecastCache | None, moved: Tensor | None = None
+    ) -> tuple[ForecastCache | None, None]:
+        # The episodes of a batch begin together, so all are due at once.
+        due, self.calls = self.calls % self.every == 0, self.calls + 1
+        if not due or (moved is not None and not moved.any()):
+            return cache, None
+        try:
+            with self.rollout.stopwatch.lap("predictor", self.every):
+                renewed, faults = super().refresh(state, cache, moved)
+                self.check(faults)
+        except Exception as error:
+            renewed, self.failure = cache, self.rollout.blame(error)
+        return renewed, None
+
+
+class _Stopwatch:
+    """The seconds that the planner and the predictor take, for one step of one episode."""
+
+    def __init__(self, device: torch.device, episodes: int) -> None:
+        self.device, self.episodes = device, episodes
+        self.laps: dict[str, list[float]] = {"planner": [], "predictor": []}
+
     @contextmanager
-    def _lap(self, what: str, steps: int = 1) -> Iterator[None]:
+    def lap(self, what: str, steps: int = 1) -> Iterator[None]:
         began = self._now()
         yield
-        self.laps[what].append((self._now() - began) / (steps * len(self.steps)))
+        self.laps[what].append((self._now() - began) / (steps * self.episodes))
 
     def _now(self) -> float:
-        if self.engine.device.type == "cuda":
-            torch.cuda.synchronize(self.engine.device)
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
         return time.perf_counter()
 
 

@@ -1,39 +1,54 @@
 """From a batch's trace to the rows of a run's tables. docs/metrics.md defines each column."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from trajsim.data.paths import project
-from trajsim.data.recording import Array
-from trajsim.engine.contact import FAR
-from trajsim.engine.state import NOBODY, OUTCOMES, SUCCESS
+from trajsim._util.errors import printable
+from trajsim._util.trees import take_rows, to_numpy
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.state import FAR, NOBODY, OUTCOMES, SUCCESS
+from trajsim.datatypes.timeline import AGE, AGENT
 from trajsim.episodes.suite import time_limit
-from trajsim.errors import printable
-from trajsim.evaluation import others
+from trajsim.episodes.world import World
+from trajsim.evaluation.metrics import motion, others
+from trajsim.evaluation.metrics.own import measure
 from trajsim.evaluation.rollout import Trace
-from trajsim.evaluation.run import Tables, no_rows
-from trajsim.plans import without_padding
-from trajsim.tensors import take_rows, to_numpy
-from trajsim.world import World
+from trajsim.evaluation.runs.run import Tables, no_rows
+from trajsim.interfaces.metric import Episode, Metric, OtherTracks
+from trajsim.interfaces.plans import without_padding
 
 FORECAST_ERRORS = ("forecast_ade", "forecast_fde", "forecast_min_ade", "forecast_min_fde")
 Columns = dict[str, Any]
 
 
-def tabulate(world: World, index: Array, trace: Trace, keep_all: bool = False) -> Tables:
+def tabulate(
+    world: World,
+    index: Array,
+    trace: Trace,
+    own_metrics: Mapping[str, Metric] | None = None,
+    keep_all: bool = False,
+) -> Tables:
     """The rows of a run's tables; `forecasts` and `plans` only of failures, or of all."""
     episodes, steps, forecasts, plans, detours = [], [], [], [], []
-    arrays, seen = to_numpy(trace._replace(sightings={}, crowd=None)), to_numpy(trace.sightings)
+    arrays, seen = (
+        to_numpy(trace._replace(forecast_log={}, crowd=None)),
+        to_numpy(trace.forecast_log),
+    )
+    built_in = (*motion.EVERYWHERE, *(() if trace.conflict is None else motion.IN_THE_AIR))
+    metrics = {metric.name: metric for metric in built_in} | dict(own_metrics or {})
     for row, episode in enumerate(index.tolist()):
-        one, name = _row(arrays, row), world.suite.ids[episode]
+        one, name = take_rows(arrays, row), world.suite.ids[episode]
         count = int(one.steps)
-        sightings = {step: _row(seen[step], row) for step in seen if step < count}
-        columns = _describe(world, episode) | _measure(world, episode, one, count)
-        columns |= _errors(sightings) | {"error": printable(trace.errors.get(row, ""))}
-        if trace.crowd:
-            crowd, settings = take_rows(trace.crowd, (row, slice(count + 1))), world.settings
+        forecast_log = {step: take_rows(seen[step], row) for step in seen if step < count}
+        crowd = take_rows(trace.crowd, (row, slice(count + 1)))
+        columns = _describe(world, episode) | _events(one, count, world.settings.dt)
+        columns |= measure(metrics, _episode(world, episode, one, crowd))
+        columns |= _errors(forecast_log) | {"error": printable(trace.errors.get(row, ""))}
+        if crowd is not None:
+            settings = world.settings
             columns |= others.costs(crowd, settings)
             columns |= others.realism(crowd, settings, world.terrain(), columns["layout"])
             step, agent, position = others.detours(crowd)
@@ -42,7 +57,7 @@ def tabulate(world: World, index: Array, trace: Trace, keep_all: bool = False) -
         episodes.append(columns)
         steps.append(_steps(name, one, count))
         if keep_all or one.transition.outcome[count - 1] != SUCCESS:
-            forecasts += [_forecast(name, step, seen) for step, seen in sightings.items()]
+            forecasts += [_forecast(name, step, seen) for step, seen in forecast_log.items()]
             plans += [] if one.plans is None else _plans(name, one.plans[:count])
     laps = [(what, seconds) for what, each in trace.laps.items() for seconds in each]
     return {
@@ -97,54 +112,74 @@ def _describe(world: World, episode: int) -> Columns:
     }
 
 
-def _measure(world: World, episode: int, trace: Any, count: int) -> Columns:
-    settings, dt = world.settings, world.settings.dt
-    step = _first(trace.transition, count)
-    path, velocity = trace.robot.position[: count + 1], trace.robot.velocity[: count + 1]
-    recorded = world.suite.recorded[episode, : world.suite.duration[episode] + 1]
-    success = step.outcome[-1] == SUCCESS
-    acceleration = np.diff(velocity, axis=0) / dt
+def _events(trace: Any, count: int, dt: float) -> Columns:
+    """How an episode of `count` steps ended, and what it earned."""
+    transition, conflict = trace.transition, trace.conflict
     columns = {
-        "outcome": OUTCOMES[step.outcome[-1]],
-        "at_fault": bool(step.at_fault[-1]),
+        "outcome": OUTCOMES[transition.outcome[count - 1]],
+        "at_fault": bool(transition.at_fault[count - 1]),
         "steps": count,
         "time": count * dt,
-        "return": float(step.reward.sum()),
-        "closest_approach": float(_known(step.gap.min())),
-        "least_time_to_collision": float(_known(step.time_to_collision.min())),
-        "time_in_others_space": float((step.gap < settings.contact.personal_space).sum() * dt),
-        "time_ratio": count / (len(recorded) - 1) if success else np.nan,
-        "path_length": _length(path),
-        "path_ratio": _length(path) / _length(recorded) if success else np.nan,
-        "path_deviation": float(project(path, recorded)[0].min(1).mean()),
-        "acceleration": _mean_size(acceleration),
-        "jerk": _mean_size(np.diff(acceleration, axis=0) / dt),
+        "return": float(transition.reward[:count].sum()),
     }
-    if trace.conflict is None:
+    if conflict is None:
         return columns
-    gate = settings.route.waypoint_radius
-    gain = np.array([1, 1, gate / (settings.route.waypoint_height or settings.contact.height or 1)])
     return columns | {
-        "loss_of_separation": bool(trace.conflict.steps),
-        "time_without_separation": float(trace.conflict.steps * dt),
-        "near_mid_air_collision": bool(trace.conflict.near_miss),
-        "time_off_pattern": float(
-            (project(path[1:] * gain, recorded * gain)[0].min(1) > gate).sum() * dt
-        ),
+        "loss_of_separation": bool(conflict.steps),
+        "time_without_separation": float(conflict.steps * dt),
+        "near_mid_air_collision": bool(conflict.near_miss),
     }
 
 
-def _errors(sightings: dict[int, Any]) -> Columns:
-    agents = sum(int(seen.scored) for seen in sightings.values())
+def _episode(world: World, episode: int, trace: Any, crowd: others.Crowd | None) -> Episode:
+    """What metrics see. Its arrays are copies, so that none can change the run."""
+    suite, count = world.suite, int(trace.steps)
+    robot, step = (
+        take_rows(trace.robot, np.arange(count + 1)),
+        take_rows(trace.transition, np.arange(count)),
+    )
+
+    def other_tracks() -> OtherTracks:
+        if crowd is not None:
+            return others.by_agent(crowd.position.numpy(), crowd.tags.numpy(), world.settings)
+        frames = int(world.episodes.frame[episode]) + np.arange(count + 1)
+        position, tags = (
+            table.numpy().take(frames, 0, mode="clip") for table in world.timeline[:2]
+        )
+        tags[:, AGE][tags[:, AGENT] == suite.hidden[episode]] = -1
+        return others.by_agent(position, tags, world.settings)
+
+    return Episode(
+        suite.ids[episode],
+        world.settings,
+        OUTCOMES[step.outcome[-1]],
+        position=robot.position,
+        velocity=robot.velocity,
+        heading=robot.heading,
+        extra=robot.extra,
+        action=trace.action[:count].copy(),
+        reward=step.reward,
+        gap=np.where(step.gap < FAR, step.gap, np.inf),
+        time_to_collision=np.where(step.time_to_collision < FAR, step.time_to_collision, np.inf),
+        recorded=suite.recorded[episode, : suite.duration[episode] + 1].copy(),
+        _others=other_tracks,
+    )
+
+
+def _errors(forecast_log: dict[int, Any]) -> Columns:
+    agents = sum(int(seen.scored) for seen in forecast_log.values())
     means = (
-        sum(seen.error for seen in sightings.values()) / agents if agents else np.full(4, np.nan)
+        sum(seen.error for seen in forecast_log.values()) / agents if agents else np.full(4, np.nan)
     )
     return dict(zip(FORECAST_ERRORS, np.asarray(means).tolist(), strict=True))
 
 
 def _steps(name: str, trace: Any, count: int) -> Columns:
     """Row t holds the state at step t, with the action and events of the step that led to it."""
-    robot, step = _first(trace.robot, count + 1), _first(trace.transition, count)
+    robot, step = (
+        take_rows(trace.robot, slice(count + 1)),
+        take_rows(trace.transition, slice(count)),
+    )
 
     def led_here(values: Array) -> Array:
         return np.concatenate([np.full((1, *values.shape[1:]), np.nan, values.dtype), values])
@@ -155,6 +190,10 @@ def _steps(name: str, trace: Any, count: int) -> Columns:
         **_axes("", robot.position),
         **_axes("v", robot.velocity),
         "heading": robot.heading,
+        **{
+            f"extra_{i}": axis
+            for i, axis in enumerate(() if robot.extra is None else robot.extra.T)
+        },
         **{f"action_{i}": axis for i, axis in enumerate(led_here(trace.action[:count]).T)},
         "reward": led_here(step.reward),
         "gap": led_here(_known(step.gap)),
@@ -184,30 +223,12 @@ def _flat(prefix: str, vectors: Array) -> Columns:
     return _axes(prefix, vectors.reshape(-1, vectors.shape[-1]))
 
 
-def _row(arrays: Any, row: int) -> Any:
-    if isinstance(arrays, tuple):
-        return type(arrays)(*[_row(part, row) for part in arrays])
-    return arrays[row] if isinstance(arrays, np.ndarray) else arrays
-
-
-def _first(arrays: Any, count: int) -> Any:
-    return type(arrays)(*(array[:count] for array in arrays))
-
-
 def _axes(prefix: str, vectors: Array) -> Columns:
     return {prefix + axis: values.copy() for axis, values in zip("xyz", vectors.T, strict=False)}
 
 
 def _known(values: Array) -> Array:
     return np.where(values < FAR, values, np.nan)
-
-
-def _length(path: Array) -> float:
-    return float(np.linalg.norm(np.diff(path, axis=0), axis=1).sum())
-
-
-def _mean_size(vectors: Array) -> float:
-    return float(np.linalg.norm(vectors, axis=1).mean()) if len(vectors) else np.nan
 
 
 def _stacked(parts: list[Columns]) -> pd.DataFrame:

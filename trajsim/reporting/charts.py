@@ -11,9 +11,9 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 from matplotlib.ticker import PercentFormatter
 
-from trajsim.data.layout import Layout
-from trajsim.evaluation.intervals import rate_interval
-from trajsim.evaluation.run import Run
+from trajsim._util.intervals import rate_interval
+from trajsim.datatypes.layout import Layout
+from trajsim.evaluation.runs.run import Run
 
 OUTCOMES = {  # Okabe and Ito's colours
     "success": "#009e73",

@@ -12,13 +12,13 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from trajsim import __version__
-from trajsim.errors import InputError, printable
-from trajsim.evaluation import wording
-from trajsim.evaluation.comparison import check_same_suite, compare
-from trajsim.evaluation.metrics import MEANS, RATES, REALISM, title
-from trajsim.evaluation.run import Run, RunLike, load_runs
-from trajsim.files import new_file, write_atomically
-from trajsim.progress import progress_bar
+from trajsim._util.errors import InputError, printable
+from trajsim._util.files import new_file, write_atomically
+from trajsim._util.progress import progress_bar
+from trajsim.evaluation import formatting
+from trajsim.evaluation.metrics.names import RATES, REALISM, titles
+from trajsim.evaluation.runs.comparison import check_same_suite, compare
+from trajsim.evaluation.runs.run import Run, RunLike, load_runs
 from trajsim.reporting import charts
 from trajsim.reporting.worst import worst
 
@@ -54,7 +54,7 @@ def _page(loaded: list[Run], progress: bool) -> str:
     with progress_bar("drawing", None, progress):
         return templates.get_template("page.html").render(
             version=__version__,
-            wording=wording,
+            formatting=formatting,
             runs=lettered,
             first=loaded[0].summary,
             scorecard=_scorecard(loaded),
@@ -71,17 +71,19 @@ def _page(loaded: list[Run], progress: bool) -> str:
 def _scorecard(runs: list[Run]) -> list[tuple[str, list[tuple[str, str]]]]:
     """For each metric that any run has: its title, and each run's figure with a note under it."""
     rows: list[Any] = []
-    for name in (*RATES, *MEANS):
-        style = wording.percent if name in RATES else wording.number
+    for name, title in titles(*(run.summary for run in runs)).items():
+        style = formatting.percent if name in RATES else formatting.number
         values = [(run.summary.get(name), run.summary["intervals"].get(name)) for run in runs]
         if name == "success_rate" or any(value for value, _ in values):
-            cells = [(style(v), wording.interval(ends, style) * bool(ends)) for v, ends in values]
-            rows.append((title(name), cells))
+            cells = [
+                (style(v), formatting.interval(ends, style) * bool(ends)) for v, ends in values
+            ]
+            rows.append((title, cells))
     for name, (words, unit) in REALISM.items():
         pairs = [run.summary.get("realism", {}).get(name) for run in runs]
         if any(pairs):
             cells = [
-                (wording.number(p["simulated"]), f"recorded {wording.number(p['recorded'])}")
+                (formatting.number(p["simulated"]), f"recorded {formatting.number(p['recorded'])}")
                 if p
                 else ("-", "")
                 for p in pairs

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from trajsim.evaluation.run import Run
+from trajsim.evaluation.runs.run import Run
 from trajsim.reporting.charts import kind_of
 from trajsim.viewer import window
 from trajsim.viewer.canvas import Camera
 from trajsim.viewer.clip import at_time
+from trajsim.viewer.playlists import Runs
 from trajsim.viewer.renderer import Renderer, to_array
 from trajsim.viewer.scene import DEFAULT_OVERLAYS
-from trajsim.viewer.sources import Runs
 
 SIZE = (720, 480)
 BEFORE = 0.1  # planning horizons before a collision: when it could still be seen coming

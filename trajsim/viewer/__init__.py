@@ -1,5 +1,6 @@
 """Drawing and playback in pygame. One renderer serves the environments, the player and export."""
 
-import os
+from contextlib import redirect_stdout
 
-os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # its greeting would land in stdout
+with redirect_stdout(None):  # pygame's greeting would land among results
+    import pygame  # noqa: F401

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from shapely import Geometry
 
 from trajsim.data.paths import respace
-from trajsim.data.recording import Array
+from trajsim.datatypes.arrays import Array
 
 Colour = tuple[int, int, int]
 Bounds = tuple[float, float, float, float]  # left, bottom, right, top

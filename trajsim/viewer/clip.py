@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trajsim.data.layout import Layout, Photo
-from trajsim.data.recording import Array
-from trajsim.data.timeline import AGE, AGENT, KIND
-from trajsim.settings import Settings
+from trajsim.config.settings import Settings
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.layout import Layout, Photo
+from trajsim.datatypes.timeline import AGE, AGENT, KIND
 
 HEADING_STEPS = 3
 

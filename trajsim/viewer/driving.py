@@ -8,15 +8,17 @@ import pygame
 import torch
 from torch import Tensor
 
-from trajsim.agent import Agent
-from trajsim.engine.dynamics import Command, PointMass
-from trajsim.engine.observation import Observation
-from trajsim.evaluation.bench import Bench, assemble
+from trajsim._util.vectors import bearing, norm
+from trajsim.datatypes.observation import Observation
+from trajsim.datatypes.robot import Command
+from trajsim.dynamics.fixed_wing import FixedWing
+from trajsim.dynamics.unicycle import Unicycle
+from trajsim.evaluation.evaluator import Evaluator, assemble
 from trajsim.evaluation.rollout import Rollout, Trace
 from trajsim.evaluation.tables import tabulate
-from trajsim.tensors import bearing, norm
+from trajsim.interfaces.agent import Agent
 from trajsim.viewer.clip import Clip
-from trajsim.viewer.sources import Runs, Source
+from trajsim.viewer.playlists import Playlist, Runs
 
 DRIVING_KEYS = (
     (pygame.K_UP, pygame.K_DOWN),
@@ -26,7 +28,7 @@ DRIVING_KEYS = (
 
 
 class Keyboard(Agent):
-    """Arrows are throttle and steering, W and S up and down. A player runs where they point."""
+    """Arrows are throttle and steering, W and S up and down. Other robots go where they point."""
 
     __name__ = "keyboard"
 
@@ -38,18 +40,22 @@ class Keyboard(Agent):
         axes = observation.pace.new_tensor(
             [[(a in self.held) - (b in self.held) for a, b in DRIVING_KEYS]]
         )
-        if not isinstance(settings.robot, PointMass):
+        if isinstance(settings.robot, Unicycle | FixedWing):
             return axes[:, : settings.robot.dimensions]
         way = torch.stack([-axes[:, 1], axes[:, 0]], 1)
         command = Command(bearing(way), norm(way) * settings.robot.max_speed, axes[:, 2])
         return settings.robot.steer(observation.robot, command, settings.dt)
 
 
-class Driven(Source):
+class Driven(Playlist):
     """Each episode is run to its end when it is first asked for, with everything logged."""
 
-    def __init__(self, bench: Bench) -> None:
-        self.bench, self.scenario, self.names = bench, bench.world.scenario, bench.world.suite.ids
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator, self.scenario, self.names = (
+            evaluator,
+            evaluator.world.scenario,
+            evaluator.world.suite.ids,
+        )
         self._run = lru_cache(maxsize=8)(
             lambda index: self._clip(index, self._begin(index).finish())
         )
@@ -61,13 +67,13 @@ class Driven(Source):
         return self.clip(index).drives[0].outcome != "success"
 
     def _begin(self, index: int) -> Rollout:
-        return self.bench.begin(np.array([index]), 1)
+        return self.evaluator.begin(np.array([index]), 1)
 
     def _clip(self, index: int, trace: Trace) -> Clip:
-        tables = tabulate(self.bench.world, np.array([index]), trace, keep_all=True)
-        run = assemble(self.bench.world, self.bench.description, [tables])
+        tables = tabulate(self.evaluator.world, np.array([index]), trace, keep_all=True)
+        run = assemble(self.evaluator.world, self.evaluator.description, [tables])
         clip = Runs([run], self.scenario).clip(0)
-        layout = self.bench.world.dataset.layouts[run.episodes["layout"][0]]
+        layout = self.evaluator.world.dataset.layouts[run.episodes["layout"][0]]
         return replace(clip, title=f"{index}: {self.names[index]}", layout=layout)
 
 
@@ -84,10 +90,10 @@ class ByHand(Driven):
         return False
 
     def extend(self, held: set[int]) -> Clip | None:
-        return self._step(held) if self.rollout.running.any() else None
+        return self._step(held) if self.rollout.undecided.any() else None
 
     def _step(self, held: set[int]) -> Clip:
-        assert isinstance(self.bench.agent, Keyboard)
-        self.bench.agent.held = held
+        assert isinstance(self.evaluator.agent, Keyboard)
+        self.evaluator.agent.held = held
         self.rollout.step()
         return self._clip(self.current, self.rollout.trace())

@@ -7,9 +7,9 @@ import imageio.v2 as imageio
 import numpy as np
 from PIL import Image
 
-from trajsim.data.recording import Array
-from trajsim.errors import InputError
-from trajsim.files import replacing
+from trajsim._util.errors import InputError
+from trajsim._util.files import replacing
+from trajsim.datatypes.arrays import Array
 from trajsim.viewer.player import Player
 from trajsim.viewer.renderer import to_array
 

@@ -8,8 +8,8 @@ import shapely
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from trajsim.errors import InputError
-from trajsim.files import replacing
+from trajsim._util.errors import InputError
+from trajsim._util.files import replacing
 from trajsim.viewer.clip import Clip, Drive, at_time
 
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7")  # an agent each

@@ -3,17 +3,17 @@
 import numpy as np
 import pygame
 
-from trajsim.data.recording import Array
-from trajsim.data.timeline import AGE, AGENT
+from trajsim._util.trees import take_rows, to_numpy
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.state import SimState
+from trajsim.datatypes.timeline import AGE, AGENT
 from trajsim.engine.engine import Engine
-from trajsim.engine.loop import Moment
-from trajsim.episodes.variants import original
-from trajsim.tensors import take_rows, to_numpy
+from trajsim.episodes.perturbations import original
+from trajsim.episodes.world import World
 from trajsim.viewer.clip import Clip, Drive, Foresight
+from trajsim.viewer.playlists import caption
 from trajsim.viewer.renderer import Renderer, big_enough, to_array
-from trajsim.viewer.sources import caption
 from trajsim.viewer.window import surface
-from trajsim.world import World
 
 SIZE = (800, 608)
 
@@ -29,8 +29,8 @@ class LiveView:
             for each in world.recordings
         }
 
-    def show(self, engine: Engine, moment: Moment, row: int) -> Array | None:
-        clip = self._clip(engine, moment, row)
+    def show(self, engine: Engine, now: SimState, row: int) -> Array | None:
+        clip = self._clip(engine, now, row)
         if not self.window:
             self.renderer.draw(self.surface, clip, clip.steps)
             return to_array(self.surface)
@@ -45,8 +45,8 @@ class LiveView:
         if self.window:
             pygame.display.quit()
 
-    def _clip(self, engine: Engine, moment: Moment, row: int) -> Clip:
-        state, memory = to_numpy(take_rows(moment, row))
+    def _clip(self, engine: Engine, now: SimState, row: int) -> Clip:
+        state, cache, *_ = to_numpy(take_rows(now, row))
         episode = to_numpy(take_rows(engine.episodes, int(state.episode)))
         step, length, layout = int(state.step), len(state.trail), int(episode.layout)
         tags = np.repeat(state.tags[None], length, 0)
@@ -65,12 +65,12 @@ class LiveView:
             time_limit=float(episode.limit * engine.settings.dt),
         )
         made = None
-        if memory is not None:
-            known = memory.slot >= 0
-            patterns = None if memory.patterns is None else memory.patterns[known]
-            agents = state.tags[AGENT, memory.slot[known]]
+        if cache is not None:
+            known = cache.slot >= 0
+            patterns = None if cache.patterns is None else cache.patterns[known]
+            agents = state.tags[AGENT, cache.slot[known]]
             made = Foresight(
-                int(memory.step), agents, memory.position[:, known], memory.weight, patterns
+                int(cache.step), agents, cache.position[:, known], cache.weight, patterns
             )
         wind = engine.timeline.context[int(episode.frame) + min(step, int(episode.limit))].numpy(
             force=True

@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from trajsim.data.recording import Array
+from trajsim.datatypes.arrays import Array
 from trajsim.viewer.canvas import Bounds, Camera, Canvas, Colour
 from trajsim.viewer.clip import Clip
 

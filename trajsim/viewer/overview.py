@@ -9,10 +9,11 @@ import shapely
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from trajsim.data.dataset import Dataset
+from trajsim._util.files import replacing
 from trajsim.data.importing.coordinates import Coordinates
-from trajsim.data.recording import Array, Recording
-from trajsim.files import replacing
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.dataset import Dataset
+from trajsim.datatypes.recording import Recording
 from trajsim.viewer.figure import COLOURS
 
 MOST_TRACKS, MOST_POINTS = 600, 400  # drawn, and in each

@@ -10,9 +10,9 @@ from trajsim.viewer import panels
 from trajsim.viewer.canvas import Camera, Canvas
 from trajsim.viewer.clip import at_time
 from trajsim.viewer.look import GREY, WHITE
+from trajsim.viewer.playlists import Playlist
 from trajsim.viewer.renderer import Renderer, big_enough
 from trajsim.viewer.scene import DEFAULT_OVERLAYS, OVERLAYS
-from trajsim.viewer.sources import Source
 
 FRAME_RATE = 60
 CLICK_REACH, DRAG_FROM = 16, 4  # pixels
@@ -35,7 +35,7 @@ HELP = {
 class Player:
     def __init__(
         self,
-        source: Source,
+        source: Playlist,
         surface: Surface,
         index: int = 0,
         *,

@@ -8,8 +8,8 @@ import numpy as np
 import pygame
 from pygame import Rect, Surface
 
-from trajsim.data.layout import Photo
-from trajsim.data.recording import Array
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.layout import Photo
 from trajsim.viewer import panels
 from trajsim.viewer.canvas import Camera, Canvas
 from trajsim.viewer.clip import Clip
@@ -21,7 +21,8 @@ PHOTO_BRIGHTNESS = (125, 125, 130)  # of 255, so that agents and overlays stand 
 
 
 class Renderer:
-    def __init__(self, look: Look) -> None:
+    def __init__(self, look: Look | None) -> None:
+        look = look or Look()
         self.look = look
         self._scenery: tuple[object, Surface] | None = None
 

@@ -6,7 +6,7 @@ import numpy as np
 from pygame import Rect
 
 from trajsim.data.readers.nba import FOOT
-from trajsim.data.recording import Array
+from trajsim.datatypes.arrays import Array
 from trajsim.viewer.canvas import Canvas, Colour, blend, text_box
 from trajsim.viewer.clip import Clip, Drive, Foresight, at_time
 from trajsim.viewer.look import DIAMOND, GREEN, GREY, ROBOTS, VERMILION, WHITE, Look, Symbol

@@ -4,7 +4,7 @@ import os
 
 import pygame
 
-from trajsim.errors import InputError
+from trajsim._util.errors import InputError
 
 
 def surface(size: tuple[int, int], window_or: str | None) -> pygame.Surface:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trajsim.data.importing.table import Table, is_text, missing
-from trajsim.data.recording import Array
+from trajsim.datatypes.arrays import Array
 
 _SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 # The mark before decimals, and those that may stand between thousands.

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trajsim.data.recording import Array
-from trajsim.errors import InputError
+from trajsim._util.errors import InputError
+from trajsim.datatypes.arrays import Array
 
 AIRCRAFT, PEDESTRIAN = "aircraft", "pedestrian"
 MAX_CLASSES = 32

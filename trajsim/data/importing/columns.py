@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from trajsim.data.importing.options import METRES, SECONDS, Options
-from trajsim.errors import InputError, check_choice
+from trajsim._util.errors import InputError, check_choice
+from trajsim.data.importing.options import METRES, SECONDS, ImportOptions
 
 NAMES = {  # by role, in lower case and without punctuation; the earlier name wins
     "time": "timestamp time datetime t seconds second sec unixtime epoch utc",
@@ -52,7 +52,7 @@ def count_known(titles: Sequence[str]) -> int:
     return sum(any(name in ranked for name in names) for ranked in _RANKED.values())
 
 
-def choose(source: str, titles: Sequence[str], options: Options) -> dict[str, Column]:
+def choose(source: str, titles: Sequence[str], options: ImportOptions) -> dict[str, Column]:
     """A table of tracks' columns by role. `frame` stands in for `time`, and degrees for x and y."""
     found = find(source, titles, options.columns)
     given = set(options.columns) if isinstance(options.columns, dict) else set()

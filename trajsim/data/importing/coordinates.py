@@ -7,11 +7,11 @@ import numpy as np
 import pyproj
 from pydantic import PositiveFloat
 
-from trajsim.checked import Checked
-from trajsim.data.importing.options import METRES, Options
+from trajsim._util.errors import InputError
+from trajsim._util.validation import Checked
+from trajsim.data.importing.options import METRES, ImportOptions
 from trajsim.data.importing.table import Table
-from trajsim.data.recording import Array
-from trajsim.errors import InputError
+from trajsim.datatypes.arrays import Array
 
 MAX_REACH = 500_000.0  # metres from a site's middle; the projection is within 0.2% up to there
 FAR_FROM_ZERO = 4_000.0  # metres, beyond which single precision no longer holds millimetres
@@ -56,7 +56,9 @@ def place_roles(table: Table) -> tuple[str, str]:
     return ("lon", "lat") if "lat" in table.columns else ("x", "y")
 
 
-def read_places(table: Table, points: Array, options: Options) -> tuple[Coordinates, Array, Array]:
+def read_places(
+    table: Table, points: Array, options: ImportOptions
+) -> tuple[Coordinates, Array, Array]:
     """From the file's (rows, 2) points: their meaning, them in metres, and which are wanted."""
     coordinates = (_geographic if "lat" in table.columns else _flat)(table, points, options)
     metres = coordinates.to_metres(points)
@@ -74,7 +76,7 @@ def read_places(table: Table, points: Array, options: Options) -> tuple[Coordina
     return coordinates, metres, wanted
 
 
-def altitude_scale(table: Table, options: Options, coordinates: Coordinates) -> float:
+def altitude_scale(table: Table, options: ImportOptions, coordinates: Coordinates) -> float:
     """Metres in one unit of z. Only a column named just that shares the unit of x and y."""
     column = table.columns["z"]
     unit = _unit(table, ["z"], options.altitude_unit, "--altitude-unit")
@@ -87,7 +89,7 @@ def altitude_scale(table: Table, options: Options, coordinates: Coordinates) -> 
     return METRES[unit]
 
 
-def _flat(table: Table, points: Array, options: Options) -> Coordinates:
+def _flat(table: Table, points: Array, options: ImportOptions) -> Coordinates:
     if options.around:
         raise InputError(f"{table.name}: --around needs columns of latitude and longitude")
     unit = _unit(table, ["x", "y"], options.unit or ("px" if options.scale else None), "--unit")
@@ -105,7 +107,7 @@ def _flat(table: Table, points: Array, options: Options) -> Coordinates:
     return Coordinates(unit, scale, (float(x), float(y)))
 
 
-def _geographic(table: Table, points: Array, options: Options) -> Coordinates:
+def _geographic(table: Table, points: Array, options: ImportOptions) -> Coordinates:
     table.refuse_any(np.abs(points[:, 1]) > 90, "lat", "not a latitude in degrees")
     table.refuse_any(np.abs(points[:, 0]) > 360, "lon", "not a longitude in degrees")
     if options.around:

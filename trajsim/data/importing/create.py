@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from trajsim._util.files import check_vacant, replacing
+from trajsim.config.registry import SCENARIO_FILE
 from trajsim.data.importing import imported
-from trajsim.data.importing.options import Options
+from trajsim.data.importing.options import ImportOptions
 from trajsim.data.importing.template import scenario_text
 from trajsim.data.importing.tracks import read_tracks
-from trajsim.files import check_vacant, replacing
-from trajsim.registry import SCENARIO_FILE
 
 
-def import_files(paths: Sequence[Path], out: Path, options: Options) -> imported.Imported:
+def import_files(paths: Sequence[Path], out: Path, options: ImportOptions) -> imported.Imported:
     """The folder appears whole or not at all, and one that holds anything is never touched."""
     out = check_vacant(out)
     tracks = read_tracks(paths, options)

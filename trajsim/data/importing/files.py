@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv, parquet
 
-from trajsim.data.importing.dialect import find_dialect
+from trajsim._util.errors import InputError
+from trajsim.data.dialect import find_dialect
+from trajsim.data.importing.columns import count_known
 from trajsim.data.importing.table import Choose, Table, check_rows
 from trajsim.data.readers.trajnetpp import read_trajnetpp
-from trajsim.errors import InputError
 
 MAX_BYTES = 4 * 2**30
 HEAD_BYTES, HEAD_LINES = 2**18, 200
@@ -70,7 +71,7 @@ def _read_text(path: Path, choose: Choose, least_columns: int) -> Table:
         raise InputError(f"{path} is empty")
     if b"\0" in text:
         raise InputError(f"{path}: a binary file, not UTF-8 text")
-    separator, titles, skipped = find_dialect(str(path), head, least_columns)
+    separator, titles, skipped = find_dialect(str(path), head, least_columns, count_known)
     columns = choose(str(path), titles)
     del text[: sum(map(len, lines[:skipped]))]
     if separator == " ":

@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from trajsim import checksums
-from trajsim.checked import Checked, parse
+from trajsim._util import checksums
+from trajsim._util.errors import InputError, check_format
+from trajsim._util.validation import Checked, parse
 from trajsim.data import cleaning
 from trajsim.data.importing.classes import traits
 from trajsim.data.importing.coordinates import Coordinates
-from trajsim.data.recording import Recording
 from trajsim.data.samples import Samples
-from trajsim.errors import InputError, check_format
+from trajsim.datatypes.recording import Recording
 
 FORMAT = 2  # 1 had only Parquet's checksums, which leave out the header and the layout
 FILE_NAME = "tracks.parquet"
@@ -24,7 +24,7 @@ GROUND_STEP, AIR_STEP = 0.2, 2.5  # seconds, of a new scenario
 
 
 @dataclass(frozen=True)
-class Header(Checked):
+class TracksHeader(Checked):
     classes: tuple[str, ...]  # what `kind` indexes
     scenes: tuple[str, ...]  # what `scene` indexes
     ids: tuple[str, ...]  # what `agent` indexes; empty if the source's ids are whole numbers
@@ -37,7 +37,7 @@ class Header(Checked):
 class Imported(NamedTuple):
     """At the source's own times, so that a scenario's step can be changed with no loss."""
 
-    header: Header
+    header: TracksHeader
     samples: Samples
 
     @property
@@ -79,11 +79,11 @@ def save(tracks: Imported, path: Path) -> None:
     parquet.write_table(table, path, use_dictionary=["scene", "kind"], write_page_checksum=True)
 
 
-def load_header(path: Path) -> Header:
+def load_header(path: Path) -> TracksHeader:
     return _read_header(path)[0]
 
 
-def _read_header(path: Path) -> tuple[Header, str | None]:
+def _read_header(path: Path) -> tuple[TracksHeader, str | None]:
     """With the checksum of the rows, if the file has one."""
     try:
         fields = json.loads(parquet.read_schema(path).metadata[b"trajsim"])
@@ -98,7 +98,7 @@ def _read_header(path: Path) -> tuple[Header, str | None]:
         raise _damaged(path) from error
     if version != 1:
         check_format(path, version, FORMAT)
-    return parse(Header, fields, path), checksum
+    return parse(TracksHeader, fields, path), checksum
 
 
 def load(path: Path) -> Imported:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat
 
-from trajsim.checked import Checked
+from trajsim._util.validation import Checked
 
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "km": 1000.0}
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "days": 86400.0}
@@ -14,7 +14,7 @@ Factor = Annotated[float, Field(ge=1e-9, le=1e9)]
 
 
 @dataclass(frozen=True)
-class Options(Checked):
+class ImportOptions(Checked):
     """The options of `trajsim data import`; docs/own-data.md describes them."""
 
     # Names for all the columns in order, or for some roles a column's name or number from 1.

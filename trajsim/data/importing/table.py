@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trajsim._util.errors import InputError
 from trajsim.data.importing.columns import Column
-from trajsim.data.recording import MAX_ROWS, Array
-from trajsim.errors import InputError
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.recording import MAX_ROWS
 
 Choose = Callable[[str, Sequence[str]], dict[str, Column]]  # from a source's name and its titles
 

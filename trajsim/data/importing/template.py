@@ -11,7 +11,7 @@ import tomli_w
 
 from trajsim.data.importing import classes
 from trajsim.data.importing.imported import FILE_NAME, Imported
-from trajsim.data.recording import Array
+from trajsim.datatypes.arrays import Array
 
 FORMAT = 1
 CELLS_A_SIDE = 500  # of the map, where the finest cell would give more

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
+from trajsim._util.errors import InputError
 from trajsim.data.importing.cells import distinct_values
-from trajsim.data.importing.options import SECONDS, Options
+from trajsim.data.importing.options import SECONDS, ImportOptions
 from trajsim.data.importing.table import Table, is_text, missing
-from trajsim.data.recording import Array
-from trajsim.errors import InputError
+from trajsim.datatypes.arrays import Array
 
 _TIME_OF_DAY = re.compile(r"\d+:\d\d:\d\d([.,]\d+)?( ?[ap]m)?", re.IGNORECASE)
 _FRACTION = r"(?P<whole>:\d\d:\d\d)[.,](?P<digits>\d+)"
@@ -24,7 +24,7 @@ def time_role(table: Table) -> str:
     return "frame" if "frame" in table.columns else "time"
 
 
-def is_stamped(table: Table, options: Options) -> bool:
+def is_stamped(table: Table, options: ImportOptions) -> bool:
     """Whether times are dates or times of day, and so need no unit."""
     column = table.cells[time_role(table)]
     if is_text(column):
@@ -32,7 +32,7 @@ def is_stamped(table: Table, options: Options) -> bool:
     return pa.types.is_temporal(column.type)
 
 
-def seconds_in_unit(table: Table, options: Options) -> float:
+def seconds_in_unit(table: Table, options: ImportOptions) -> float:
     """For a column of numbers."""
     role = time_role(table)
     column = table.columns[role]

@@ -9,26 +9,27 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from trajsim.checked import parse
+from trajsim._util.errors import InputError, check_unused
+from trajsim._util.validation import parse
 from trajsim.data import cleaning
 from trajsim.data.importing import classes, columns, times
 from trajsim.data.importing.cells import read_ids, read_labels, read_numbers
 from trajsim.data.importing.coordinates import altitude_scale, place_roles, read_places
 from trajsim.data.importing.files import read_file
-from trajsim.data.importing.imported import AIR_STEP, GROUND_STEP, Header, Imported
-from trajsim.data.importing.options import Options
+from trajsim.data.importing.imported import AIR_STEP, GROUND_STEP, Imported, TracksHeader
+from trajsim.data.importing.options import ImportOptions
 from trajsim.data.importing.table import Table, is_text
 from trajsim.data.provenance import file_digests
-from trajsim.data.recording import MAX_AGENTS, MAX_STEPS, Array, Recording
 from trajsim.data.samples import Samples
-from trajsim.errors import InputError, check_unused
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.recording import MAX_AGENTS, MAX_STEPS, Recording
 
 GAP_STEPS = 6  # of the scenario, or 2.5 of the file's if that is longer: a longer gap ends a track
 MAX_ALTITUDE = 30_000.0  # metres
 MAX_SCENES = 100_000
 
 
-def read_tracks(paths: Sequence[Path], options: Options) -> Imported:
+def read_tracks(paths: Sequence[Path], options: ImportOptions) -> Imported:
     """Each file is a scene, or holds several if it has a column for that."""
     stems = [Path(path.name.removesuffix(".gz")).stem for path in paths]
     if len(set(stems)) < len(stems):
@@ -42,7 +43,7 @@ def read_tracks(paths: Sequence[Path], options: Options) -> Imported:
 def recording_from_dataframe(
     frame: Any, dt: float | None, name: str, given: Mapping[str, Any]
 ) -> Recording:
-    options = parse(Options, given, "from_dataframe")
+    options = parse(ImportOptions, given, "from_dataframe")
     if dt is not None and not 0 < dt < np.inf:
         raise InputError(f"dt must be a positive number of seconds, not {dt!r}")
     if any(frame.index.names):
@@ -55,7 +56,7 @@ def recording_from_dataframe(
     return tracks.samples.resample(name, dt or tracks.step)
 
 
-def _interpret(table: Table, stems: list[str], options: Options) -> Imported:
+def _interpret(table: Table, stems: list[str], options: ImportOptions) -> Imported:
     try:
         with np.errstate(over="ignore", invalid="ignore"):  # huge values meet a limit below
             return _tracks(table, stems, options)
@@ -65,7 +66,7 @@ def _interpret(table: Table, stems: list[str], options: Options) -> Imported:
         ) from None
 
 
-def _tracks(table: Table, stems: list[str], options: Options) -> Imported:
+def _tracks(table: Table, stems: list[str], options: ImportOptions) -> Imported:
     tally = cleaning.Tally()
     kind, names = _read_classes(table, options)
     flying = names == [classes.AIRCRAFT]
@@ -107,11 +108,11 @@ def _tracks(table: Table, stems: list[str], options: Options) -> Imported:
         )
     classes.check_speeds(table.name, names, *samples.speeds(2 * dt))
     read = {role: table.columns[role].title for role in (clock, "id", *axes)}
-    header = Header(tuple(names), tuple(scenes), tuple(ids), coordinates, read, dict(+tally))
+    header = TracksHeader(tuple(names), tuple(scenes), tuple(ids), coordinates, read, dict(+tally))
     return Imported(header, samples)
 
 
-def _check_options_apply(table: Table, options: Options, stamped: bool, flying: bool) -> None:
+def _check_options_apply(table: Table, options: ImportOptions, stamped: bool, flying: bool) -> None:
     clock_is_text = is_text(table.cells[times.time_role(table)])
     for idle, names, when in (
         (stamped, ["rate", "time_unit"], "its times are read as dates or times of day"),
@@ -130,7 +131,7 @@ def _keep(rows: Array, table: Table, *arrays: Array) -> tuple[Any, ...]:
 
 
 def _check_finite(
-    table: Table, values: dict[str, Array], axes: list[str], options: Options
+    table: Table, values: dict[str, Array], axes: list[str], options: ImportOptions
 ) -> Array:
     """(rows,) whether a row has a position. OpenSky's format allows it to have none."""
     known = np.ones(len(table), dtype=bool)
@@ -147,7 +148,7 @@ def _check_finite(
     return known
 
 
-def _read_classes(table: Table, options: Options) -> tuple[Array, list[str]]:
+def _read_classes(table: Table, options: ImportOptions) -> tuple[Array, list[str]]:
     """(rows,) int8 indices into the classes' usual names, which are sorted."""
     by_transponder = table.columns["id"].name in ("icao24", "icao", "callsign", "aircraftid")
     if options.classes_from and not options.kind:
@@ -225,7 +226,7 @@ def _check_span(table: Table, scene: Array, time: Array, dt: float) -> None:
 
 
 def _clean(
-    source: str, samples: Samples, dt: float, options: Options, tally: cleaning.Tally
+    source: str, samples: Samples, dt: float, options: ImportOptions, tally: cleaning.Tally
 ) -> Samples:
     if samples.position.shape[1] == 3:  # receivers repeat the last position until a new one comes
         same = (samples.position[:, :2] == np.roll(samples.position[:, :2], 1, 0)).all(1)

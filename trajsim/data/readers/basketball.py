@@ -4,7 +4,7 @@ from pathlib import Path
 
 from trajsim.data.cleaning import Tally
 from trajsim.data.readers import dagnet, nba, sportvu
-from trajsim.data.recording import Recording
+from trajsim.datatypes.recording import Recording
 
 
 def find_files(folder: Path) -> list[Path]:

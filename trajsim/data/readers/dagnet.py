@@ -5,10 +5,10 @@ from tokenize import TokenError
 
 import numpy as np
 
+from trajsim._util.errors import InputError
 from trajsim.data.readers import nba
 from trajsim.data.readers.table import MAX_BYTES
-from trajsim.data.recording import Recording
-from trajsim.errors import InputError
+from trajsim.datatypes.recording import Recording
 
 DT, STEPS = 0.2, 50
 KINDS = (nba.BALL, *[nba.OFFENCE] * 5, *[nba.DEFENCE] * 5)

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from trajsim._util.errors import InputError
 from trajsim.data.readers.table import read_table
-from trajsim.data.recording import Array, Recording
-from trajsim.errors import InputError
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.recording import Recording
 
 FOOT = 0.3048
 CLASSES = ("offence", "defence", "ball")

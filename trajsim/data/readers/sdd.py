@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import yaml
 
+from trajsim._util.errors import InputError
 from trajsim.data import cleaning
 from trajsim.data.readers.table import read_table
-from trajsim.data.recording import Array, Recording
-from trajsim.errors import InputError
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.recording import Recording
 
 CLASSES = ("pedestrian", "biker", "skater", "cart", "car", "bus")
 FRAME_RATE = 30

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from trajsim._util.errors import InputError, missing_extra
 from trajsim.data.cleaning import Tally
 from trajsim.data.readers import nba
 from trajsim.data.readers.table import MAX_BYTES, read_text
-from trajsim.data.recording import Array, Recording
 from trajsim.data.samples import Samples
-from trajsim.errors import InputError, missing_extra
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.recording import Recording
 
 DT = 0.04  # seconds
 GAP = 0.25  # seconds with no sample that end a track, or a play

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from trajsim.data.recording import Array
-from trajsim.errors import InputError
+from trajsim._util.errors import InputError
+from trajsim.data.dialect import Dialect, find_dialect
+from trajsim.datatypes.arrays import Array
 
 MAX_BYTES = 2**30
-_NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?", re.IGNORECASE)
+HEAD_ROWS, LEAST_COLUMNS = 16, 4  # by which the layout is told
+_BEGINS_WITH_NUMBER = re.compile(r"\W*\d[\d.e+-]*\W+\d")
 _TO_SPACES = str.maketrans(dict.fromkeys(",;|\"'", " ") | {"\N{MINUS SIGN}": "-"})
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 
@@ -25,13 +27,17 @@ def read_table(path: Path, columns: str, labels: Sequence[str] = ()) -> Array:
     """
     names = columns.split()
     lines = read_text(path).split("\n")
-    top = next((i for i, line in enumerate(lines) if _is_row(line)), None)
-    if top is None:
-        raise InputError(f"{path}: found no rows of the form `{columns}`")
-    _check_header(path, lines[:top], names)
+    first = next((i for i, line in enumerate(lines) if _BEGINS_WITH_NUMBER.match(line)), 0)
+    dialect = find_dialect(
+        str(path),
+        lines[: first + HEAD_ROWS],
+        min(len(names), LEAST_COLUMNS),
+        lambda words: sum(word.lower() in names for word in words),
+    )
+    top = dialect.skipped
+    _check_header(path, dialect, names)
     body = "\n".join(lines[top:])
-    # Commas that are not needed to tell the fields apart are decimal commas.
-    if "," in body and len(re.findall(r"""[^\s;|"']*\w[^\s;|"']*""", lines[top])) >= len(names):
+    if dialect.separator != "," and "," in body:
         body = _DECIMAL_COMMA.sub(".", body)
     rows = body.translate(_TO_SPACES).lower().split("\n")
     try:
@@ -54,20 +60,12 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
 
 
-def _is_row(line: str) -> bool:
-    """Mostly numbers. A damaged first row must not pass for a title, and be skipped."""
-    fields = line.translate(_TO_SPACES).split()
-    numbers = sum(bool(_NUMBER.fullmatch(field)) for field in fields)
-    return numbers >= 2 and 2 * numbers > len(fields)
-
-
-def _check_header(path: Path, lines: list[str], names: list[str]) -> None:
+def _check_header(path: Path, dialect: Dialect, names: list[str]) -> None:
     """Columns are read by position, so a header that gives them another order is refused."""
-    for number, line in enumerate(lines, start=1):
-        words = line.translate(_TO_SPACES).lower().split()
-        order = [names.index(word) for word in words if word in names]
-        if len(words) == len(names) and any(a > b for a, b in pairwise(order)):
-            raise InputError(f"{path}, line {number}: columns must come as `{' '.join(names)}`")
+    order = [names.index(word) for word in map(str.lower, dialect.titles) if word in names]
+    if any(a > b for a, b in pairwise(order)):
+        where = f"{path}, line {dialect.skipped}"
+        raise InputError(f"{where}: columns must come as `{' '.join(names)}`")
 
 
 def _parse(rows: list[str], names: list[str], labels: Sequence[str]) -> Array:

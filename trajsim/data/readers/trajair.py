@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from trajsim._util.errors import InputError
 from trajsim.data.readers.table import read_table
-from trajsim.data.recording import Recording
-from trajsim.errors import InputError
+from trajsim.datatypes.recording import Recording
 
 KILOMETRE = 1000.0
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from trajsim.data.readers.table import read_table
-from trajsim.data.recording import Recording, whole_numbers
+from trajsim.datatypes.recording import Recording, whole_numbers
 
 
 def read_trajnet(path: Path) -> Recording:

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from trajsim._util.errors import InputError
 from trajsim.data.readers.table import read_text
-from trajsim.errors import InputError
 
 
 def read_trajnetpp(path: Path) -> pd.DataFrame:

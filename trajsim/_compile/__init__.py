@@ -1,0 +1,1 @@
+"""Turning pure functions of tensors into CPU libraries and CUDA graphs."""

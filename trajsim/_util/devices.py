@@ -1,0 +1,40 @@
+"""Choosing the device to work on."""
+
+import sys
+from contextlib import suppress
+from functools import cache
+
+import torch
+
+from trajsim._util.errors import InputError
+
+
+def pick_device(device: torch.device | str | None) -> torch.device:
+    """The device asked for, or the best at hand."""
+    try:
+        chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        torch.empty(0, device=chosen)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"device {device!r} is not available here; try 'cpu'") from error
+    _keep_freed_memory()
+    return chosen
+
+
+def device_here(device: torch.device | str | None) -> torch.device:
+    """As `pick_device`; but numbered workers of one machine each take a GPU of their own."""
+    chosen = pick_device(device)
+    if chosen == torch.device("cuda") and (distributed := sys.modules.get("distributed")):
+        with suppress(ValueError):  # not on a worker, or on one with a name
+            return torch.device(
+                "cuda", int(distributed.get_worker().name) % torch.cuda.device_count()
+            )
+    return chosen
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Freeing one large block makes glibc keep such memory for the rest of the process.
+
+    Otherwise it hands every temporary back, and page faults take half of an eager step.
+    """
+    torch.empty(31_000_000, dtype=torch.uint8, device="cpu")

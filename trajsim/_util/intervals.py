@@ -1,0 +1,49 @@
+"""95% intervals that respect correlation: whole stretches are resampled, not single episodes."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+RESAMPLES = 2000
+Z = special.ndtri(0.975)  # scipy.stats would take a second to import
+Interval = tuple[float, float]
+
+
+def mean_interval(
+    values: np.ndarray, stretch: np.ndarray, weight: np.ndarray | None = None
+) -> Interval | None:
+    """For the mean of the values that are not NaN. None with fewer than two stretches."""
+    known = ~np.isnan(values)
+    _, group = np.unique(stretch[known], return_inverse=True)
+    weight = np.ones(len(group)) if weight is None else weight[known]
+    sums, counts = np.bincount(group, values[known] * weight), np.bincount(group, weight)
+    if len(counts) < 2:
+        return None
+    picks = np.random.default_rng(0).integers(len(counts), size=(RESAMPLES, len(counts)))
+    means = sums[picks].sum(1) / counts[picks].sum(1)
+    # A plain percentile interval is too narrow with few stretches; this is Hesterberg's remedy.
+    reach = special.stdtrit(len(counts) - 1, 0.975) * math.sqrt(len(counts) / (len(counts) - 1))
+    low, high = np.quantile(means, special.ndtr([-reach, reach]))
+    return float(low), float(high)
+
+
+def rate_interval(happened: np.ndarray, stretch: np.ndarray) -> Interval | None:
+    """The same for a share, but never narrower than Wilson's, which holds near 0 and 1."""
+    resampled = mean_interval(happened.astype(float), stretch)
+    if resampled is None:
+        return None
+    count, share = len(happened) + Z * Z, happened.mean()
+    middle = (happened.sum() + Z * Z / 2) / count
+    reach = Z * math.sqrt(len(happened) * share * (1 - share) + Z * Z / 4) / count
+    return max(min(resampled[0], middle - reach), 0.0), min(max(resampled[1], middle + reach), 1.0)
+
+
+def paired_rate_interval(change: np.ndarray, stretch: np.ndarray) -> Interval:
+    """For a mean of differences from -1 to 1. It is never narrower than Agresti and Min's, which
+    holds when few episodes differ."""
+    count = len(change) + 2
+    mean, square = change.sum() / count, ((change**2).sum() + 1) / count
+    reach = Z * math.sqrt((square - mean**2) / count)
+    low, high = mean_interval(change, stretch) or (mean, mean)
+    return float(max(min(low, mean - reach), -1)), float(min(max(high, mean + reach), 1))

@@ -1,0 +1,25 @@
+"""Settings are frozen dataclasses, checked by pydantic where they enter the program."""
+
+from typing import Any, TypeVar
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from trajsim._util.errors import InputError
+
+T = TypeVar("T")
+
+
+class Checked:
+    """Base of settings dataclasses: unknown keys and non-finite numbers are refused."""
+
+    __pydantic_config__ = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def parse(kind: type[T], values: Any, source: object) -> T:
+    try:
+        return TypeAdapter(kind).validate_python(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ".".join(map(str, problem["loc"]))
+        cause = "unknown setting" if "unexpected" in problem["type"] else problem["msg"]
+        raise InputError(f"{source}: {where}: {cause}") from None

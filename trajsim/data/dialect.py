@@ -1,0 +1,84 @@
+"""How a text table is laid out, from its first lines: separator, title and header."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+from trajsim._util.errors import InputError
+
+SEPARATORS = "\t;|, "  # a space stands for any run of spaces and tabs
+_NEVER_BY_CHANCE = "\t;|"  # unlike commas and spaces, which also occur in numbers and words
+_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d([\d.,]*\d)?\.?(e[-+]?\d+)?", re.IGNORECASE)
+
+
+class Dialect(NamedTuple):
+    """How a text table is laid out."""
+
+    separator: str
+    titles: list[str]  # one for each column; all empty if there is no header
+    skipped: int  # lines above the rows
+
+
+def find_dialect(
+    source: str, lines: list[str], least_columns: int, count_known: Callable[[list[str]], int]
+) -> Dialect:
+    """The layout of a table, from its first lines.
+
+    `count_known` says how many of a line's words name a column, which tells a header from a title.
+    """
+    least_numbers = least_columns // 2
+    try:
+        split = {separator: _cells(lines, separator) for separator in SEPARATORS}
+    except csv.Error as error:
+        raise InputError(f"{source}: not a table of text: {error}") from None
+    fits = {}
+    for separator, rows in split.items():
+        data = [r for r in rows if len(r) >= least_columns and _numbers(r) >= least_numbers]
+        if data:
+            ((width, _),) = Counter(map(len, reversed(data))).most_common(1)
+            numeric = sum(map(_numbers, data)) / sum(map(len, data))
+            usual = 2 * len(data) >= max(sum(_numbers(r) > 0 for r in s) for s in split.values())
+            fits[separator] = (usual, separator in _NEVER_BY_CHANCE, numeric), width
+    if not fits:
+        raise InputError(
+            f"{source}: found no rows of {least_columns} or more fields, with numbers among them"
+        )
+    separator = max(fits, key=lambda each: fits[each][0])
+    rows, width = split[separator], fits[separator][1]
+
+    def is_data(row: list[str]) -> bool:
+        numbers = _numbers(row)
+        return numbers >= least_numbers and (len(row) == width or 2 * numbers > len(row))
+
+    top = next(number for number, row in enumerate(rows) if is_data(row))
+    headers = [
+        (count_known(row), number)
+        for number, row in enumerate(rows[:top])
+        if sum(map(bool, row)) >= least_columns and not _numbers(row)
+    ]
+    if not headers:
+        return Dialect(separator, [""] * width, top)
+    known, number = max(headers)
+    titles = rows[number][rows[number][0] == "#" and len(rows[number]) > width :]
+    # A header that is shorter or longer than the rows cannot be lined up with them.
+    if any(titles[width:]) or any(rows[top][len(titles) :]):
+        if known < least_numbers:
+            return Dialect(separator, [""] * width, top)  # only a title
+        raise InputError(
+            f"{source}, line {number + 1}: the header has {len(titles)} fields, "
+            f"but line {top + 1} has {len(rows[top])}"
+        )
+    return Dialect(separator, (titles + [""] * width)[:width], number + 1)
+
+
+def _cells(lines: list[str], separator: str) -> list[list[str]]:
+    if separator == " ":
+        lines = [" ".join(line.split()) for line in lines]
+    rows = (next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines)
+    return [[cell.strip() for cell in row] for row in rows]
+
+
+def _numbers(row: list[str]) -> int:
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in row)

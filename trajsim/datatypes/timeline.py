@@ -1,0 +1,94 @@
+"""Recordings laid end to end as dense tensors, so that any moment is one lookup."""
+
+import heapq
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trajsim._util.errors import InputError
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.recording import MAX_AGENTS, Recording
+
+AGE, AGENT, KIND = range(3)  # the planes of `Timeline.tags`
+LANES = 16  # slots come in whole vectors, which spares compiled loops their remainders
+MAX_CELLS = 400_000_000
+
+
+class Timeline(NamedTuple):
+    """T frames of S slots. A track keeps one slot, which is reused when the track ends.
+
+    So memory follows the most agents present at once, not all the agents ever seen.
+    """
+
+    position: Tensor  # (T, D, S) metres; each coordinate is a contiguous plane, for speed
+    tags: Tensor  # (T, 3, S) int32: steps since the track began (-1: empty), agent's id, class
+    context: Tensor  # (T, C)
+    origin: Tensor  # (recordings,) the frame that each recording's step 0 would have
+    begin: Tensor  # (recordings,) first frame
+    end: Tensor  # (recordings,) last frame
+
+    @classmethod
+    def of(cls, recordings: Sequence[Recording], least: int = 0) -> "Timeline":
+        """With `least`, each recording has its first so many steps even if nobody is in them."""
+        first_step = np.array([r.step.min() for r in recordings], dtype=np.int64)
+        last_step = np.array([r.step.max() for r in recordings])
+        if least:
+            first_step, last_step = first_step.clip(max=0), last_step.clip(min=least - 1)
+        steps = last_step - first_step + 1
+        begin = np.cumsum(steps) - steps
+        rows = Recording.concatenate(recordings)
+        frame = rows.step + np.repeat(begin - first_step, [len(r) for r in recordings])
+        starts, lengths = rows.starts, rows.lengths
+        slot = np.repeat(_assign_slots(frame[starts], lengths), lengths)
+        frames, slots = int(steps.sum()), int(slot.max()) + 1
+        if slots > MAX_AGENTS or frames * slots > MAX_CELLS:
+            raise InputError(
+                f"{frames:,} steps of up to {slots:,} agents is past the limit of {MAX_AGENTS:,} "
+                f"agents at once and {MAX_CELLS:,} steps × agents"
+            )
+        if slots > LANES:
+            slots += -slots % LANES
+
+        position = np.zeros((frames, rows.position.shape[1], slots), dtype=np.float32)
+        position[frame, :, slot] = rows.position
+        tags = np.zeros((frames, 3, slots), dtype=np.int32)
+        tags[:, AGE] = -1
+        age = np.arange(len(rows)) - np.repeat(starts, lengths)
+        for plane, values in ((AGE, age), (AGENT, rows.agent), (KIND, rows.kind)):
+            tags[frame, plane, slot] = values
+        # A frame with nobody in it keeps the last known context.
+        known = np.zeros(frames, dtype=np.int64)
+        known[frame] = frame
+        context = np.zeros((frames, rows.context.shape[1]), dtype=np.float32)
+        context[frame] = rows.context
+        context = context[np.maximum.accumulate(known)]
+        arrays = (position, tags, context, begin - first_step, begin, begin + steps - 1)
+        return cls(*map(torch.from_numpy, arrays))
+
+    def follow(self, frame: Tensor, slot: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
+        """Where the tracks in `slot` (B, N) at `frame` (B,) are, `offsets` (L,) frames later.
+
+        Gives positions (B, N, L, D), zero where a track is absent, and presence (B, N, L).
+        """
+        then = (frame[:, None, None] + offsets).clamp(0, len(self.position) - 1)
+        slot, age = slot[:, :, None], self.tags[:, AGE]
+        age_now = age[frame[:, None, None], slot]
+        present = (age[then, slot] == age_now + offsets) & (age_now >= 0) & (age_now >= -offsets)
+        return self.position[then, :, slot] * present[..., None], present
+
+
+def _assign_slots(begin: Array, length: Array) -> Array:
+    """Each track takes the lowest slot that is free when it begins."""
+    slots = np.empty(len(begin), dtype=np.int64)
+    free: list[int] = []
+    taken: list[tuple[int, int]] = []  # (frame at which it is free again, slot)
+    order = np.argsort(begin, kind="stable")
+    for track, start, steps in np.column_stack([order, begin[order], length[order]]).tolist():
+        while taken and taken[0][0] <= start:
+            heapq.heappush(free, heapq.heappop(taken)[1])
+        slots[track] = slot = heapq.heappop(free) if free else len(taken)
+        heapq.heappush(taken, (start + steps, slot))
+    return slots

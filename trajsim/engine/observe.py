@@ -1,0 +1,179 @@
+"""From the engine's state to what predictors and agents may know of it."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from trajsim._util import noise
+from trajsim._util.trees import replaced
+from trajsim._util.vectors import vector
+from trajsim.datatypes.forecast import Forecast, ForecastCache, History, extrapolate, last_move
+from trajsim.datatypes.observation import Observation, Others
+from trajsim.datatypes.route import Route
+from trajsim.datatypes.state import NOBODY, SimState, State
+from trajsim.datatypes.timeline import AGE, AGENT, KIND
+from trajsim.engine.engine import Engine
+from trajsim.sensors.sensor import Percept, perceive
+
+
+def nearest(engine: Engine, state: State, percept: Percept) -> Tensor:
+    """(B, N) slots, nearest first over the ground, then empty ones. Ties go to the lower slot."""
+    settings, slots = engine.settings, state.tags.shape[-1]
+    x, y, *_ = (percept.trail[:, -1] - state.robot.position[..., None]).unbind(1)
+    squared = (x * x + y * y + 1e-6).masked_fill(percept.tags[:, AGE] < 0, 1e30)
+    # The slot takes the place of the distance's last bits, so that keys differ and carry it along.
+    bits = (1 << (slots - 1).bit_length()) - 1
+    key = squared.view(torch.int32) & ~bits | torch.arange(
+        slots, device=x.device, dtype=torch.int32
+    )
+    least = _smallest(key.view(torch.float32), min(settings.neighbours, slots))
+    return (least.view(torch.int32) & bits).long()
+
+
+def observe(engine: Engine, whole: SimState, for_planning: bool) -> Observation:
+    """What the robots may know. Only `for_planning` does it have the history and a noise key."""
+    state, cache = whole.scene, whole.forecast
+    settings, episodes, episode = engine.settings, engine.episodes, state.episode
+    slot = nearest(engine, state, percept := perceive(state))
+    tags = percept.tags.gather(2, slot[:, None].expand(-1, 3, -1))
+    age = tags[:, AGE]
+    valid = age >= 0
+    now, move = _motion(engine, percept, slot, age)
+    others = Others(
+        valid=valid,
+        id=tags[:, AGENT] * valid,
+        kind=tags[:, KIND].long(),
+        radius=engine.radii[tags[:, KIND]] * valid,
+        position=now * valid[..., None],
+        velocity=move / settings.dt,
+    )
+    forecast_age = (state.step - (state.step if cache is None else cache.step)) * settings.dt
+    wind = engine.timeline.context[engine.frame(episode, state.step)]
+    return Observation(
+        settings=settings,
+        terrain=engine.terrain,
+        layout=episodes.layout[episode],
+        step=state.step,
+        time_left=(episodes.limit[episode] - state.step) * settings.dt,
+        key=_key(engine, state) if for_planning else state.seed,
+        robot=state.robot,
+        route=Route(episodes.route[episode]),
+        route_length=episodes.length[episode],
+        waypoint=state.waypoint,
+        pace=episodes.pace[episode],
+        wind=wind,
+        others=others,
+        history=history_of(engine, state, percept, slot)
+        if for_planning and engine.history
+        else None,
+        forecast=None if cache is None else _recall(engine, state, cache, slot, age, others),
+        forecast_age=forecast_age,
+        running=whole.running,
+        recorded_next=_recorded_next(engine, state) if engine.free_motion else None,
+    )
+
+
+def history_of(engine: Engine, state: State, percept: Percept, slot: Tensor) -> History:
+    """The past of the agents in (B, N) slots, at the predictor's step."""
+    stride, tags = engine.settings.stride, percept.tags
+    seen = _seen(engine, percept, slot, stride)
+    return History(
+        position=_gather_trail(percept.trail[:, ::stride], slot) * seen[..., None],
+        seen=seen,
+        id=tags[:, AGENT].gather(1, slot),
+        kind=tags[:, KIND].gather(1, slot).long(),
+        context=engine.timeline.context[engine.frame(state.episode, state.step)],
+        key=noise.mix(_key(engine, state), noise.PREDICTOR),
+        dt=engine.settings.forecast.dt,
+    )
+
+
+def with_robot(engine: Engine, state: State, history: History, shown: bool = True) -> History:
+    """Add the robot as a last agent. It starts with one step of history, from its velocity."""
+    stride = engine.settings.stride
+    seen = (state.step[:, None] + stride + engine.trail_offsets[::stride] >= 0) & shown
+    position = state.robot_trail[:, ::stride] * seen[..., None]
+    return replaced(
+        history,
+        position=torch.cat([history.position, position[:, None]], 1),
+        seen=torch.cat([history.seen, seen[:, None]], 1),
+        id=functional.pad(history.id, (0, 1), value=NOBODY),
+        kind=torch.cat([history.kind, engine.episodes.kind[state.episode, None]], 1),
+    )
+
+
+def _seen(engine: Engine, percept: Percept, slot: Tensor, stride: int) -> Tensor:
+    """(B, N, L / stride) at which steps of the trail each agent was there, and was detected."""
+    seen = percept.tags[:, AGE].gather(1, slot)[..., None] + engine.trail_offsets[::stride] >= 0
+    if percept.detected is None:
+        return seen
+    return seen & _gather_trail(percept.detected[:, ::stride, None], slot)[..., 0]
+
+
+def _motion(engine: Engine, percept: Percept, slot: Tensor, age: Tensor) -> tuple[Tensor, Tensor]:
+    """(B, N, D) where they are, and the metres a step since they were last seen."""
+    if percept.detected is None:
+        before, now = (
+            vector([plane.gather(1, slot) for plane in percept.trail[:, step].unbind(1)])
+            for step in (-2, -1)
+        )
+        return now, (now - before) * (age > 0)[..., None]
+    trail = _gather_trail(percept.trail, slot)
+    return trail[:, :, -1], last_move(trail, _seen(engine, percept, slot, 1))
+
+
+def _recorded_next(engine: Engine, state: State) -> Tensor:
+    recorded = engine.episodes.recorded
+    return recorded[state.episode, (state.step + 1).clamp(max=recorded.shape[1] - 1)]
+
+
+def _key(engine: Engine, state: State) -> Tensor:
+    return noise.mix(engine.key(state), state.step)
+
+
+def _gather_trail(trail: Tensor, slot: Tensor) -> Tensor:
+    """(B, L, D, S) to (B, N, L, D)."""
+    return trail.gather(3, slot[:, None, None].expand(*trail.shape[:3], -1)).permute(0, 3, 1, 2)
+
+
+def _recall(
+    engine: Engine, state: State, cache: ForecastCache, slot: Tensor, age: Tensor, others: Others
+) -> Forecast:
+    """The remembered forecast in the neighbours' present order; constant velocity for new ones."""
+    settings, since = engine.settings, (state.step - cache.step)[:, None]
+    scenes, samples, agents, steps, _ = cache.position.shape
+    same = slot[:, :, None] == cache.slot[:, None]
+    source = (same * torch.arange(agents, device=slot.device)).amax(2)
+    known = same.any(2) & (age >= since)  # a younger track has only taken over the slot
+    first = torch.arange(scenes * samples, device=slot.device).view(scenes, samples, 1) * agents
+    source = (first + source[:, None]).flatten()
+
+    def carried(values: Tensor, otherwise: Tensor) -> Tensor:
+        kept = values.flatten(0, 2).index_select(0, source).view(scenes, samples, agents, -1)
+        return torch.where(known[:, None, :, None], kept, otherwise).view_as(values)
+
+    seconds = torch.arange(1, steps + 1, device=slot.device) * settings.forecast.dt
+    straight = extrapolate(
+        others.position, others.velocity, (seconds - since * settings.dt)[:, None]
+    )
+    position, radius = carried(cache.position, straight.flatten(2)[:, None]), cache.radius
+    if radius is not None:  # a newcomer is as uncertain as anyone in the scene
+        in_use = torch.where((cache.slot >= 0)[:, None, :, None], radius, 0)
+        radius = carried(radius, in_use.amax((1, 2), keepdim=True))
+    return Forecast(position, cache.weight, others.valid, settings.forecast.dt, radius=radius)
+
+
+def _smallest(key: Tensor, count: int) -> Tensor:
+    """The least `count` of each row's distinct values, in order."""
+    if not (torch.compiler.is_compiling() and key.is_cpu):
+        return key.topk(count, largest=False).values
+    # The compiler leaves `topk` to a scalar library kernel. Ranking by counting vectorises, and so
+    # do repeated minima, which are the faster for long rows.
+    if key.shape[1] <= 128:
+        rank = torch.where(key[:, :, None] < key[:, None], 1.0, 0.0).sum(1)
+        place = torch.arange(count, dtype=rank.dtype)
+        return torch.where(rank[:, :, None] == place, key[:, :, None], 0).sum(1)
+    found = [key.amin(1, keepdim=True)]
+    for _ in range(count - 1):
+        found.append(torch.where(key > found[-1], key, torch.inf).amin(1, keepdim=True))
+    return torch.cat(found, 1)

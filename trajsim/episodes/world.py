@@ -1,0 +1,207 @@
+"""From the options that users give to a scenario's settings, recordings and episodes."""
+
+import re
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from trajsim._util import cache
+from trajsim._util.errors import InputError, check_choice, check_count, check_unused
+from trajsim._util.trees import to_device
+from trajsim._util.validation import parse
+from trajsim.config.options import DEMO, SUITES, EnvOptions, Options
+from trajsim.config.settings import MapRules, RewardWeights, Sensing, Settings
+from trajsim.data import leakage
+from trajsim.data.scenarios import load_dataset, load_scenario
+from trajsim.datatypes.dataset import Dataset
+from trajsim.datatypes.recording import SPLITS, Recording
+from trajsim.datatypes.state import Episodes
+from trajsim.datatypes.terrain import Terrain
+from trajsim.datatypes.timeline import Timeline
+from trajsim.dynamics.loading import with_robot
+from trajsim.engine.engine import Engine
+from trajsim.episodes.mining import Miner
+from trajsim.episodes.perturbations import PerturbedSuite, original
+from trajsim.episodes.suite import Suite, time_limit
+from trajsim.interfaces.predictor import Task
+from trajsim.interfaces.scenario import Scenario
+from trajsim.traffic.learned import Learned
+from trajsim.traffic.loading import load_traffic
+
+MAX_LATENCY = 50  # steps
+NOTHING_HARD = "a blind robot meets nobody there, so use --suite all, or add busier recordings"
+NO_EPISODE = "it needs longer recordings, or in a scenario file shorter [routes] or a faster robot"
+MINING_CODE = ("_util/noise.py", "_util/vectors.py", "datatypes", "dynamics", "engine", "episodes")
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    """A scenario, one split of a dataset, and a suite of episodes in it."""
+
+    scenario: Scenario
+    settings: Settings  # the scenario's, with the user's changes
+    dataset: Dataset
+    split: str
+    suite_name: str
+    suite: Suite
+    traffic: Any = "replay"  # as the option of that name
+    perturbed: PerturbedSuite | None = None  # if the suite has recordings of its own
+
+    @classmethod
+    def load(cls, options: Options) -> Self:
+        """The world that the options name. By default it is the `hard` suite of `test`."""
+        split, suite, traffic = options.split or "test", options.suite or "hard", options.traffic
+        check_choice("split", split, SPLITS)
+        load_traffic(traffic)
+        if suite not in SUITES and not Path(suite).expanduser().is_file():
+            check_choice("suite", str(suite), [*SUITES, "a file from trajsim stress"])
+        scenario = load_scenario(options.scenario)
+        settings = _settings(scenario.settings, options)
+        if suite in SUITES:
+            dataset, name = load_dataset(scenario, options.data), str(suite)
+            mined = _suite(scenario, dataset, split, name)
+            return cls(scenario, settings, dataset, split, name, mined, traffic)
+        perturbed, origin = PerturbedSuite.load(Path(suite).expanduser())
+        if (origin.scenario, origin.dt) != (settings.name, settings.dt):
+            raise InputError(f"{suite} is a suite of {origin.scenario}, at steps of {origin.dt} s")
+        if options.split != origin.split:
+            check_unused(
+                {"split": options.split}, f"on {suite}, whose episodes are {origin.split}'s"
+            )
+        dataset = load_dataset(scenario, origin.data if options.data == DEMO else options.data)
+        world = cls(
+            scenario,
+            settings,
+            dataset,
+            origin.split,
+            str(suite),
+            perturbed.suite,
+            traffic,
+            perturbed,
+        )
+        if world.maps != origin.maps:
+            raise InputError(f"{suite} was made on other maps than those of {dataset.name}")
+        return world
+
+    def with_traffic(self, traffic: Any) -> Self:
+        """The same episodes among other traffic."""
+        load_traffic(traffic)
+        return replace(self, traffic=traffic)
+
+    def with_perturbed(self, perturbed: PerturbedSuite) -> Self:
+        return replace(self, suite=perturbed.suite, perturbed=perturbed)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    @cached_property
+    def recordings(self) -> list[Recording]:
+        return self.perturbed.recordings if self.perturbed else self.dataset.split(self.split)
+
+    @property
+    def maps(self) -> str:
+        """A fingerprint of where the robot may go."""
+        return cache.fingerprint([layout.to_text()["free"] for layout in self.dataset.layouts])
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        ends = self.suite.start + time_limit(self.settings, self.suite.duration)
+        return Timeline.of(self.recordings, int(ends.max()) + 1 if self.perturbed else 0)
+
+    @cached_property
+    def episodes(self) -> Episodes:
+        return self.suite.tensors(self.settings, self.recordings, self.timeline)
+
+    def terrain(self, device: torch.device | str = "cpu") -> Terrain:
+        return _terrain(self.dataset, self.settings.map, torch.device(device))
+
+    @property
+    def task(self) -> Task:
+        return self.scenario.task()._replace(samples=self.settings.samples)
+
+    def check_unseen(self, model: object, name: str) -> None:
+        """Refuse a predictor or a policy that has learned from the traffic of these episodes."""
+        spans = self._perturbed_spans() if self.perturbed and self.dataset.scenes else None
+        leakage.check_unseen(model, name, self.dataset, self.split, spans)
+
+    def _perturbed_spans(self) -> list[leakage.Span]:
+        """A suite file keeps its traffic however the splits change. Its ids say whence it came."""
+        spans, dt = [], self.settings.dt
+        for id, copy, steps in zip(
+            self.suite.ids, self.recordings, self.suite.duration.tolist(), strict=True
+        ):
+            name = original(copy.name)
+            if start := re.match(rf"{re.escape(name)}@(\d+)", id):
+                spans.append(leakage.Span(name, int(start[1]) * dt, (int(start[1]) + steps) * dt))
+        return spans
+
+    def engine(self, device: torch.device, *, history: bool, free_motion: bool = False) -> Engine:
+        """An engine for these episodes; see `Engine` for the arguments."""
+        traffic = load_traffic(self.traffic)
+        return Engine(
+            self.settings,
+            to_device(self.timeline, device),
+            self.terrain(device),
+            to_device(self.episodes, device),
+            traffic,
+            history=history or isinstance(traffic, Learned),
+            free_motion=free_motion,
+        )
+
+
+def _settings(settings: Settings, options: Options) -> Settings:
+    """A scenario's own, with the changes that the options ask for."""
+    weights = asdict(settings.reward)
+    if isinstance(options, EnvOptions):
+        for name, term in (options.reward or {}).items():
+            if not callable(term) or name in weights:
+                weights[name] = 0.0 if callable(term) else term
+    sensing = parse(Sensing, {**asdict(settings.sensing), **(options.sensing or {})}, "sensing")
+    settings = replace(settings, reward=parse(RewardWeights, weights, "reward"), sensing=sensing)
+    if settings.latency > MAX_LATENCY:
+        raise InputError(f"sensing: latency: at most {MAX_LATENCY * settings.dt:g} s here")
+    longest = settings.stride * settings.forecast.future // 2
+    for name, most in {"neighbours": 256, "samples": 256, "forecast_every": longest}.items():
+        if (value := getattr(options, name)) is not None:
+            check_count(name, value, most=most)
+            settings = replace(settings, **{name: int(value)})  # type: ignore[arg-type]
+    return with_robot(settings, options.robot)
+
+
+@lru_cache(maxsize=2)
+def _terrain(dataset: Dataset, rules: MapRules, device: torch.device) -> Terrain:
+    assert dataset.grids
+    return Terrain(dataset.grids, rules, device)
+
+
+def suite_size(dataset: Dataset, split: str) -> int:
+    if dataset.name == DEMO:
+        return 1000 if split == "train" else 100
+    return 10_000 if split == "train" else 500
+
+
+def _suite(scenario: Scenario, dataset: Dataset, split: str, name: str) -> Suite:
+    def mine() -> cache.Entry:
+        if name == "mix":
+            hard, easy = (_suite(scenario, dataset, split, part) for part in ("hard", "all"))
+            both = Suite.join([hard, easy])
+            suite = both.take(np.array(list({id: i for i, id in enumerate(both.ids)}.values())))
+        elif mined := Miner(scenario, dataset, split, name == "hard").mine(size):
+            suite = mined
+        else:
+            raise InputError(
+                f"the {split} split of {dataset.name} gives no episode for the suite {name!r}; "
+                + (NOTHING_HARD if name == "hard" else NO_EPISODE)
+            )
+        return suite.arrays(), {"ids": suite.ids}
+
+    s, size = scenario.settings, suite_size(dataset, split)
+    rules = (s.dt, s.forecast.dt, s.classes, s.robot, s.contact, s.map, s.route, s.episodes)
+    code = cache.code_stamp(scenario.folder, *(cache.CORE / name for name in MINING_CODE))
+    identity = (s.name, dataset.fingerprint, split, name, size)
+    arrays, details = cache.cached("suite", identity, (rules, scenario.route_rules(), code), mine)
+    return Suite(details["ids"], **arrays)

@@ -1,0 +1,1 @@
+"""Turning whatever is given as `agent` into an Agent."""

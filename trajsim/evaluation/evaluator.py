@@ -1,0 +1,175 @@
+"""An agent and a predictor, set up to run a world's episodes a batch at a time."""
+
+import platform
+from copy import copy
+from dataclasses import asdict, replace
+from functools import cache, cached_property
+from importlib.metadata import version
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pydantic_core import to_jsonable_python
+
+from trajsim import __version__
+from trajsim._compile.compiler import should_compile
+from trajsim._util.devices import device_here
+from trajsim._util.errors import check_unused
+from trajsim.config import registry
+from trajsim.config.options import AgentLike, EnvOptions, Options
+from trajsim.datatypes.arrays import Array
+from trajsim.dynamics.described import Described
+from trajsim.engine.stages import Mode
+from trajsim.episodes.world import World
+from trajsim.evaluation.agents.loading import load_agent
+from trajsim.evaluation.agents.policies import Policy
+from trajsim.evaluation.metrics.names import title_of
+from trajsim.evaluation.metrics.own import MetricsLike, load_metrics
+from trajsim.evaluation.metrics.summary import summarise
+from trajsim.evaluation.rollout import Crash, Rollout
+from trajsim.evaluation.runs.run import Run, Tables
+from trajsim.evaluation.tables import join, tabulate, traffic_table
+from trajsim.forecasting.benchmarks import loop_benchmark
+from trajsim.forecasting.calibration import calibrate
+from trajsim.forecasting.loading import load_predictor, name_of
+from trajsim.interfaces.agent import Setup
+from trajsim.interfaces.predictor import Predictor
+from trajsim.simulator import Simulator
+
+
+class Evaluator:
+    """An agent and a predictor, set up to run a world's episodes.
+
+    Args:
+        options: Those by which `world` was loaded, or any with the same predictor and device.
+        long: Whether so many episodes will be run that compiling the agent pays.
+    """
+
+    def __init__(
+        self,
+        world: World,
+        options: Options,
+        agent: AgentLike,
+        seed: int = 0,
+        metrics: MetricsLike = None,
+        long: bool = False,
+    ) -> None:
+        self.world, self.options, self.seed = world, options, int(seed)
+        self.device = device = device_here(options.device)
+        predictor, compile = options.predictor, options.compile
+        self.agent, self.model = load_agent(agent), load_predictor(predictor, world.task, device)
+        self.metrics, self.compiles = load_metrics(metrics), should_compile(compile, long, device)
+        if not isinstance(self.agent, Policy):
+            check_unused({"observation": options.observation}, "on a planner; it is for policies")
+        name, layouts = name_of(predictor, self.model), world.dataset.layouts
+        self.agent.start(
+            Setup(world.settings, name, device, self.compiles, layouts, options.observation)
+        )
+        world.check_unseen(self.agent, f"the agent {registry.label(agent)}")
+        world.check_unseen(self.model, f"the predictor {registry.label(predictor)}")
+        self.description = {
+            "scenario": world.settings.name,
+            "data": world.dataset.name,
+            "data_fingerprint": world.dataset.fingerprint,
+            "data_files": world.dataset.provenance,
+            "cleaning": world.dataset.cleaning,
+            "split": world.split,
+            "suite": world.suite_name,
+            "suite_fingerprint": world.suite.fingerprint,
+            "agent": registry.label(agent),
+            "predictor": registry.label(predictor),
+            "traffic": registry.label(world.traffic),
+            "robot": options.robot and registry.label(options.robot),
+            "observation": options.observation and list(map(registry.label, options.observation)),
+            "own_metrics": {k: title_of(m.title or k, m.unit) for k, m in self.metrics.items()},
+            "sensing": {k: v for k, v in asdict(world.settings.sensing).items() if v},
+            "looks_ahead": self.agent.looks_ahead or bool(self.model and self.model.looks_ahead),
+            "seed": self.seed,
+            "device": device.type,
+            "compile": compile,
+        }
+
+    @cached_property
+    def calibrated(self) -> Predictor | None:
+        if self.model is None or not self.agent.reads_regions:
+            return self.model
+        dataset, settings = self.world.dataset, self.world.settings
+        benchmark = loop_benchmark(self.world.scenario, settings)
+        return calibrate(self.model, benchmark, dataset, settings.samples, self.device, settings)
+
+    @cached_property
+    def simulator(self) -> Simulator:
+        """With the calibrated predictor. It is made at its first use."""
+        # The engine's share of an evaluation is too small to repay compiling, so only on request.
+        options = EnvOptions(
+            self.options.scenario,
+            predictor=self.calibrated,
+            device=self.device,
+            compile=bool(self.options.compile),
+        )
+        mode = Mode(scoring=True, free_motion=self.agent.looks_ahead)
+        return Simulator.adapted(options, 1, mode, self.world)
+
+    def on(self, world: World) -> Self:
+        """The same agent and predictor, for other episodes of the same place."""
+        evaluator = copy(self)
+        evaluator.calibrated = self.calibrated
+        vars(evaluator).pop("simulator", None)
+        evaluator.world, evaluator.options = world, replace(self.options, compile=False)
+        return evaluator
+
+    def begin(self, index: Array, batch: int) -> Rollout:
+        """These episodes at their first step, repeated to fill a batch."""
+        padded = np.resize(index, batch).tolist()
+        return Rollout(self.simulator, self.agent, padded, len(index), self.seed)
+
+    def tables(self, index: Array, batch: int) -> Tables:
+        """Run these episodes. If the batch raises, its halves are run, to find the ones that do."""
+        try:
+            return tabulate(self.world, index, self.begin(index, batch).finish(), self.metrics)
+        except Crash:
+            halves = np.array_split(index, 2)
+        return join([self.tables(half, batch if self.compiles else len(half)) for half in halves])
+
+
+def header(world: World, description: dict[str, Any]) -> dict[str, Any]:
+    """All that is known of a run before it begins."""
+    robot = world.settings.robot
+    robot = robot if registry.is_built_in(robot) else Described.of(robot)
+    return {
+        "summary": to_jsonable_python(description),
+        "settings": to_jsonable_python(asdict(replace(world.settings, robot=robot))),
+        "versions": _versions(),
+        "layouts": [layout.to_text() for layout in world.dataset.layouts],
+        "files": world.dataset.files,
+    }
+
+
+def assemble(world: World, description: dict[str, Any], parts: list[Tables]) -> Run:
+    """A run from its batches, in whatever order they came."""
+    place, tables = {id: index for index, id in enumerate(world.suite.ids)}, join(parts)
+    laps = tables.pop("laps").groupby("what")["seconds"].median()
+    tables = {name: _in_order(table, place) for name, table in tables.items()}
+    timings = {
+        f"{what}_ms_per_step": 1000 * float(laps[what]) if what in laps else None
+        for what in ("planner", "predictor")
+    }
+    return Run(
+        **header(
+            world, description | summarise(tables["episodes"], description["own_metrics"]) | timings
+        ),
+        traffic=traffic_table(world, tables["episodes"]),
+        **tables,
+    )
+
+
+def _in_order(table: pd.DataFrame, place: dict[str, int]) -> pd.DataFrame:
+    table = table.sort_values("episode", key=lambda ids: ids.map(place), kind="stable")
+    ids = dict.fromkeys({"hidden_agent", "contact_with"} & set(table), "Int64")
+    return table.astype(ids).reset_index(drop=True)
+
+
+@cache
+def _versions() -> dict[str, Any]:
+    libraries = {name: version(name) for name in ("torch", "numpy", "gymnasium", "shapely")}
+    return {"trajsim": __version__, "python": platform.python_version(), **libraries}

@@ -1,0 +1,1 @@
+"""Finished runs: saving, resuming, comparing and gating them."""

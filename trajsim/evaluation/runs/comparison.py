@@ -1,0 +1,113 @@
+"""`trajsim.compare`: how two runs differ on the same episodes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from trajsim._util.errors import InputError
+from trajsim._util.intervals import mean_interval, paired_rate_interval
+from trajsim.evaluation.metrics.names import RATES, titles
+from trajsim.evaluation.metrics.summary import metric
+from trajsim.evaluation.runs.run import Run, RunLike, load_runs
+
+PLACE = ("scenario", "data", "split", "suite")
+SET_UP = ("agent", "predictor", "traffic", "sources")
+SAME_SUITE = {
+    "scenario": "scenarios",
+    "data_fingerprint": "data",
+    "split": "splits",
+    "suite_fingerprint": "suites",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    summary: dict[str, Any]  # for each metric: both means, the second less the first, its interval
+    flipped: pd.DataFrame  # the episodes whose success differs
+
+
+def compare(first: RunLike | list[Run], second: RunLike | list[Run]) -> Comparison:
+    """Either side may be several seeds of one set-up; an episode then counts as their mean."""
+    sides = [seeds_of(given) for given in (first, second)]
+    for run in (*sides[0], *sides[1]):
+        check_same_suite(sides[0][0].summary, run.summary)
+    shared = min((run.episodes for side in sides for run in side), key=len).set_index("episode")
+    tables = [[run.episodes.set_index("episode").loc[shared.index] for run in s] for s in sides]
+
+    def values(name: str) -> list[pd.Series]:
+        return [pd.concat([metric(t, name) for t in side], axis=1).mean(axis=1) for side in tables]
+
+    metrics = {}
+    for name, title in titles(*(side[0].summary for side in sides)).items():
+        before, after = values(name)
+        if (both := before.notna() & after.notna()).any():
+            change, stretch = (after - before)[both].to_numpy(), shared["stretch"][both].to_numpy()
+            ends = (paired_rate_interval if name in RATES else mean_interval)(change, stretch)
+            metrics[name] = {
+                "title": title,
+                "first": float(before[both].mean()),
+                "second": float(after[both].mean()),
+                "difference": float(change.mean()),
+                "interval": ends and list(ends),
+                "significant": bool(ends and (ends[0] > 0 or ends[1] < 0)),
+            }
+    before, after = values("success_rate")
+    outcomes = (
+        pd.concat([t["outcome"] for t in side], axis=1).agg(", ".join, axis=1) for side in tables
+    )
+    flipped = pd.DataFrame(dict(zip(("first", "second"), outcomes, strict=True)))
+    flipped = flipped.assign(gain=after - before).query("gain != 0").reset_index()
+    summary = {
+        "first": _label(sides[0]),
+        "second": _label(sides[1]),
+        **{key: sides[0][0].summary[key] for key in PLACE},
+        "looks_ahead": any(side[0].summary["looks_ahead"] for side in sides),
+        "different_settings": list(_differing(sides[0][0].settings, sides[1][0].settings)),
+        "episodes": len(shared),
+        "stretches": int(shared["stretch"].nunique()),
+        "metrics": metrics,
+        "fixed": flipped["episode"][flipped["gain"] > 0].tolist(),
+        "broken": flipped["episode"][flipped["gain"] < 0].tolist(),
+    }
+    return Comparison(summary, flipped)
+
+
+def check_same_suite(ours: dict[str, Any], theirs: dict[str, Any]) -> None:
+    for key, what in SAME_SUITE.items():
+        if ours[key] != theirs[key]:
+            names = (" ".join(summary[part] for part in PLACE) for summary in (ours, theirs))
+            raise InputError(
+                f"these runs are on different {what} ({'; '.join(names)}), so their episodes "
+                "cannot be paired; evaluate both on one suite"
+            )
+
+
+def seeds_of(given: RunLike | list[Run]) -> list[Run]:
+    runs = load_runs(given)
+    set_ups = [([run.summary.get(key) for key in SET_UP], run.settings) for run in runs]
+    if not runs or any(set_up != set_ups[0] for set_up in set_ups):
+        raise InputError(
+            f"{given} holds runs that differ in more than the seed, if only in their code; name one"
+        )
+    if len(counts := sorted({len(run.episodes) for run in runs})) > 1:
+        raise InputError(
+            f"{given} holds runs of {counts[0]} and of {counts[-1]} episodes; name one, or "
+            "evaluate the grid again with --overwrite"
+        )
+    return runs
+
+
+def _label(runs: list[Run]) -> str:
+    unseeded = replace(runs[0], summary=runs[0].summary | {"seed": 0})
+    return runs[0].label if len(runs) == 1 else f"{unseeded.label}, {len(runs)} seeds"
+
+
+def _differing(ours: dict[str, Any], theirs: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    """The settings that both have, with different values."""
+    for key in (key for key in ours if key in theirs and ours[key] != theirs[key]):
+        if isinstance(ours[key], dict) and isinstance(theirs[key], dict):
+            yield from _differing(ours[key], theirs[key], f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}: {ours[key]} and {theirs[key]}"

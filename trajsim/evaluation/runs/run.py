@@ -1,0 +1,145 @@
+"""A finished evaluation, in memory and as a folder. docs/formats.md describes the files."""
+
+import io
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+import pyarrow
+
+from trajsim._util import checksums
+from trajsim._util.errors import InputError, printable
+from trajsim._util.files import check_vacant, replacing
+
+FORMAT = 2
+HEADER = "run.json"
+UNFINISHED = "unfinished"
+SECTIONS = ("summary", "settings", "versions", "layouts", "files")
+TABLES = ("episodes", "steps", "forecasts", "plans", "detours", "traffic")
+TABLE_FILES = tuple(f"{name}.parquet" for name in TABLES)
+UNREADABLE = (OSError, ValueError, KeyError, TypeError, pyarrow.ArrowException)
+
+Tables = dict[str, pd.DataFrame]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    summary: dict[str, Any]  # what was run, on which data, and the metrics with their intervals
+    settings: dict[str, Any]  # the scenario's full description
+    versions: dict[str, str]
+    layouts: list[dict[str, str]]  # shapes by name, as hexadecimal WKB
+    episodes: pd.DataFrame  # a row an episode
+    steps: pd.DataFrame  # a row for each step of each episode
+    forecasts: pd.DataFrame  # of failed episodes: a row a forecast
+    plans: pd.DataFrame  # of failed episodes: a row a step
+    detours: pd.DataFrame  # where others left the recording: a row for each at each such step
+    traffic: pd.DataFrame  # the recorded agents, so that playback needs no dataset
+    files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each file of the data
+    folder: Path | None = None  # where it was saved or loaded
+
+    def __repr__(self) -> str:
+        keys = ("scenario", "data", "agent", "predictor", "episodes", "success_rate")
+        return f"Run({', '.join(f'{key}={self.summary[key]!r}' for key in keys)})"
+
+    @property
+    def label(self) -> str:
+        """Such as `mppi + joint, reactive, seed 1`; what is as usual is left out."""
+        agent, predictor, traffic, seed = map(
+            self.summary.get, ("agent", "predictor", "traffic", "seed")
+        )
+        agent, predictor = Path(str(agent)).name, Path(str(predictor)).name
+        parts = [agent if predictor == "none" else f"{agent} + {predictor}"]
+        parts += [Path(robot).name for robot in [self.summary.get("robot")] if robot]
+        parts += [Path(str(traffic)).name] * (traffic != "replay") + [f"seed {seed}"] * bool(seed)
+        parts += [f"{name} {value:g}" for name, value in self.summary["sensing"].items()]
+        return printable(", ".join(parts))
+
+    def save(self, folder: str | Path) -> None:
+        """The folder appears whole or not at all, and one that holds anything is never touched."""
+        header = {"format": FORMAT, **{name: getattr(self, name) for name in SECTIONS}}
+        with replacing(check_vacant(folder)) as partial:
+            header["tables"] = write_tables(partial, {name: getattr(self, name) for name in TABLES})
+            text = json.dumps(checksums.seal(header), indent=2, allow_nan=False)
+            (partial / HEADER).write_text(text + "\n", encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: str | Path) -> Self:
+        folder = Path(folder).expanduser()
+        if not (folder / HEADER).exists():
+            if (folder / UNFINISHED).is_dir():
+                raise InputError(f"{folder} is unfinished; repeat its command with --resume")
+            if inside := sorted(path.parent.name for path in folder.glob(f"*/{HEADER}")):
+                raise InputError(f"{folder} is a grid; name one of its runs: {', '.join(inside)}")
+        try:
+            header = json.loads(Path(folder, HEADER).read_text(encoding="utf-8"))
+            if header["format"] in (1, FORMAT):
+                header = checksums.unseal(header, HEADER, required=False)
+                unchecked = {name: None for name in TABLE_FILES if (folder / name).exists()}
+                tables = read_tables(folder, header.get("tables", unchecked))
+                if header["format"] == 1:
+                    _from_format_1(header, tables)
+                sections = {name: header[name] for name in SECTIONS}
+                return cls(**sections, **{name: tables[name] for name in TABLES}, folder=folder)
+        except UNREADABLE as error:
+            raise InputError(f"{folder} is not a trajsim run, or is damaged: {error}") from error
+        raise InputError(
+            f"{folder} has format {header['format']}; this trajsim reads {FORMAT}, so upgrade it"
+        )
+
+
+RunLike = Run | str | Path
+
+
+def load_runs(given: RunLike | list[Run]) -> list[Run]:
+    """A run, or all the runs of a grid."""
+    if not isinstance(given, str | Path):
+        return given if isinstance(given, list) else [given]
+    folder = Path(given).expanduser()
+    if not folder.is_dir():
+        raise InputError(f"no run at {folder}")
+    inside = [] if (folder / HEADER).exists() else run_folders(folder)
+    return [Run.load(each) for each in inside or [folder]]
+
+
+def run_folders(grid: Path) -> list[Path]:
+    """The folders in this one that hold a run, finished or not."""
+    marks = [*grid.glob(f"*/{HEADER}"), *grid.glob(f"*/{UNFINISHED}")]
+    return sorted({mark.parent for mark in marks} - {grid / UNFINISHED})
+
+
+def write_tables(folder: Path, tables: Tables) -> dict[str, str]:
+    """Write a Parquet file for each into a new folder. Returns their checksums by file name."""
+    folder.mkdir()
+    written = {}
+    for name, table in tables.items():
+        path, content = folder / f"{name}.parquet", table.to_parquet(compression="zstd")
+        path.write_bytes(content)
+        written[path.name] = checksums.of_bytes(content)
+    return written
+
+
+def read_tables(folder: Path, files: Mapping[str, str | None]) -> Tables:
+    """Those that `files` names, each verified against its checksum there, unless that is None."""
+    tables = {}
+    for name, expected in files.items():
+        path = folder / Path(name).name
+        content = path.read_bytes()
+        if expected is not None:
+            checksums.verify(name, checksums.of_bytes(content), expected)
+        tables[path.stem] = pd.read_parquet(io.BytesIO(content))
+    return tables
+
+
+def no_rows() -> pd.DataFrame:
+    return pd.DataFrame({"episode": pd.Series(dtype=str), "step": pd.Series(dtype=int)})
+
+
+def _from_format_1(header: dict[str, Any], tables: Tables) -> None:
+    """It had replayed traffic and perfect sensing only, and an error ended the run."""
+    header["files"], tables["detours"] = {}, no_rows()
+    tables["episodes"] = tables["episodes"].assign(error="")
+    header["summary"] |= {"sensing": {}, "error_rate": 0.0}
+    del header["settings"]["planning"]["margins"]  # they now come from calibration

@@ -1,0 +1,1 @@
+"""Searching for small changes to episodes under which a planner fails."""

@@ -1,0 +1,123 @@
+"""Running the changes that a stress search proposes, and judging how they end."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+
+from trajsim._util.workers import Map
+from trajsim.config.settings import Settings
+from trajsim.datatypes.arrays import Array
+from trajsim.episodes.filters import starts_clear
+from trajsim.episodes.perturbations import Perturbation, PerturbedSuite
+from trajsim.episodes.suite import time_limit
+from trajsim.episodes.world import World
+from trajsim.evaluation import jobs
+from trajsim.evaluation.stress.search import RandomSearch, Trial
+
+DRAWS = 8  # times that a round tries again for the changes that came out unfit
+# The greatest changes: in planning horizons, as shares, and in robot radii.
+DELAY, TEMPO, SPEED, SHIFT = 0.2, 0.15, 0.2, 1.0
+
+
+class Trials:
+    def __init__(
+        self, world: World, planner: jobs.Job, reference: jobs.Job, size: int, run_all: Map
+    ) -> None:
+        self.world, self.planner, self.reference = world, planner, reference
+        self.size, self.run_all = size, run_all
+        self.passed_unchanged = self.tried = self.failed = 0
+        self.found: list[tuple[PerturbedSuite, str]] = []  # one variant each, and its outcome
+
+    def round(self, searcher: RandomSearch, count: int) -> bool:
+        """Try up to so many of its proposals. False if none was fit to try."""
+        proposed: list[tuple[int, Array]] = []
+        for _ in range(DRAWS):
+            if missing := count - len(proposed):
+                offered = searcher.propose(missing)
+                proposed += (fit := self._fit(offered))
+                searcher.set_aside(offered, fit)
+        if not proposed:
+            return False
+        perturbed = self._perturbed(proposed)
+        results = self.outcomes(self.planner, perturbed, len(proposed))
+        failed = np.flatnonzero(results["outcome"] != "success")
+        avoidable = np.zeros(len(proposed), bool)
+        if len(failed):
+            others = self.outcomes(self.reference, perturbed.take(failed.tolist()), len(failed))
+            avoidable[failed] = others["outcome"] == "success"
+        for row, safety in enumerate(safety_of(self.world.settings, results)):
+            if searcher.learn(Trial(*proposed[row], safety, avoidable[row])):
+                self.found.append((perturbed.take([row]), results["outcome"].iloc[row]))
+        self.tried, self.failed = self.tried + len(proposed), self.failed + len(failed)
+        return True
+
+    def outcomes(self, job: jobs.Job, perturbed: PerturbedSuite | None, count: int) -> pd.DataFrame:
+        """The episodes table of the first so many, in their order."""
+        suite = perturbed.suite if perturbed else self.world.suite
+        tasks = [
+            jobs.Batch(job, np.arange(len(rows)), self.size, perturbed.take(rows.tolist()))
+            if perturbed
+            else jobs.Batch(job, rows, self.size)
+            for rows in jobs.cut(suite.duration[:count], self.size)
+        ]
+        table = pd.concat(tables["episodes"] for _, tables in self.run_all(jobs.perform, tasks))
+        return table.drop_duplicates("episode").set_index("episode").loc[suite.ids[:count]]
+
+    def rows(self) -> list[tuple[str, str, Perturbation]]:
+        return [(one.suite.ids[0], outcome, one.changes[0]) for one, outcome in self.found]
+
+    def _perturbed(self, proposed: Sequence[tuple[int, Array]]) -> PerturbedSuite:
+        world, changes = self.world, [_change(self.world.settings, p) for _, p in proposed]
+        return PerturbedSuite.of(
+            world.settings, world.suite, world.recordings, [e for e, _ in proposed], changes
+        )
+
+    def _fit(self, proposed: list[tuple[int, Array]]) -> list[tuple[int, Array]]:
+        """A changed episode too lies within its recording and starts clear and in bounds."""
+        world, settings, suite = self.world, self.world.settings, self.world.suite
+        within = []
+        for episode, point in proposed:
+            change, steps = (
+                _change(settings, point),
+                world.recordings[suite.recording[episode]].step,
+            )
+            start = suite.start[episode] + settings.steps(change.delay)
+            end = start + time_limit(settings, suite.duration[episode]) * change.tempo
+            if start > steps.min() and end <= steps.max():
+                within.append((episode, point))
+        if not within:
+            return []
+        perturbed = self._perturbed(within)
+        rows = [row for row, recording in enumerate(perturbed.recordings) if len(recording)]
+        if not rows:
+            return []
+        changed = world.with_perturbed(perturbed.take(rows))
+        episodes = changed.episodes
+        start = episodes.start.position
+        clear = starts_clear(settings, changed.timeline, episodes.frame, episodes.hidden, start)
+        clear &= world.terrain().clearance(episodes.layout, start[:, None])[:, 0] >= 0
+        return [within[rows[row]] for row in torch.nonzero(clear)[:, 0].tolist()]
+
+
+def _change(settings: Settings, point: Array) -> Perturbation:
+    delay, tempo, ahead, left, speed = point.tolist()
+    steps = settings.steps(delay * DELAY * settings.planning.horizon)
+    shift = SHIFT * settings.contact.robot_radius
+    values = (
+        steps * settings.dt,
+        1 + tempo * TEMPO,
+        ahead * shift,
+        left * shift,
+        1 + speed * SPEED,
+    )
+    return Perturbation(*(round(value, 3) for value in values))
+
+
+def safety_of(settings: Settings, episodes: pd.DataFrame) -> list[float]:
+    """How far each was from failing, by touching someone or by running out of time."""
+    gap = episodes["closest_approach"].fillna(np.inf) / settings.contact.personal_space
+    spare = (1 - episodes["time"] / episodes["time_limit"]) / 0.1
+    safety = 1 - 0.99 / (1 + np.minimum(gap, spare + 0.2).clip(lower=0))
+    return safety.where(episodes["outcome"] == "success", 0.0).tolist()

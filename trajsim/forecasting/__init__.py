@@ -1,0 +1,1 @@
+"""Predictors at work: windows, benchmarks, calibration, scoring, and forecasts in the loop."""

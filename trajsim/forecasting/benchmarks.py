@@ -1,0 +1,239 @@
+"""What predictors are trained and scored on: the open-loop benchmarks, and each scenario's loop."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from trajsim._util import cache
+from trajsim._util.errors import InputError, check_choice
+from trajsim.config import registry
+from trajsim.config.settings import Horizon, Sensing, Settings, Symmetry
+from trajsim.data import cleaning
+from trajsim.data.loading import cached_dataset, locate
+from trajsim.data.provenance import Sources
+from trajsim.data.readers import basketball, nba, sdd, trajair, trajnet
+from trajsim.data.scenarios import load_dataset, load_scenario, scenario_file
+from trajsim.datatypes.dataset import Contents, Dataset
+from trajsim.datatypes.recording import Recording
+from trajsim.forecasting.sensed_windows import SensedWindows
+from trajsim.forecasting.windows import LoopWindows, WholeWindows, Windows
+from trajsim.interfaces.predictor import Task
+from trajsim.interfaces.scenario import Scenario
+
+SAMPLES = 20
+UNITS = {"m": 1.0, "km": trajair.KILOMETRE, "ft": nba.FOOT}  # metres in each
+PLAY_SLACK = 10  # steps either side of a training play's window at which others may start
+NEIGHBOURS = 16  # as in a loop
+WALKING = Horizon(0.4, 8, 12)
+FOLDS = {  # of `eth-ucy`: the files that each leaves out
+    "eth": ("biwi_eth",),
+    "hotel": ("biwi_hotel",),
+    "univ": ("students001", "students003"),
+    "zara1": ("crowds_zara01",),
+    "zara2": ("crowds_zara02",),
+}
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    task: Task
+    dataset: str  # the usual name of its recordings
+    load: Callable[[str | Path], Dataset]
+    unit: str = "m"  # the one that its papers print
+    miss: float = 2.0  # metres off at the end that count as a miss
+    touching: tuple[float, float | None] = (0.2, None)  # metres apart, across and in height
+    unscored: tuple[int, ...] = ()
+    neighbours: int | None = None  # set for a loop: windows as the robot sees traffic
+    planning_horizon: float | None = None  # set for a loop: the seconds that matter most
+
+    @property
+    def family(self) -> str:
+        """Its name, or that of the benchmark of which it is a fold."""
+        return self.dataset if self.task.name in folds_of(self.dataset) else self.task.name
+
+    def partial_windows(self, dataset: Dataset) -> Windows:
+        """More from the train split: any moment, with whatever is known of each track."""
+        neighbours = self.neighbours or NEIGHBOURS
+        return LoopWindows(dataset.split("train"), self.task.horizon, neighbours, self.unscored)
+
+    def windows(self, dataset: Dataset, split: str, sensed_by: Settings | None = None) -> Windows:
+        """With `sensed_by`, a loop's windows are as that run's sensor shows them."""
+        recordings, horizon = dataset.split(split), self.task.horizon
+        windows: Windows
+        if sensed_by and sensed_by.sensing != Sensing():
+            windows = SensedWindows(recordings, sensed_by, self.unscored)
+        elif self.neighbours:
+            windows = LoopWindows(
+                recordings, horizon, self.neighbours, self.unscored, split != "train"
+            )
+        else:
+            windows = WholeWindows(recordings, horizon, 1 if split == "train" else 2, self.unscored)
+        if not len(windows):
+            raise InputError(f"the {split} split of {dataset.name} has no {self.task.name} window")
+        return windows
+
+
+def load_benchmark(name: str | Path) -> Benchmark:
+    """A benchmark by name. A scenario, or its file, gives the task of predictors in its loop."""
+    if isinstance(name, Path) or (name not in (*_BENCHMARKS, "eth-ucy") and scenario_file(name)):
+        return loop_benchmark(load_scenario(name))
+    if name == "eth-ucy":
+        raise InputError(f"eth-ucy has five folds; name one of {', '.join(folds_of(name))}")
+    check_choice("benchmark", name, [*_BENCHMARKS, *registry.SCENARIOS])
+    return _BENCHMARKS[name]() if name in _BENCHMARKS else loop_benchmark(load_scenario(name))
+
+
+def folds_of(name: str) -> list[str]:
+    """The benchmarks whose mean this one is; empty for most."""
+    return [f"{name}-{fold}" for fold in FOLDS] if name == "eth-ucy" else []
+
+
+def loop_benchmark(scenario: Scenario, settings: Settings | None = None) -> Benchmark:
+    """Windows as the scenario's loop shows them, under its own settings or changed ones."""
+    settings = settings or scenario.settings
+    return Benchmark(
+        scenario.task(),
+        settings.dataset,
+        partial(load_dataset, scenario),
+        miss=max(2.0, 2 * settings.contact.robot_radius),
+        touching=(2 * settings.contact.robot_radius, settings.contact.height),
+        unscored=tuple(i for i, radius in enumerate(settings.classes.values()) if not radius),
+        neighbours=settings.neighbours,
+        planning_horizon=settings.planning.horizon,
+    )
+
+
+def _like(scenario: str, name: str) -> Task:
+    return load_scenario(scenario).task()._replace(name=name, samples=SAMPLES)
+
+
+def _trajair() -> Benchmark:
+    def read(path: Path) -> list[Recording]:
+        return [trajair.read_trajair(path).every(5)]
+
+    load = partial(_load_files, "trajair", "trajair", trajair.find_scenes, read)
+    return Benchmark(
+        _like("airspace", "trajair"), "trajair", load, "km", miss=500.0, touching=(500.0, 100.0)
+    )
+
+
+def _nba_plays() -> Benchmark:
+    task = _like("court", "nba-plays")
+    # Plays are turned to face one way. Few last a whole window, so they are varied more.
+    symmetry = replace(task.symmetry, half_turn=False, rotation=1.5, shift=0.25, zoom=0.02)
+    task = task._replace(symmetry=symmetry)
+
+    def read(path: Path) -> list[Recording]:
+        plays = basketball.read_plays(path, cleaning.Tally())
+        return [_attack(play.resample(task.horizon.dt), task.horizon) for play in plays]
+
+    load = partial(_load_files, "nba-plays", "nba-plays", basketball.find_files, read)
+    return Benchmark(task, "nba-plays", load, "ft", unscored=(nba.BALL,))
+
+
+def _attack(play: Recording, horizon: Horizon) -> Recording:
+    """One window, turned to attack towards +x, from when the ball first reaches that half."""
+    ball = play.kind == nba.BALL
+    if not ball.any():
+        return play.select(ball)
+    if play.position[ball][-1, 0] < 0:
+        play = replace(play, position=-play.position)
+    if np.ptp(play.step) + 1 == horizon.observed + horizon.future and not play.group:
+        return play  # DAG-Net's, which are cut to one window already
+    since = play.step - play.step[ball][np.argmax(play.position[ball, 0] >= 0)]
+    slack = PLAY_SLACK if play.split == "train" else 0
+    return play.select((since >= -slack) & (since < horizon.observed + horizon.future + slack))
+
+
+def _trajnet_sdd() -> Benchmark:
+    def read(path: Path) -> list[Recording]:
+        return trajnet.read_trajnet(path).split_in_time()
+
+    return _pedestrians("trajnet-sdd", "trajnet-sdd", read, rotation=0.0)
+
+
+def _eth_ucy(fold: str) -> Benchmark:
+    """One site is `test`; each file of the others is 80% `train`, then 20% `val`."""
+
+    def read(path: Path) -> list[Recording]:
+        recording = trajnet.read_trajnet(path)
+        return [recording] if path.stem in FOLDS[fold] else recording.split_in_time(80, 20)
+
+    return _pedestrians(f"eth-ucy-{fold}", "eth-ucy", read, rotation=180.0)
+
+
+def _pedestrians(
+    name: str, dataset: str, read: Callable[[Path], list[Recording]], rotation: float
+) -> Benchmark:
+    def find(folder: Path) -> list[Path]:
+        return sorted(folder.rglob("*.txt"))
+
+    symmetry = Symmetry(fixed_map=False, mirror=True, rotation=rotation, zoom=0.15)
+    task = Task(name, WALKING, 2, ("pedestrian",), 0, SAMPLES, symmetry)
+    return Benchmark(task, dataset, partial(_load_files, name, dataset, find, read))
+
+
+def _campus() -> Benchmark:
+    """A loop for any ground site, from SDD. The roundabout is left out, to test transfer on."""
+
+    def find(folder: Path) -> list[Path]:
+        videos = [path for path in sdd.find_labelled(folder) if "deathCircle" not in path.name]
+        return [*videos, *filter(Path.is_file, [folder / sdd.SCALES])] if videos else []
+
+    def load(data: str | Path) -> Dataset:
+        folder = locate(data, "sdd")
+
+        def read(path: Path) -> list[Recording]:
+            if (camera := sdd.camera_of(folder, path)) is None:
+                return []
+            recording, tally = sdd.read_labelled(path, path.stem, camera), cleaning.Tally()
+            recording = sdd.repair(cleaning.trim_frozen(recording, tally), tally)
+            return recording.resample(WALKING.dt).split_in_time(80, 10)
+
+        return _load_files("pedestrians", "sdd", find, read, data)
+
+    symmetry = Symmetry(fixed_map=False, mirror=True, rotation=180.0, zoom=0.2)
+    task = Task("pedestrians", WALKING, 2, sdd.CLASSES, 0, 6, symmetry)
+    return Benchmark(task, "sdd", load, neighbours=NEIGHBOURS, planning_horizon=4.0)
+
+
+def _sdd_roundabout() -> Benchmark:
+    scenario = load_scenario("roundabout")
+
+    def load(data: str | Path) -> Dataset:
+        dataset = load_dataset(scenario, data)
+        recordings = [each.resample(scenario.settings.forecast.dt) for each in dataset.recordings]
+        return replace(dataset, recordings=recordings)
+
+    return Benchmark(_like("roundabout", "sdd-roundabout"), "sdd", load)
+
+
+def _load_files(
+    name: str,
+    dataset: str,
+    find: Callable[[Path], list[Path]],
+    read: Callable[[Path], list[Recording]],
+    data: str | Path,
+) -> Dataset:
+    folder = locate(data, dataset)
+    files = find(folder)
+    return cached_dataset(
+        str(data),
+        ("benchmark", name, folder),
+        cache.files_stamp(files),
+        read=lambda: Contents([recording for path in files for recording in read(path)]),
+        sources=Sources(files, folder, dataset),
+    )
+
+
+_BENCHMARKS: dict[str, Callable[[], Benchmark]] = {
+    "trajair": _trajair,
+    "nba-plays": _nba_plays,
+    "trajnet-sdd": _trajnet_sdd,
+    "sdd-roundabout": _sdd_roundabout,
+    "pedestrians": _campus,
+    **{f"eth-ucy-{fold}": partial(_eth_ucy, fold) for fold in FOLDS},
+}

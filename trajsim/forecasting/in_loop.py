@@ -1,0 +1,172 @@
+"""Running predictors inside the loop: one forecasts for the robot, and one may drive the others."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Generic, TypeVar
+
+import torch
+from torch import Tensor
+
+from trajsim._compile.compiler import Compiler
+from trajsim._util import noise
+from trajsim._util.trees import map_tensors, put_rows, replaced, take_rows, where_rows
+from trajsim.datatypes.forecast import Forecast, ForecastCache, History, continue_after_end
+from trajsim.datatypes.state import State
+from trajsim.engine import observe
+from trajsim.engine.engine import Engine
+from trajsim.forecasting.checks import faults_of, refuse_faults, shaped_forecast
+from trajsim.interfaces.predictor import Predictor
+from trajsim.sensors.sensor import perceive, truth
+from trajsim.traffic.learned import Learned
+
+CPU_CHUNK = 64  # scenes a call, so that a model's activations stay in the cache
+
+Result = TypeVar("Result")
+
+
+class _Asker:
+    """A predictor and the engine that it reads. Each answer comes with its `faults_of` (B,)."""
+
+    def __init__(self, engine: Engine, predictor: Predictor) -> None:
+        self.engine, self.predictor = engine, predictor
+
+    def forecast(self, state: State, rows: Tensor) -> tuple[ForecastCache, Tensor]:
+        engine, percept = self.engine, perceive(state)
+        slot = observe.nearest(engine, state, percept)
+        others = observe.history_of(engine, state, percept, slot)
+        history = observe.with_robot(engine, state, others)
+        if self.predictor.looks_ahead:
+            history = replaced(history, true_future=self._true_future(state, slot))
+        made, faults = self._predict(history, state, rows)
+        patterns = None if made.patterns is None else made.patterns[:, 0, :, 0]
+        slot = slot.masked_fill(~others.valid, -1)
+        return ForecastCache(
+            made.position, made.weight, slot, state.step, patterns, made.radius
+        ), faults
+
+    def orders(self, state: State, rows: Tensor, heed: bool = True) -> tuple[Tensor, Tensor]:
+        """The traffic's memory, with orders that send the robot's nearest along one future.
+
+        That future is drawn by its weight.
+        """
+        engine, percept = self.engine, truth(state)
+        slot = observe.nearest(engine, state, percept)
+        others = observe.history_of(engine, state, percept, slot)
+        key = noise.mix(others.key, noise.TRAFFIC)
+        history = replaced(observe.with_robot(engine, state, others, heed), key=key)
+        made, faults = self._predict(history, state, rows)
+        drawn = (made.weight.cumsum(1)[:, :-1] < noise.uniform(key, 1)).sum(1)
+        goal = made.position[_numbers(state), drawn, :, 0]
+        # One that has just come has shown no velocity yet, and nobody forecasts the ball.
+        steered = others.seen[..., -2] & (engine.radii[others.kind] > 0)
+        steered = steered & (faults == 0)[:, None]  # the step runs on before faults are read
+        move = torch.where(steered[..., None], goal - others.position[:, :, -1], 0)
+        assert state.traffic_memory is not None
+        return Learned.order(
+            state.traffic_memory, slot, move / engine.settings.stride, steered
+        ), faults
+
+    def _predict(self, history: History, state: State, rows: Tensor) -> tuple[Forecast, Tensor]:
+        """Of the others alone: the robot, which is the history's last agent, is cut off."""
+        settings = self.engine.settings
+        history = replaced(history, environment=rows, step=state.step)
+        made = shaped_forecast(self.predictor, history, settings.forecast.future, settings.samples)
+        others = map_tensors(lambda t: (t[:, :, :-1] if t.ndim > 2 else t).float(), made)
+        return others, faults_of(made, history.valid)
+
+    def _true_future(self, state: State, slot: Tensor) -> Tensor:
+        """(B, N + 1, F, D) the recorded moves, from where each agent is now.
+
+        The robot's future is not recorded, so it stands still.
+        """
+        engine, settings = self.engine, self.engine.settings
+        steps = torch.arange(-1, settings.forecast.future + 1, device=slot.device)
+        frame = engine.frame(state.episode, state.step)
+        offsets = steps * settings.stride + (steps > 0) * settings.latency
+        then = (frame - settings.latency).clamp(min=0)  # when these agents held these slots
+        future = continue_after_end(*engine.timeline.follow(then, slot, offsets))
+        if not engine.replays:
+            astray = state.trail[:, -1] - engine.timeline.position[frame]
+            future = future + astray.take_along_dim(slot[:, None], 2).mT[:, :, None]
+        return torch.cat([future, state.robot.position[:, None, None].expand_as(future[:, :1])], 1)
+
+
+class _InTheLoop(Generic[Result]):
+    """Asks a predictor about the environments that are due.
+
+    Asking never waits for the device, so a CUDA graph can hold it. With each answer come the
+    predictor's faults, or None if it was not asked, which must then be passed to `check`.
+    """
+
+    question: Callable[..., tuple[Result, Tensor]]
+
+    def __init__(self, engine: Engine, predictor: Predictor) -> None:
+        self.engine, self.predictor, self.asker = engine, predictor, _Asker(engine, predictor)
+        self.ask: Callable[..., tuple[Result, Tensor]] = partial(type(self).question, self.asker)
+
+    def compile(self, compiler: Compiler) -> None:
+        if self.predictor.capturable and self.predictor.compiles and self.predictor.is_built_in():
+            self.ask = compiler.compile(type(self).question, self.asker)
+
+    def check(self, faults: Tensor | None) -> None:
+        if faults is not None:
+            refuse_faults(self.predictor, faults)
+
+    @torch.no_grad()
+    def _renew(
+        self,
+        ask: Callable[..., tuple[Result, Tensor]],
+        state: State,
+        due: Tensor,
+        old: Result | None,
+    ) -> tuple[Result, Tensor | None]:
+        """`old`, with the rows that are due (B,) made anew; with no `old`, all of them are."""
+        if not due.is_cpu and self.predictor.capturable:  # choosing rows would make the host wait
+            new, faults = map_tensors(Tensor.contiguous, ask(state, _numbers(state)))
+            return (new, faults) if old is None else (where_rows(due, new, old), faults * due)
+        rows = _numbers(state) if old is None else due.nonzero()[:, 0]
+        if old is not None and not len(rows):
+            return old, None
+        if len(due) == len(rows) <= CPU_CHUNK:
+            return map_tensors(Tensor.contiguous, ask(state, rows))
+        chunks = rows.split(CPU_CHUNK) if due.is_cpu else [rows]
+        parts = [ask(take_rows(state, chunk), chunk) for chunk in chunks]
+        new, faults = map_tensors(lambda *each: torch.cat(each), *parts)
+        return new if old is None or len(rows) == len(due) else put_rows(old, rows, new), faults
+
+
+class LoopForecaster(_InTheLoop[ForecastCache]):
+    """Renews each environment's forecast every `every` steps of its own episode."""
+
+    question = _Asker.forecast
+
+    def __init__(self, engine: Engine, predictor: Predictor) -> None:
+        super().__init__(engine, predictor)
+        self.every = engine.settings.steps_between_forecasts
+
+    def refresh(
+        self, state: State, cache: ForecastCache | None, moved: Tensor | None = None
+    ) -> tuple[ForecastCache | None, Tensor | None]:
+        """The cache with the forecasts that are due, among the rows that `moved` (B,) or all."""
+        due = state.step % self.every == 0
+        return self._renew(self.ask, state, due if moved is None else due & moved, cache)
+
+
+class Driver(_InTheLoop[Tensor]):
+    """Gives the others new orders at each predictor step."""
+
+    question = _Asker.orders
+
+    def steer(
+        self, state: State, running: Tensor | None = None, heed: bool = True
+    ) -> tuple[State, Tensor | None]:
+        """The state with any orders that are due. Without `heed`, the robot is not shown."""
+        due = state.step % self.engine.settings.stride == 0
+        ask = self.ask if heed else partial(self.asker.orders, heed=False)
+        due = due if running is None else due & running
+        memory, faults = self._renew(ask, state, due, state.traffic_memory)
+        return state._replace(traffic_memory=memory), faults
+
+
+def _numbers(state: State) -> Tensor:
+    return torch.arange(state.step.shape[0], device=state.step.device)

@@ -1,0 +1,170 @@
+"""What a NumPy planner sees: one episode's Observation, as arrays in the world frame."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from shapely import Geometry
+from torch import Tensor
+
+from trajsim._util.trees import map_tensors, take_rows, to_numpy
+from trajsim._util.vectors import bearing, norm
+from trajsim.config.settings import Settings
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.observation import Observation
+from trajsim.datatypes.robot import Command, Robot
+from trajsim.datatypes.route import follow
+from trajsim.interfaces.dynamics import Dynamics
+
+
+class Neighbours(NamedTuple):
+    """The N nearest agents that can be hit, nearest first."""
+
+    id: Array  # (N,)
+    kind: Array  # (N,) class names
+    radius: Array  # (N,) metres
+    position: Array  # (N, D) metres
+    velocity: Array  # (N, D) m/s
+    history: Array  # (N, H, D) metres at the predictor's step, oldest first; NaN where unseen
+
+
+class Futures(NamedTuple):
+    """K joint futures of the same N."""
+
+    position: Array  # (K, N, F, D) metres
+    weight: Array  # (K,) sums to 1
+    time: Array  # (F,) seconds from now
+    radius: Array | None  # (K, N, F) metres: 9 times in 10 the truth is this near to some future
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    settings: Settings
+    free_space: Geometry  # where the robot's centre may be; in the air, where it may fly low
+    time: float  # seconds since the episode began
+    time_left: float
+    position: Array  # (D,) metres
+    velocity: Array  # (D,) m/s
+    heading: float  # radians anticlockwise from +x
+    extra: Array | None  # (E,) the further state of its Dynamics
+    route: Array  # (W, D) metres: the waypoints still to come, ending at the goal
+    route_velocity: Array  # (D,) m/s that follows the route at the recorded agent's pace
+    wind: Array  # (2,) m/s in the air, else (0,)
+    others: Neighbours
+    forecast: Futures | None
+    _batch: Observation
+    _row: int
+
+    @property
+    def dt(self) -> float:
+        return self.settings.dt
+
+    @property
+    def radius(self) -> float:
+        return self.settings.contact.robot_radius
+
+    @property
+    def limits(self) -> Dynamics:
+        return self.settings.robot
+
+    @property
+    def goal(self) -> Array:
+        return self.route[-1]
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """Seeded by the run's seed, the episode and the step."""
+        return np.random.default_rng(int(self._batch.key[self._row]))
+
+    def steer(self, velocity: ArrayLike) -> Array:
+        """The action (..., A) that comes nearest to each wanted velocity (..., D)."""
+        wanted = _tensor(velocity)
+        command = Command(bearing(wanted), norm(wanted), wanted[..., -1])
+        return self.limits.steer(self._robot(wanted.shape[:-1]), command, self.dt).numpy()
+
+    def simulate(self, actions: ArrayLike) -> Array:
+        """Where the robot is after each step (..., T, D), if it takes these actions (..., T, A)."""
+        space = self.limits.action_space
+        controls, path = _tensor(np.clip(actions, space.low, space.high)), []
+        robot = self._robot(controls.shape[:-2])
+        for action in controls.unbind(-2):
+            robot = self.limits.step(robot, action, self.dt)
+            path.append(robot.position)
+        return torch.stack(path, -2).numpy()
+
+    def clearance(self, points: ArrayLike) -> Array:
+        """Metres from points (..., D) to the bounds; negative outside."""
+        layout, given = self._batch.layout[self._row, None], _tensor(points)
+        flat = given.reshape(1, -1, given.shape[-1]).to(layout.device)
+        return to_numpy(self._batch.terrain.clearance(layout, flat).view(given.shape[:-1]))
+
+    def observation(self) -> Observation:
+        """The same moment as a batch of one, in torch."""
+        return take_rows(self._batch, slice(self._row, self._row + 1))
+
+    def _robot(self, copies: torch.Size) -> Robot:
+        robot = take_rows(self._batch.robot, self._row)
+        return map_tensors(lambda part: part.cpu().expand((*copies, *part.shape)), robot)
+
+
+class Snapshots:
+    """Cuts a batch's Observation into its episodes."""
+
+    def __init__(self, batch: Observation, free_spaces: list[Geometry]) -> None:
+        self.batch, self.free_spaces = batch, free_spaces
+        self.names = np.array(list(batch.settings.classes))
+        course, speed, climb = follow(batch.settings.route, batch.target, batch.robot, batch.pace)
+        axes = [speed * course.cos(), speed * course.sin(), climb]
+        self.route_velocity = to_numpy(torch.stack(axes[: batch.settings.robot.dimensions], 1))
+        self.arrays: Any = to_numpy(batch)
+
+    def __getitem__(self, row: int) -> Snapshot:
+        seen, settings = self.arrays, self.batch.settings
+        others, history, made = seen.others, seen.history, seen.forecast
+        who = row, np.flatnonzero(others.radius[row] > 0)
+        table = seen.route.table[row]
+        if history is None:  # a batch of environments with no predictor keeps only the present
+            past = np.repeat(others.position[who][:, None], settings.forecast.observed, 1)
+            past[:, :-1] = np.nan
+        else:
+            past = np.where(history.seen[who][..., None], history.position[who], np.nan)
+        futures = None
+        if made is not None:
+            steps = np.arange(1, made.position.shape[3] + 1)
+            futures = Futures(
+                made.position[row][:, who[1]],
+                made.weight[row],
+                steps * made.dt - seen.forecast_age[row],
+                None if made.radius is None else made.radius[row][:, who[1]],
+            )
+        return Snapshot(
+            settings,
+            self.free_spaces[seen.layout[row]],
+            time=int(seen.step[row]) * settings.dt,
+            time_left=float(seen.time_left[row]),
+            position=seen.robot.position[row],
+            velocity=seen.robot.velocity[row],
+            heading=float(seen.robot.heading[row]),
+            extra=None if seen.robot.extra is None else seen.robot.extra[row],
+            route=table[seen.waypoint[row] : table[:, -1].argmin() + 1, :-3],
+            route_velocity=self.route_velocity[row],
+            wind=seen.wind[row],
+            others=Neighbours(
+                others.id[who],
+                self.names[others.kind[who]],
+                others.radius[who],
+                others.position[who],
+                others.velocity[who],
+                past,
+            ),
+            forecast=futures,
+            _batch=self.batch,
+            _row=row,
+        )
+
+
+def _tensor(values: ArrayLike) -> Tensor:
+    return torch.from_numpy(np.array(values, np.float32))

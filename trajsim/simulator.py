@@ -1,0 +1,334 @@
+"""`trajsim.Simulator`: the one loop, on which every other interface is an adapter."""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+
+from trajsim._compile.compiler import Compiler, should_compile
+from trajsim._util import noise
+from trajsim._util.devices import pick_device
+from trajsim._util.errors import InputError, check_count
+from trajsim._util.progress import progress_bar
+from trajsim._util.trees import plain_copy, replaced, take_rows
+from trajsim.config import registry
+from trajsim.config.options import Compiling, EnvOptions, RewardTerm, takes
+from trajsim.config.settings import RewardWeights, Settings
+from trajsim.datatypes.observation import Observation
+from trajsim.datatypes.robot import Robot
+from trajsim.datatypes.state import SimState, State, Transition
+from trajsim.dynamics.actions import Actions
+from trajsim.engine.engine import Engine
+from trajsim.engine.observe import observe
+from trajsim.engine.stages import FastStages, Mode, View
+from trajsim.episodes.world import World
+from trajsim.forecasting.in_loop import Driver, LoopForecaster
+from trajsim.forecasting.loading import load_predictor, name_of
+from trajsim.interfaces.numpy_predictor import NumpyPredictor
+from trajsim.interfaces.predictor import Predictor
+from trajsim.interfaces.scenario import Scenario
+from trajsim.interfaces.snapshot import Snapshot, Snapshots
+from trajsim.sensors.features import Features
+from trajsim.traffic.learned import Learned
+
+COMPILING_PAYS_FROM = 1024  # environments; so many are there to be run for long
+OUT_OF_SIGHT = 1e7  # metres
+Seeds = int | Sequence[int | None] | None
+Faults = Tensor | None
+
+
+class Simulator:
+    """Batches of episodes, as pure functions of a state.
+
+    It keeps nothing between calls and never changes a state, so any state can be kept, and stepped
+    again with other actions.
+
+    Args:
+        scenario: A built-in name, a scenario file, `file.py:Name` or a Scenario.
+        num_envs: The episodes that `reset` begins.
+        **given: The options of the environments, but for `render_mode`.
+
+    Attributes:
+        features: Turns an Observation into the Gymnasium observation, a dict of tensors.
+        reward_terms: The names of the columns of `Transition.terms`.
+    """
+
+    _graph: Callable[..., Any] | None  # `_step` as a CUDA graph
+
+    @takes(EnvOptions, without=["render_mode"])
+    def __init__(self, scenario: str | Path | Scenario, *, num_envs: int = 1, **given: Any) -> None:
+        self._load(EnvOptions.for_learning(scenario, given), num_envs, Mode())
+        for model in (self.forecaster, self.driver):
+            if model and isinstance(model.predictor, NumpyPredictor) and model.predictor.stateful:
+                raise InputError(
+                    f"{registry.label(model.predictor)} keeps state of its own, so a state could "
+                    "not be branched; give a function or a trajsim.Predictor"
+                )
+
+    @classmethod
+    def adapted(
+        cls, options: EnvOptions, num_envs: int, mode: Mode, world: World | None = None
+    ) -> Self:
+        """One that serves an adapter in this mode. A world that is at hand is not loaded again."""
+        simulator = cls.__new__(cls)
+        simulator._load(options, num_envs, mode, world)
+        return simulator
+
+    @classmethod
+    def of_engine(cls, engine: Engine, mode: Mode) -> Self:
+        """One that only steps and observes an engine's states, with no predictor."""
+        simulator = cls.__new__(cls)
+        simulator._configure(
+            1, mode, Features((), engine.settings, engine.device), "continuous", {}
+        )
+        simulator._assemble(engine, None, None)
+        return simulator
+
+    @property
+    def settings(self) -> Settings:
+        """The scenario's, with the changes of the options."""
+        return self.engine.settings
+
+    @property
+    def episode_ids(self) -> list[str]:
+        """Those of the suite, in the order by which `state.scene.episode` numbers them."""
+        return self.world.suite.ids
+
+    @property
+    def action_space(self) -> spaces.Space[Any]:
+        """That of one episode."""
+        return self.actions.space
+
+    @property
+    def observation_space(self) -> spaces.Dict:
+        """That of one episode's `features`."""
+        return self.features.space()
+
+    def reset(
+        self,
+        seed: Seeds = None,
+        episodes: Sequence[str | int | None] | None = None,
+        *,
+        after: SimState | None = None,
+    ) -> tuple[SimState, Any]:
+        """Begin a batch of episodes.
+
+        Args:
+            seed: Row i takes `seed + i`; or one seed for each row. It picks the episode and the
+                noise. A row with none gets a random one.
+            episodes: An id or a number for each row, or None to let its seed pick. The batch is
+                then of that length.
+            after: An earlier state. Rows with no seed go on with the sequence of episodes they had.
+
+        Returns:
+            The state, and its Observation.
+        """
+        count = self.num_envs if episodes is None else len(episodes)
+        check_count("the number of episodes", count)
+        keys, draws = self._keys(seed, count, after)
+        episode = self.engine.draw(keys, draws)
+        if chosen := {
+            row: e for row, e in enumerate(() if episodes is None else episodes) if e is not None
+        }:
+            episode[list(chosen)] = episode.new_tensor(
+                [*map(self.world.suite.index, chosen.values())]
+            )
+        state = plain_copy(SimState.beginning(self.engine.reset(episode, keys, draws + 1)))
+        state = self._forecast(state, None)
+        return state, self._shown(self.stages.look(state, eager=True))
+
+    def step(self, state: SimState, action: Any) -> tuple[SimState, Any, Transition]:
+        """Advance each episode by one step.
+
+        An episode that has ended stays as it is, with its outcome and no reward.
+
+        Args:
+            state: From `reset`, `step` or `SimState.take`, with any number of rows B.
+            action: (B, A), or (B,) if actions are discrete; a tensor or an array.
+
+        Returns:
+            The next state, its Observation, and what happened in the step.
+        """
+        controls = self.actions.to_controls(action, state.running.shape[0])
+        run = self._step if self.stages.eager_parts else self._graph or self._step
+        after, view, transition, driver_faults, forecast_faults = run(state, controls)
+        if self.driver:
+            self.driver.check(driver_faults)
+        if self.forecaster:
+            self.forecaster.check(forecast_faults)
+        if self._own_terms:
+            transition = self._with_own_terms(transition, view, state.running)
+        return after, self._shown(view), transition
+
+    def restart(self, state: SimState, marked: Any) -> tuple[SimState, Any]:
+        """Begin the next episode in the rows that are marked (B,), such as `~state.running`.
+
+        Returns:
+            The state, in which the other rows are as they were, and its Observation.
+        """
+        marked = torch.as_tensor(marked, device=self.device)
+        state = self._forecast(self.stages.restart(state, marked), marked)
+        return state, self.observe(state)
+
+    def observe(self, state: SimState) -> Any:
+        """The Observation of a state."""
+        return self._shown(self.stages.look(state))
+
+    def snapshot(self, state: SimState, row: int = 0) -> Snapshot:
+        """One row of a state, as a NumPy planner sees it."""
+        check_count("row", row, least=0, most=state.running.shape[0] - 1)
+        observation = observe(self.engine, take_rows(state, slice(row, row + 1)), for_planning=True)
+        return Snapshots(observation, [layout.free for layout in self.world.dataset.layouts])[0]
+
+    def step_unnoticed(self, scene: State, robot: Robot, running: Tensor) -> State:
+        """The scene a step on, with the robot here but unknown to the others. Nothing is judged."""
+        if self.driver:
+            scene, faults = self.driver.steer(scene, running, heed=False)
+            self.driver.check(faults)
+        far_away = replaced(robot, position=robot.position + OUT_OF_SIGHT)
+        return self.engine.advance(scene, robot, self.engine.move_traffic(scene, far_away))
+
+    def compile(self, how: Compiling = "if possible") -> None:
+        """Run compiled from now on. Each part is compiled when it is first used."""
+        compiler = Compiler(how, self.device, self.mode.single)
+        self.stages.compile(compiler)
+        models = [each for each in (self.forecaster, self.driver) if each]
+        for each in models:
+            each.compile(compiler)
+        # An evaluation times its predictor, which a graph would hide.
+        if not self.mode.scoring and all(each.predictor.capturable for each in models):
+            self._graph = self.stages.in_use.capture(self._step)
+        self.compiled = True
+
+    def with_engine(self, engine: Engine) -> Self:
+        """The same options and predictor, on another engine and eager."""
+        other = copy(self)
+        other._assemble(engine, self.predictor, self.driver.predictor if self.driver else None)
+        return other
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def _step(
+        self, state: SimState, controls: Tensor
+    ) -> tuple[SimState, View, Transition, Faults, Faults]:
+        """The order of work in a step. It reads no values, so a CUDA graph can hold it."""
+        driver_faults = forecast_faults = None
+        moving = None if self.mode.autoreset else state.running
+        if self.driver:
+            scene, driver_faults = self.driver.steer(state.scene, moving)
+            state = replaced(state, scene=scene)
+        if not self.forecaster:
+            state, transition, view = self.stages.move_and_look(state, controls)
+            return state, view, transition, driver_faults, None
+        state, transition = self.stages.move(state, controls)
+        rows = state.running if self.mode.scoring else moving
+        cache, forecast_faults = self.forecaster.refresh(state.scene, state.forecast, rows)
+        state = replaced(state, forecast=cache)
+        return state, self.stages.look(state), transition, driver_faults, forecast_faults
+
+    def _forecast(self, state: SimState, rows: Tensor | None) -> SimState:
+        """With a first forecast for the rows (B,) that have just begun, or for all."""
+        if not self.forecaster:
+            return state
+        cache, faults = self.forecaster.refresh(state.scene, state.forecast, rows)
+        self.forecaster.check(faults)
+        return replaced(state, forecast=cache)
+
+    def _shown(self, view: View) -> Observation | dict[str, Tensor] | None:
+        return view.features if self.mode.features else view.observation
+
+    def _with_own_terms(self, transition: Transition, view: View, moved: Tensor) -> Transition:
+        """Add the reward terms that are users' functions."""
+        assert view.observation is not None
+        reward, terms = (
+            transition.reward,
+            dict(zip(self.reward_terms, transition.terms.T, strict=False)),
+        )
+        for name, term in self._own_terms.items():
+            value = torch.as_tensor(term(view.observation, transition)).to(reward)
+            if value.shape != reward.shape:
+                raise InputError(f"reward term {name!r} must give one value for each environment")
+            terms[name] = value.masked_fill(~moved, 0)
+            reward = reward + terms[name]
+        return replaced(transition, reward=reward, terms=torch.stack(list(terms.values()), 1))
+
+    def _keys(self, seed: Seeds, count: int, after: SimState | None) -> tuple[Tensor, Tensor]:
+        """Each row's noise key, and how many episodes it has drawn: (B,) each."""
+        if after is None:
+            keys = torch.tensor(
+                np.random.default_rng().integers(2**32, size=count), device=self.device
+            )
+            draws = torch.zeros_like(keys)
+        else:
+            keys, draws = after.scene.seed.clone(), after.scene.draws.clone()
+        seeds = range(int(seed), int(seed) + count) if isinstance(seed, int | np.integer) else seed
+        if seeds is not None and np.array(seeds, dtype=object).shape != (count,):
+            raise InputError(f"seed needs one value for each of {count} environments")
+        if given := {
+            row: s for row, s in enumerate(() if seeds is None else seeds) if s is not None
+        }:
+            keys[list(given)] = keys.new_tensor([*map(noise.key_of, given.values())])
+            draws[list(given)] = 0
+        return keys, draws
+
+    def _load(
+        self, options: EnvOptions, num_envs: int, mode: Mode, world: World | None = None
+    ) -> None:
+        check_count("num_envs", num_envs)
+        device = pick_device(options.device or ("cpu" if num_envs == 1 else None))
+        with progress_bar(f"preparing {options.data}", None, world is None):
+            self.world = world = world or World.load(options)
+        predictor = load_predictor(options.predictor, world.task, device)
+        self.predictor_name = name_of(options.predictor, predictor)
+        world.check_unseen(predictor, f"the predictor {self.predictor_name}")
+        features = Features.load(options.observation, world.settings, predictor is not None, device)
+        history = (
+            mode.history or predictor is not None or any(b.reads_history for b in features.blocks)
+        )
+        engine = world.engine(device, history=history, free_motion=mode.free_motion)
+        self._configure(num_envs, mode, features, options.action, options.own_reward_terms)
+        self._assemble(engine, predictor, _driver_of(engine, world))
+        if how := should_compile(options.compile, num_envs >= COMPILING_PAYS_FROM, device):
+            self.compile(how)
+
+    def _configure(
+        self,
+        num_envs: int,
+        mode: Mode,
+        features: Features,
+        action: str,
+        own_terms: dict[str, RewardTerm],
+    ) -> None:
+        self.num_envs, self.mode, self.features = num_envs, mode, features
+        self._discrete, self._own_terms = action == "discrete", own_terms
+        self.reward_terms = list({f.name: None for f in fields(RewardWeights)} | own_terms)
+
+    def _assemble(
+        self, engine: Engine, predictor: Predictor | None, driver: Predictor | None
+    ) -> None:
+        self.engine, self.device, self.predictor = engine, engine.device, predictor
+        self.actions = Actions(engine.action_space, self._discrete, engine.device)
+        self.stages = FastStages(engine, self.mode, self.features, bool(self._own_terms))
+        self.forecaster = None if predictor is None else LoopForecaster(engine, predictor)
+        self.driver = None if driver is None else Driver(engine, driver)
+        self.compiled = False
+        self._graph = None
+
+
+def _driver_of(engine: Engine, world: World) -> Predictor | None:
+    """The predictor that drives the traffic, if that is learned."""
+    if not isinstance(engine.traffic, Learned):
+        return None
+    name = registry.label(engine.traffic.predictor)
+    driver = load_predictor(engine.traffic.predictor, world.task, engine.device)
+    if driver is None or driver.looks_ahead:
+        raise InputError(f"{name} cannot drive traffic; name a predictor that forecasts")
+    world.check_unseen(driver, f"the traffic's predictor {name}")
+    return driver

@@ -1,0 +1,1 @@
+"""The built-in traffic models, one file each."""

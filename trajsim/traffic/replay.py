@@ -1,0 +1,14 @@
+"""Traffic that repeats its recording."""
+
+from torch import Tensor
+
+from trajsim.interfaces.traffic import Traffic, TrafficModel
+
+
+class Replay(TrafficModel):
+    """Everyone is where the recording has them, whatever the robot does."""
+
+    keeps_to_recording = True
+
+    def step(self, traffic: Traffic) -> tuple[Tensor, None]:
+        return traffic.recorded(), None

@@ -12,6 +12,7 @@ from trajsim.cli.main import main
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 BLOCK = re.compile(r"```(sh|python)\n(.*?)```", re.DOTALL)
+RUNNABLE = ("planners", "evaluating", "traffic", "simulator", "extending")
 SMALLER = {
     "1_000_000": "2_000",
     "num_envs=4096": "num_envs=4",
@@ -20,7 +21,7 @@ SMALLER = {
 }
 
 
-@pytest.mark.parametrize("page", ["README", "docs/planners", "docs/evaluating", "docs/traffic"])
+@pytest.mark.parametrize("page", ["README", *(f"docs/{name}" for name in RUNNABLE)])
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("trajsim.episodes.world.suite_size", lambda *_: 16)
@@ -49,3 +50,9 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+
+
+def test_the_files_that_the_architecture_names_exist():
+    named = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    assert len(named) > 15
+    assert not [n for n in named if not (ROOT / n).exists() and not (ROOT / "trajsim" / n).exists()]

@@ -26,6 +26,8 @@ WAYPOINT_EVERY = 30.0  # seconds
 
 
 class Airspace(Scenario):
+    """The airport scenario, on TrajAir's recordings or generated flights."""
+
     def files(self, folder: Path) -> list[Path]:
         return trajair.find_scenes(folder)
 
@@ -58,7 +60,7 @@ class Airspace(Scenario):
         return np.vstack([gates, THRESHOLDS[leg.goal_heading]])
 
     def admits(self, recording: Recording, steps: Array, legs: Sequence[Leg]) -> Array:
-        """Only towards the runway end in use: that of the landing nearest in time to the leg's."""
+        """Which legs land on the runway end in use: that of the landing nearest in time."""
         rows, headings = find_landings(recording)
         if not len(rows):
             return np.zeros(len(steps), dtype=bool)

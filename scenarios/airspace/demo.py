@@ -16,11 +16,12 @@ Point = tuple[float, float, float, float]  # x, y and altitude in metres, airspe
 
 
 def generate(rng: np.random.Generator, dt: float) -> list[Recording]:
+    """Generate `SCENES` recordings of airport traffic, `dt` seconds a step, in all splits."""
     return [_scene(rng, number, dt) for number in range(SCENES)]
 
 
 def _scene(rng: np.random.Generator, number: int, dt: float) -> Recording:
-    """Flown for runway 08, into the wind; then, like most real days, often turned for 26."""
+    """One recording, flown into the wind for runway 08, then often turned for 26 like real days."""
     wind = np.array([-rng.uniform(0, 6), rng.normal(0, 2)])
     steps = round(DURATION / dt)
     flights: list[Array] = []  # (steps, 3), NaN while absent

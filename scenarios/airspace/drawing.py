@@ -30,6 +30,8 @@ LEGS = {  # where each leg of runway 08's pattern is named; runway 26's are the 
 
 
 class AirspaceLook(Look):
+    """A radar-style look: range rings, the traffic patterns, the runway and aircraft symbols."""
+
     background = ground = (18, 28, 40)
     features = {"approach": (23, 36, 50)}
     symbols = {"aircraft": Symbol(ORANGE, AIRCRAFT, size=60, least=10)}

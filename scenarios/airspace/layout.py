@@ -18,6 +18,7 @@ LOW_HALF_WIDTH, LOW_LENGTH = 300.0, 3000.0  # the strip around the runway's line
 
 
 def airport() -> Layout:
+    """The airport's layout. Its free space is the strip where aircraft may fly low."""
     low = box(-LOW_LENGTH, -LOW_HALF_WIDTH, RUNWAY_LENGTH + LOW_LENGTH, LOW_HALF_WIDTH)
     # Upwind, crosswind, downwind, base and final for runway 08, flown left-hand.
     circuit = box(-FINAL_LENGTH, 0, RUNWAY_LENGTH + UPWIND_LENGTH, DOWNWIND_OFFSET)

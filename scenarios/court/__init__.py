@@ -23,6 +23,8 @@ MIN_LENGTH = 6.0  # metres
 
 
 class Court(Scenario):
+    """The basketball scenario, on NBA tracking data or generated plays."""
+
     def files(self, folder: Path) -> list[Path]:
         return basketball.find_files(folder)
 
@@ -40,7 +42,7 @@ class Court(Scenario):
         return CourtLook()
 
     def legs(self, dataset: Dataset, recording: Recording) -> Iterator[Leg]:
-        """Any four seconds in which a player gets six metres from where he was."""
+        """Every four-second piece of a track in which a player ends over six metres away."""
         steps, every = self.settings.steps(LEG_TIME), self.settings.steps(LEG_EVERY)
         first = np.flatnonzero(recording.step % every == 0)
         first = first[(first >= self.settings.stride) & (first + steps < len(recording))]

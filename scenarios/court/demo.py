@@ -20,6 +20,7 @@ KINDS = np.array([OFFENCE] * 5 + [DEFENCE] * 5 + [BALL])
 
 
 def generate(rng: np.random.Generator, dt: float) -> list[Recording]:
+    """Generate `PLAYS` recordings, `dt` seconds a step, split by game."""
     paths = _simulate(rng, dt)
     step, agent = np.indices(paths.shape[1:]).reshape(2, -1)
     plays = []

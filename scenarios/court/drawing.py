@@ -4,6 +4,8 @@ from trajsim.viewer.look import ORANGE, PINK, SKY, SQUARE, WHITE, Look, Symbol
 
 
 class CourtLook(Look):
+    """A wooden floor with its markings; attackers are discs and defenders squares."""
+
     ground = (88, 64, 44)
     features = {"floor": ground, "key": (70, 48, 38), "marking": (176, 158, 136)}
     symbols = {

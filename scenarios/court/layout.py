@@ -11,6 +11,7 @@ RUN_OFF = 0.5  # metres beyond the lines that still count as in bounds
 
 
 def court() -> Layout:
+    """The court's layout. Its free space is the floor plus `RUN_OFF` on every side."""
     floor = box(-HALF_LENGTH, -HALF_WIDTH, HALF_LENGTH, HALF_WIDTH)
     hoop, free_throw_x = Point(HOOP_X, 0), HALF_LENGTH - 19 * FOOT
     key = box(free_throw_x, -8 * FOOT, HALF_LENGTH, 8 * FOOT)

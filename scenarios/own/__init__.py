@@ -34,13 +34,16 @@ MOST_LEGS = 100_000  # in a larger dataset they begin further apart
 
 
 class OwnScenario(Scenario):
+    """A user's scenario, defined by the scenario file at `path` and its imported tracks."""
+
     def __init__(self, path: Path, settings: Settings | None = None) -> None:
-        """A saved run has its `settings`, and can then be drawn though the file is gone."""
+        """Pass a saved run's `settings` to draw it without the file, which may be gone."""
         self.path = path.resolve()
         self.settings = settings or self.description.settings
 
     @cached_property
     def description(self) -> Description:
+        """The parsed scenario file, read on first use."""
         return read_description(self.path)
 
     def route_rules(self) -> object:
@@ -50,7 +53,7 @@ class OwnScenario(Scenario):
         return [folder if folder.suffix == ".parquet" else folder / imported.FILE_NAME]
 
     def tracks_file(self, data: str | Path = DEMO) -> Path:
-        """There is no demo traffic: the default is the tracks that the scenario file names."""
+        """The tracks file for `data`. With no demo traffic, the default is the scenario file's."""
         if data in (DEMO, self.settings.dataset):
             return self.path.parent / self.description.data.tracks
         return self.files(locate(data, "an imported folder"))[0]
@@ -109,7 +112,7 @@ class OwnScenario(Scenario):
             yield Leg(recording, slice(begin, end + 1), float(np.arctan2(north, east)))
 
     def waypoints(self, dataset: Dataset, layout: int, leg: Leg) -> Array:
-        """Along the way that its owner took, which keeps to roads that no map shows."""
+        """Waypoints along the recorded track, which keeps to roads that no map shows."""
         path, every = leg.recording.position[leg.rows], self.description.routes.waypoint_every
         steps = max(self.settings.steps(every), 1)
         return np.vstack([path[steps : len(path) - 1 - steps // 2 : steps], path[-1]])

@@ -19,6 +19,8 @@ Percent = Annotated[float, Field(ge=0, le=100)]
 
 @dataclass(frozen=True)
 class Data(Checked):
+    """The `[data]` table: the tracks file, the splits' shares and a speed filter."""
+
     tracks: str  # a path from the scenario file's folder
     train: Percent  # of the rows, from the earliest on; `test` is what is left
     val: Percent
@@ -27,7 +29,10 @@ class Data(Checked):
 
 @dataclass(frozen=True)
 class Site(Checked):
-    """Each shape is WKT, or the path of a WKT or GeoJSON file, in the imported coordinates."""
+    """The `[site]` table: the bounds and the obstacles.
+
+    Each shape is WKT, or the path of a WKT or GeoJSON file, in the imported coordinates.
+    """
 
     bounds: str
     obstacles: tuple[str, ...] = ()
@@ -35,7 +40,7 @@ class Site(Checked):
 
 @dataclass(frozen=True)
 class Routes(Checked):
-    """Which pieces of recorded tracks the robot is asked to travel."""
+    """The `[routes]` table: which pieces of recorded tracks the robot is asked to travel."""
 
     classes: tuple[str, ...]
     shortest: PositiveFloat  # seconds
@@ -54,6 +59,8 @@ class _Extras(Checked):
 
 
 class Description(NamedTuple):
+    """A parsed and validated scenario file."""
+
     settings: Settings
     data: Data
     site: Site
@@ -61,6 +68,7 @@ class Description(NamedTuple):
 
 
 def read_description(path: Path) -> Description:
+    """Parse and validate a scenario file. Raises InputError for the first problem found."""
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
@@ -85,7 +93,7 @@ def read_description(path: Path) -> Description:
 
 
 def _rules(description: Description) -> list[tuple[bool, str]]:
-    """What must hold between settings that are each valid alone."""
+    """(holds, message) for each constraint between settings that are each valid alone."""
     s, data, _, routes = description
     flying, stride = s.robot.dimensions == 3, s.forecast.dt / s.dt
     longest = max(

@@ -11,6 +11,8 @@ from ..roundabout.drawing import RoundaboutLook
 
 
 class OwnLook(Look):
+    """The look of a user's site on the ground, with the built-in scenarios' symbols."""
+
     features = {"site": Look.ground, "obstacles": (32, 36, 42)}
     symbols = RoundaboutLook.symbols | AirspaceLook.symbols
 
@@ -33,6 +35,8 @@ class OwnLook(Look):
 
 
 class OwnAirLook(OwnLook):
+    """The look of a user's site in the air, in the airspace scenario's style."""
+
     ground = AirspaceLook.ground
     features = {"site": ground, "obstacles": (64, 40, 44)}
     robot = AirspaceLook.robot

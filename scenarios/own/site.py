@@ -17,7 +17,13 @@ MOST_CELLS = 4_000_000
 
 
 def build_layout(description: Description, coordinates: Coordinates, path: Path) -> Layout:
-    """`path` is the scenario file's."""
+    """The layout that `[site]` describes, in metres: the bounds less the obstacles.
+
+    Args:
+        description: The parsed scenario file.
+        coordinates: The imported coordinates, in which the shapes are given.
+        path: The scenario file's path, for errors and for finding shape files.
+    """
     site, cell = description.site, description.settings.map.cell
 
     def shapes(key: str, text: str) -> Geometry:
@@ -55,7 +61,7 @@ def build_layout(description: Description, coordinates: Coordinates, path: Path)
 
 
 def _read_shapes(source: str, text: str, folder: Path) -> np.ndarray:
-    """The single polygons, lines and points."""
+    """Parse WKT or GeoJSON, or a file of either, into single polygons, lines and points."""
     if text.lower().endswith((".wkt", ".geojson", ".json")):
         if not (folder / text).is_file():
             raise InputError(f"{source}: no such file: {folder / text}")

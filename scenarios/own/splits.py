@@ -13,6 +13,7 @@ PAUSE = 1000  # steps with nobody there that end a recording, so that no timelin
 
 
 def cut_at_pauses(scene: Recording) -> list[Recording]:
+    """Split a scene at pauses of over `PAUSE` steps, into parts named `name#1`, `name#2`, ..."""
     steps = np.unique(scene.step)
     resumes = steps[1:][np.diff(steps) > PAUSE]
     if not len(resumes):
@@ -27,7 +28,10 @@ def cut_at_pauses(scene: Recording) -> list[Recording]:
 
 
 def share_out(recordings: list[Recording], shares: Data) -> list[Recording]:
-    """Shares are of the rows and not of the clock, so that a quiet hour leaves no split empty."""
+    """Cut recordings, taken in order, into train, val and test parts.
+
+    Shares are of the rows and not of the clock, so that a quiet hour leaves no split empty.
+    """
     total, before, parts = sum(map(len, recordings)), 0, []
     limits = np.cumsum([shares.train, shares.val]) * total / 100
     for recording in recordings:

@@ -27,6 +27,8 @@ INSIDE_CROP = 3.0  # metres
 
 
 class Roundabout(Scenario):
+    """The roundabout scenario, on Stanford Drone Dataset videos or generated traffic."""
+
     def files(self, folder: Path) -> list[Path]:
         return videos.files(folder)
 
@@ -45,7 +47,7 @@ class Roundabout(Scenario):
         return videos.photo(data, recording)
 
     def legs(self, dataset: Dataset, recording: Recording) -> Iterator[Leg]:
-        """For each biker that passes the island, up to 15 s around its nearest point."""
+        """One leg for each biker that passes the island: up to 15 s around its nearest point."""
         inner = dataset.layouts[recording.layout].features["crop"].buffer(-INSIDE_CROP)
         inside = shapely.contains_xy(inner, recording.position)
         most = self.settings.steps(MAX_TIME)

@@ -22,6 +22,7 @@ LOOK_AHEAD = 4  # points
 
 
 def generate(rng: np.random.Generator, settings: Settings) -> Contents:
+    """Generate `DURATION` seconds of traffic on the parametric layout, split in time."""
     count = int(DURATION * ARRIVALS_A_SECOND)
     kind = rng.choice(len(CLASSES), count, p=SHARE)
     paths = [_walk(rng) if CLASSES[k] == "pedestrian" else _ride(rng, CLASSES[k]) for k in kind]
@@ -38,7 +39,7 @@ def _on_arm(arm: int, out: float, left: float) -> complex:
 
 
 def _ride(rng: np.random.Generator, kind: str) -> Array:
-    """In on the right of one arm, anticlockwise round the island, out on the right of another."""
+    """A rider's path: in on the right of one arm, anticlockwise, out on the right of another."""
     arm, quarters = int(rng.integers(4)), int(rng.choice([1, 2, 3], p=[0.25, 0.55, 0.2]))
     vehicle = kind in ("cart", "car", "bus")
     lane_in, lane_out = (2.0, 2.0) if vehicle else rng.uniform(0.6, 3.3, 2)
@@ -55,7 +56,7 @@ def _ride(rng: np.random.Generator, kind: str) -> Array:
 
 
 def _walk(rng: np.random.Generator) -> Array:
-    """Along the pavement and round the outside of the circle, either way, crossing the arms."""
+    """A walker's path: along the pavement and either way round the circle, crossing the arms."""
     arm, quarters = int(rng.integers(4)), int(rng.choice([1, 2], p=[0.4, 0.6]))
     turn, kerb = rng.choice([-1, 1]), rng.uniform(0.7, 2.2)
     side = layout.ROAD_HALF_WIDTH + kerb
@@ -83,7 +84,7 @@ def _simulate(
     agility: Array,
     settings: Settings,
 ) -> tuple[Array, ...]:
-    """The step, agent and position of each row."""
+    """Move the agents along their paths, and return each row's step, agent and position."""
     last = np.array([len(path) - 1 for path in paths])
     table = np.stack([np.pad(p, ((0, last.max() + 1 - len(p)), (0, 0)), "edge") for p in paths])
     position, target = table[:, 0].copy(), np.full(len(paths), LOOK_AHEAD)

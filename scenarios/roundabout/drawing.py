@@ -29,6 +29,8 @@ def _vehicle(half_length: float) -> list[tuple[float, float]]:
 
 
 class RoundaboutLook(Look):
+    """Roads and kerbs, or the drone's photo, with a symbol for each class of road user."""
+
     background = (30, 40, 34)
     ground = (58, 61, 68)
     features = {

@@ -20,6 +20,7 @@ ARM_LENGTHS = (24.0, 32.0, 22.0, 26.0)  # east, north, west, south
 
 
 def from_mask(path: Path, camera: Camera) -> Layout:
+    """A video's layout, traced from its segmentation mask and converted to metres by `camera`."""
     import contourpy
     from PIL import Image
 
@@ -48,6 +49,7 @@ def from_mask(path: Path, camera: Camera) -> Layout:
 
 
 def parametric() -> Layout:
+    """The demo traffic's layout: a circle with four straight arms and a pavement."""
     east, north, west, south = ARM_LENGTHS
     half = ROAD_HALF_WIDTH
     arms = box(-60, -half, 60, half) | box(-half, -60, half, 60)

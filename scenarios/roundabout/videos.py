@@ -22,12 +22,14 @@ TEST_ONLY = (2, 4)  # seconds long, too short to split in time
 
 
 def files(folder: Path) -> list[Path]:
+    """The tracks, scales and masks that `read` uses; empty if the folder has no tracks."""
     tracks = _track_files(folder)
     beside = [folder / sdd.SCALES, *(_mask(folder, video) for video in tracks)]
     return [*tracks.values(), *filter(Path.is_file, beside)] if tracks else []
 
 
 def read(folder: Path, dt: float) -> Contents:
+    """Read, repair and resample each video, with a layout of its own from its mask."""
     recordings: list[Recording] = []
     layouts: list[Layout] = []
     tally = cleaning.Tally()
@@ -49,6 +51,7 @@ def read(folder: Path, dt: float) -> Contents:
 
 
 def photo(data: str | Path, recording: str) -> Photo | None:
+    """The reference photo of a recording's video; None if it or the dataset is missing."""
     with suppress(InputError):  # a saved run plays without its dataset
         folder = locate(data, "sdd")
         for video in ISLAND_PIXELS:

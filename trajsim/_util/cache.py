@@ -21,6 +21,7 @@ CORE = Path(__file__).parent.parent
 
 
 def cache_folder() -> Path:
+    """The cache's folder: `TRAJSIM_CACHE` if set, else the user's cache directory."""
     return Path(os.environ.get("TRAJSIM_CACHE") or platformdirs.user_cache_dir("trajsim"))
 
 
@@ -34,6 +35,7 @@ def fingerprint(*parts: Any) -> str:
 
 
 def files_stamp(files: Iterable[Path]) -> str:
+    """A hash of these files' paths, sizes and times. Their contents are not read."""
     # The change time also catches an edit that keeps the size and restores the modification time.
     stats = ((str(path), path.stat()) for path in files)
     return fingerprint([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats])
@@ -47,7 +49,17 @@ def code_stamp(*sources: Path) -> str:
 
 
 def cached(name: str, settings: Any, stamp: Any, build: Callable[[], Entry]) -> Entry:
-    """What `build` gives. Each name and settings has one entry, rebuilt when `stamp` changes."""
+    """Load an entry from the disk cache, or build and store it if it is absent, stale or damaged.
+
+    Args:
+        name: The prefix of the entry's file name.
+        settings: With `name`, identifies the entry. Hashed by `fingerprint`.
+        stamp: The entry is rebuilt in place when this changes.
+        build: Computes the entry.
+
+    Returns:
+        The arrays by name, and the details as read back from JSON.
+    """
     path = cache_folder() / f"{name}-{fingerprint(settings)}.safetensors"
     stamp = fingerprint(stamp)
     with (

@@ -14,15 +14,16 @@ CHECKSUM = "checksum"  # the key under which a JSON object holds its own
 
 
 class ChecksumError(ValueError):
-    """What was read is not what was written."""
+    """Data that does not match its checksum."""
 
 
 def of_bytes(content: bytes) -> str:
+    """The SHA-256 of some bytes, in hex."""
     return hashlib.sha256(content).hexdigest()
 
 
 def of_arrays(arrays: Mapping[str, np.ndarray]) -> str:
-    """The SHA-256 of their names, types, shapes and values."""
+    """The SHA-256 of the arrays' names, types, shapes and values."""
     digest = hashlib.sha256()
     for name, array in sorted(arrays.items()):
         digest.update(json.dumps([name, array.dtype.str, array.shape]).encode())
@@ -31,6 +32,7 @@ def of_arrays(arrays: Mapping[str, np.ndarray]) -> str:
 
 
 def verify(what: object, found: str, expected: object) -> None:
+    """Raise ChecksumError, naming `what`, if the two checksums differ."""
     if found != expected:
         raise ChecksumError(f"{what} does not match its checksum")
 
@@ -51,11 +53,12 @@ def unseal(fields: Mapping[str, Any], what: object, required: bool = True) -> di
 
 
 def write_sealed(path: Path, fields: Mapping[str, Any]) -> None:
+    """Write a JSON object atomically, with a checksum of its values."""
     write_atomically(path, json.dumps(seal(fields)).encode())
 
 
 def read_sealed(path: Path) -> dict[str, Any]:
-    """What `write_sealed` wrote. Raises ValueError if it is damaged."""
+    """Read a file that `write_sealed` wrote. Raises ValueError if it is damaged."""
     return unseal(json.loads(path.read_bytes()), path.name)
 
 

@@ -10,7 +10,7 @@ from trajsim._util.errors import InputError
 
 
 def pick_device(device: torch.device | str | None) -> torch.device:
-    """The device asked for, or the best at hand."""
+    """The device asked for; by default CUDA if it is available, else the CPU."""
     try:
         chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         torch.empty(0, device=chosen)
@@ -21,7 +21,7 @@ def pick_device(device: torch.device | str | None) -> torch.device:
 
 
 def device_here(device: torch.device | str | None) -> torch.device:
-    """As `pick_device`; but numbered workers of one machine each take a GPU of their own."""
+    """This process's device: `pick_device`, with a GPU for each numbered Dask worker in turn."""
     chosen = pick_device(device)
     if chosen == torch.device("cuda") and (distributed := sys.modules.get("distributed")):
         with suppress(ValueError):  # not on a worker, or on one with a name
@@ -33,7 +33,7 @@ def device_here(device: torch.device | str | None) -> torch.device:
 
 @cache
 def _keep_freed_memory() -> None:
-    """Freeing one large block makes glibc keep such memory for the rest of the process.
+    """Make glibc keep freed memory for the rest of the process, by freeing one large block.
 
     Otherwise it hands every temporary back, and page faults take half of an eager step.
     """

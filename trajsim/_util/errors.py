@@ -41,16 +41,18 @@ def is_failure(error: Exception) -> bool:
 
 
 def printable(text: str) -> str:
-    """With surrogates, such as undecodable file names hold, escaped so that UTF-8 can store it."""
+    """The text with surrogates (from undecodable file names) escaped, so UTF-8 can store it."""
     return text.encode(errors="backslashreplace").decode()
 
 
 def check_choice(what: str, value: object, choices: Collection[str]) -> None:
+    """Raise InputError, listing the choices, unless `value` is one of them."""
     if value not in choices:
         raise InputError(f"unknown {what} {value!r}; choose from {', '.join(choices)}")
 
 
 def check_count(what: str, value: object, least: int = 1, most: int = 1_000_000) -> None:
+    """Raise InputError unless `value` is an integer from `least` to `most` inclusive."""
     if not hasattr(value, "__index__") or not least <= value.__index__() <= most:
         raise InputError(f"{what} must be a whole number from {least} to {most:,}, not {value!r}")
 
@@ -64,9 +66,11 @@ def check_unused(given: Mapping[str, object], when: str) -> None:
 
 
 def check_format(path: object, found: object, known: int) -> None:
+    """Raise InputError unless a file's format version is the `known` one."""
     if found != known:
         raise InputError(f"{path} has format {found!r}; this trajsim reads {known}, so upgrade it")
 
 
 def missing_extra(extra: str) -> MissingExtra:
+    """The error to raise for a missing optional dependency, with the command to install it."""
     return MissingExtra(f"this needs {extra}; in trajsim's checkout, run: pip install '.[{extra}]'")

@@ -14,7 +14,7 @@ from trajsim._util.locks import FOLDER_LOCK, PARTIAL, lock_file, lock_folder
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A place to write a file or a folder, which moves to `path` only if all goes well.
+    """Yield a temporary path for a file or folder, and move it to `path` if all goes well.
 
     A file replaces any that is there. A folder takes the place only of an empty one.
     """
@@ -34,6 +34,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
+    """Write a file so that it appears whole or not at all, replacing any that is there."""
     with replacing(path) as partial:
         partial.write_bytes(content)
 
@@ -50,7 +51,10 @@ def check_vacant(folder: str | Path) -> Path:
 
 @contextmanager
 def new_file(path: str | Path | None, overwrite: bool) -> Iterator[Path | None]:
-    """Hold the name of a file, if one is asked for, from before the work until it is written."""
+    """Lock an output file's name for the block, and yield its path; or None if `path` is None.
+
+    Raises InputError if the file exists, unless `overwrite` is set.
+    """
     if path is None:
         check_unused({"overwrite": overwrite}, "with no file to write")
         yield None
@@ -64,7 +68,7 @@ def new_file(path: str | Path | None, overwrite: bool) -> Iterator[Path | None]:
 
 
 def is_empty(folder: Path) -> bool:
-    """Not counting a lock, or what a killed process was in the middle of writing."""
+    """Whether a folder is empty, not counting a lock or a killed process's partial writes."""
     return all(path.name.startswith(PARTIAL) for path in folder.iterdir())
 
 

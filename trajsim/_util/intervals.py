@@ -13,7 +13,16 @@ Interval = tuple[float, float]
 def mean_interval(
     values: np.ndarray, stretch: np.ndarray, weight: np.ndarray | None = None
 ) -> Interval | None:
-    """For the mean of the values that are not NaN. None with fewer than two stretches."""
+    """A 95% bootstrap interval for the mean of the values that are not NaN.
+
+    Args:
+        values: (n,) one for each episode or window.
+        stretch: (n,) the stretch that each belongs to; stretches are resampled whole.
+        weight: (n,) weights of the mean; equal by default.
+
+    Returns:
+        (low, high), or None with fewer than two stretches.
+    """
     known = ~np.isnan(values)
     _, group = np.unique(stretch[known], return_inverse=True)
     weight = np.ones(len(group)) if weight is None else weight[known]
@@ -29,7 +38,10 @@ def mean_interval(
 
 
 def rate_interval(happened: np.ndarray, stretch: np.ndarray) -> Interval | None:
-    """The same for a share, but never narrower than Wilson's, which holds near 0 and 1."""
+    """A 95% interval for the share of (n,) booleans that are true; see `mean_interval`.
+
+    It is never narrower than Wilson's, which holds near 0 and 1.
+    """
     resampled = mean_interval(happened.astype(float), stretch)
     if resampled is None:
         return None
@@ -40,8 +52,10 @@ def rate_interval(happened: np.ndarray, stretch: np.ndarray) -> Interval | None:
 
 
 def paired_rate_interval(change: np.ndarray, stretch: np.ndarray) -> Interval:
-    """For a mean of differences from -1 to 1. It is never narrower than Agresti and Min's, which
-    holds when few episodes differ."""
+    """A 95% interval for the mean of (n,) paired differences, each from -1 to 1.
+
+    It is never narrower than Agresti and Min's, which holds when few episodes differ.
+    """
     count = len(change) + 2
     mean, square = change.sum() / count, ((change**2).sum() + 1) / count
     reach = Z * math.sqrt((square - mean**2) / count)

@@ -1,4 +1,4 @@
-"""One command at a time writes to an output. A second is refused at once, and does not wait.
+"""Locks that let one command at a time write to an output. A second is refused at once.
 
 The locks are the operating system's, so they end with their process, however it ends.
 """
@@ -72,6 +72,7 @@ def _locked(output: Path, lock: Path) -> Iterator[None]:
 
 
 def remove_if_empty(folder: Path) -> None:
+    """Remove a folder if it is empty, ignoring any failure."""
     with suppress(OSError):
         folder.rmdir()
 

@@ -28,6 +28,7 @@ def uniform(key: Tensor, *shape: int) -> Tensor:
 
 
 def normal(key: Tensor, *shape: int) -> Tensor:
+    """(*key.shape, *shape) standard normal draws."""
     return torch.erfinv(2 * uniform(key, *shape) - 1) * math.sqrt(2)
 
 

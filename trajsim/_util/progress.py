@@ -14,7 +14,10 @@ SILENCE = 10.0  # seconds, at most, between lines in a log file
 def progress_bar(
     what: str, total: int | None, enabled: bool = True
 ) -> Iterator[Callable[..., None]]:
-    """Yields `show(done, note=None)`. In a log file, where bars do not move, notes are lines."""
+    """Show a progress bar, and yield `show(done, note=None)` to update it.
+
+    In a log file, where bars do not move, notes are printed as lines.
+    """
     console = Console(stderr=True, quiet=not enabled, markup=False, highlight=False)
     columns = (
         *Progress.get_default_columns(),

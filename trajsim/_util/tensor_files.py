@@ -18,12 +18,14 @@ RESUME_FILE = "resume.safetensors"
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:
+    """Write tensors and a JSON header atomically, with checksums of both."""
     tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
     sealed = checksums.seal({**header, "format": FORMAT, "tensors": _checksum(tensors)})
     write_atomically(path, save(tensors, {"trajsim": json.dumps(sealed)}))
 
 
 def read_tensors(path: Path, what: str = "checkpoint") -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Read and verify a `write_tensors` file: (tensors, header). `what` names it in errors."""
     try:
         with safe_open(path, "pt") as file:
             header = json.loads(file.metadata()["trajsim"])
@@ -51,6 +53,7 @@ def _checksum(tensors: dict[str, Tensor]) -> str:
 
 
 def load_weights(module: nn.Module, tensors: dict[str, Tensor], path: Path) -> None:
+    """Load a state dict read from `path`. Raises InputError if it is not finite or does not fit."""
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise InputError(f"{path}: some weights are not finite")
     try:
@@ -60,6 +63,7 @@ def load_weights(module: nn.Module, tensors: dict[str, Tensor], path: Path) -> N
 
 
 def check_training_folder(out: Path, resume: bool) -> None:
+    """Require `out` to hold a training if `resume` is set, and else to be empty or absent."""
     if resume and not (out / RESUME_FILE).exists():
         raise InputError(f"{out} holds no training to resume")
     if not resume and out.exists() and not is_empty(out):
@@ -73,6 +77,15 @@ def store_training(
     module: nn.Module,
     optimiser: torch.optim.Optimizer,
 ) -> None:
+    """Save the state that a training resumes from.
+
+    Args:
+        out: The training's folder, in which `RESUME_FILE` is written.
+        run: The training's settings as JSON values, which `restore_training` compares.
+        progress: JSON values that `restore_training` returns.
+        module: The model, whose state dict is saved.
+        optimiser: Its per-parameter state is saved, but not its hyperparameters.
+    """
     tensors = {f"model/{name}": tensor for name, tensor in module.state_dict().items()}
     for index, moments in optimiser.state_dict()["state"].items():
         tensors |= {f"{index}/{name}": tensor for name, tensor in moments.items()}
@@ -98,5 +111,5 @@ def restore_training(
 
 
 def _without_none(value: Any) -> Any:
-    """A setting that is None is the same as one that was not stored."""
+    """A dict less its None values, so that a None setting equals one that was not stored."""
     return {k: v for k, v in value.items() if v is not None} if isinstance(value, dict) else value

@@ -56,7 +56,10 @@ def tensors_in(tree: Any, found: list[Tensor]) -> list[Tensor]:
 
 
 def builder(like: Any) -> Callable[[Iterator[Tensor]], Any]:
-    """The inverse of `tensors_in`, for trees like this one. Its structure is looked at once."""
+    """A function that rebuilds a tree like this from its tensors: the inverse of `tensors_in`.
+
+    The structure is inspected only once.
+    """
 
     def for_leaf(leaf: Any) -> Any:
         return next if isinstance(leaf, Tensor) else lambda tensors: leaf

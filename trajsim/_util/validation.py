@@ -1,4 +1,4 @@
-"""Settings are frozen dataclasses, checked by pydantic where they enter the program."""
+"""Validation of settings, which are frozen dataclasses, by pydantic as they enter the program."""
 
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ class Checked:
 
 
 def parse(kind: type[T], values: Any, source: object) -> T:
+    """Validate plain values as a `kind`. Raises InputError naming `source` and the bad key."""
     try:
         return TypeAdapter(kind).validate_python(values)
     except ValidationError as error:

@@ -8,8 +8,10 @@ from torch import Tensor
 
 
 def vector(axes: Sequence[Tensor]) -> Tensor:
-    """(..., D) from its coordinates. For many vectors a row, each coordinate stays in one piece
-    of memory, so that loops over them vectorise."""
+    """Stack D coordinates, each (...), into vectors (..., D).
+
+    With many vectors a row, each coordinate stays contiguous, so that loops over them vectorise.
+    """
     return torch.stack(list(axes), -1) if axes[0].ndim < 2 else torch.stack(list(axes), -2).mT
 
 
@@ -20,17 +22,17 @@ def norm(vector: Tensor) -> Tensor:
 
 
 def limit_length(arrow: Tensor, length: float) -> Tensor:
-    """Shorten those of (..., D) that are longer than this over the ground."""
+    """Scale down the vectors (..., D) that are longer than `length` over the ground."""
     return arrow * (length / norm(arrow).clamp(min=length))[..., None]
 
 
 def bearing(vector: Tensor) -> Tensor:
-    """Radians anticlockwise from +x: (..., D) to (...)."""
+    """Direction in radians anticlockwise from +x: (..., D) to (...)."""
     return torch.atan2(vector[..., 1], vector[..., 0])
 
 
 def wrap(angle: Tensor) -> Tensor:
-    """Into [-pi, pi]."""
+    """The angle wrapped into [-pi, pi]."""
     return angle - (angle * (1 / math.tau)).round() * math.tau
 
 
@@ -40,7 +42,7 @@ def rotate(vector: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
 
 
 def rotate_planes(arrow: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """As `rotate`, laid out as `vector` does."""
+    """Rotate like `rotate`, but return the memory layout that `vector` gives."""
     return vector(_rotated_axes(arrow, cos, sin))
 
 

@@ -14,15 +14,22 @@ MOST_WORKERS = 1024
 
 
 class Map(Protocol):
+    """A function that applies another to each of some tasks, possibly in parallel."""
+
     def __call__(
         self, function: Callable[[Task], Result], tasks: Sequence[Task]
     ) -> Iterator[tuple[int, Result]]:
-        """Each task's number and result, once, in the order in which they finish."""
+        """Yield each task's index and result, once, in the order in which they finish."""
 
 
 @contextmanager
 def task_map(workers: int | None, cluster: str | None) -> Iterator[Map]:
-    """On so many new processes, or on the scheduler at that address, or else right here."""
+    """Yield a `Map` that runs tasks in this process, on local workers or on a cluster.
+
+    Args:
+        workers: How many processes to start; None or 1 starts none.
+        cluster: The address of a Dask scheduler, in place of `workers`.
+    """
     if workers is not None:
         check_count("workers", workers, most=MOST_WORKERS)
         if cluster is not None:

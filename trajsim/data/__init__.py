@@ -1,1 +1,1 @@
-"""From files to recordings, and from recordings to tensors."""
+"""Reading, importing, cleaning, fetching and caching recorded tracks."""

@@ -16,6 +16,8 @@ class Copy(NamedTuple):
 
 
 class Entry(NamedTuple):
+    """A public dataset: its description, its terms, and the copies that it is fetched from."""
+
     about: str
     credit: str
     licence: str

@@ -15,12 +15,13 @@ Tally = Counter[str]
 
 
 def drop_rows(recording: Recording, drop: Array, tally: Tally, reason: str) -> Recording:
+    """Drop the rows where the mask `drop` is true, and count them under `reason`."""
     tally[reason] += int(drop.sum())
     return recording.select(~drop)
 
 
 def count_gaps(recording: Recording, tally: Tally) -> None:
-    """A Recording is split at its gaps from the start; this only counts them."""
+    """Count the gaps in agents' tracks. A Recording is already split at them."""
     tally["gaps split"] += len(recording.starts) - len(np.unique(recording.agent))
 
 
@@ -81,7 +82,7 @@ def join_pieces(
 
 
 def split_at_jumps(recording: Recording, tally: Tally, *, speed: float | Array) -> Recording:
-    """`speed` is in m/s, for all the rows or for each."""
+    """Split tracks at steps faster than `speed`, in m/s: one value, or one for each row."""
     jumps = recording.speed > speed
     tally["jumps split"] += int(jumps.sum())
     return recording.cut(jumps)
@@ -107,7 +108,10 @@ def drop_duplicates(recording: Recording, tally: Tally, *, within: float) -> Rec
 def keep_speeds(
     recording: Recording, tally: Tally, *, least: float, most: float, window: int
 ) -> Recording:
-    """Keep rows at such a speed, taken over `window` steps each way because timestamps jitter."""
+    """Keep the rows whose ground speed is from `least` to `most` m/s.
+
+    Speed is taken over `window` steps each way, because timestamps jitter.
+    """
     rows, starts, track = np.arange(len(recording)), recording.starts, recording.track
     before = np.maximum(rows - window, starts[track])
     after = np.minimum(rows + window, (starts + recording.lengths - 1)[track])
@@ -118,6 +122,7 @@ def keep_speeds(
 
 
 def drop_short(recording: Recording, tally: Tally, *, seconds: float) -> Recording:
+    """Drop the tracks that last less than `seconds`."""
     short = (recording.lengths - 1) * recording.dt < seconds
     return drop_rows(recording, short[recording.track], tally, "rows of short tracks dropped")
 

@@ -24,9 +24,16 @@ class Dialect(NamedTuple):
 def find_dialect(
     source: str, lines: list[str], least_columns: int, count_known: Callable[[list[str]], int]
 ) -> Dialect:
-    """The layout of a table, from its first lines.
+    """Detect a text table's separator and header.
 
-    `count_known` says how many of a line's words name a column, which tells a header from a title.
+    Args:
+        source: The file's name, for errors.
+        lines: Its first lines.
+        least_columns: The fewest fields that a row of data has.
+        count_known: Counts a line's words that name a column, to tell a header from a title.
+
+    Returns:
+        The separator, the columns' titles and the number of lines above the rows.
     """
     least_numbers = least_columns // 2
     try:

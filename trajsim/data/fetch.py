@@ -23,7 +23,14 @@ _SETTINGS = (
 
 
 def fetch(entry: Entry, folder: Path, mirror: str, tell: Tell) -> None:
-    """The folder appears whole or not at all. `mirror` has each copy at OWNER/REPOSITORY."""
+    """Download a dataset. Its folder appears whole or not at all.
+
+    Args:
+        entry: The dataset, from the catalogue.
+        folder: The destination, which must be empty or absent.
+        mirror: A URL or folder that has each copy at OWNER/REPOSITORY.
+        tell: Called with the number of copies done and git's latest line of progress.
+    """
     folder = check_vacant(folder)
     if not shutil.which("git"):
         raise InputError("fetching needs git, which is not installed")
@@ -50,7 +57,7 @@ def _check_out(copy: Copy, url: str, checkout: Path, tell: Callable[[str], None]
 
 
 def _git(command: list[str], checkout: Path, tell: Callable[[str], None]) -> str | None:
-    """Why it failed, if it did."""
+    """Run a git command, and return its error message, or None if it succeeded."""
     settings = [word for setting in _SETTINGS for word in ("-c", setting)]
     # Within a git hook these would point every command at the user's own repository.
     ours = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")

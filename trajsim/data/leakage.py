@@ -24,6 +24,7 @@ class Span(NamedTuple):
 
 
 def spans_of(dataset: Dataset, split: str) -> list[Span]:
+    """The span of each recording in a split whose scene has a fingerprint."""
     return [
         Span(each.name, int(each.step.min()) * each.dt, int(each.step.max()) * each.dt)
         for each in dataset.recordings
@@ -32,7 +33,7 @@ def spans_of(dataset: Dataset, split: str) -> list[Span]:
 
 
 def training_record(dataset: Dataset) -> dict[str, Any]:
-    """What a checkpoint's `trained_on` says of this data: its files, and the spans that it met."""
+    """The data's entries in a checkpoint's `trained_on`: its files, and train and val spans."""
     spans = {split: _by_scene(dataset, spans_of(dataset, split)) for split in LEARNED_FROM}
     return {"data_files": dataset.provenance} | ({"spans": spans} if dataset.scenes else {})
 
@@ -68,7 +69,7 @@ def _by_scene(dataset: Dataset, spans: Iterable[Span]) -> dict[str, list[float]]
 
 
 def _overlap(ours: Mapping[str, list[float]], theirs: Mapping[str, list[float]]) -> float:
-    """The seconds that both hold."""
+    """The total seconds by which two sets of spans, by scene, overlap."""
     pairs = ((ours[scene], theirs[scene]) for scene in ours.keys() & theirs.keys())
     lengths = (min(a[1], b[1]) - max(a[0], b[0]) for a, b in pairs)
     return sum(length for length in lengths if length > ROUNDING)

@@ -17,6 +17,7 @@ from trajsim.datatypes.recording import COLUMNS, Recording
 
 
 def data_folder() -> Path:
+    """The datasets' folder: `TRAJSIM_DATA` if set, else the user's data directory."""
     return Path(os.environ.get("TRAJSIM_DATA") or platformdirs.user_data_dir("trajsim"))
 
 
@@ -42,7 +43,19 @@ def cached_dataset(
     cell: float | None = None,
     sources: provenance.Sources | None = None,
 ) -> Dataset:
-    """Read and bake once. `settings` and `stamp` are as for `cache.cached`."""
+    """Load a dataset from the cache, reading it and baking its distance grids if need be.
+
+    Args:
+        name: The dataset's name.
+        settings: Identifies the cache entry, as in `cache.cached`.
+        stamp: The entry is rebuilt when this changes, or the data code does.
+        read: Reads or generates the recordings and layouts.
+        cell: The grids' cell in metres; None bakes no grids.
+        sources: The files to record as its provenance.
+
+    Returns:
+        The dataset, less any empty recordings.
+    """
 
     def build() -> cache.Entry:
         recordings, layouts, cleaning, scenes = read()

@@ -30,8 +30,12 @@ def round_corners(points: Array, window: int) -> Array:
 
 
 def project(points: Array, line: Array) -> tuple[Array, Array]:
-    """(n, segments) each: metres from each point to each segment, and the index along the line,
-    with a fraction, of the nearest place on it."""
+    """Project (n, D) points onto each segment of a polyline.
+
+    Returns:
+        Two (n, segments) arrays: the distance in metres, and the fractional index along the
+        line of the segment's nearest point.
+    """
     start, along = line[:-1], np.diff(line, axis=0)
     offset = points[:, None] - start
     share = ((offset * along).sum(-1) / ((along * along).sum(-1) + 1e-12)).clip(0, 1)

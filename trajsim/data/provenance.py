@@ -10,6 +10,8 @@ from trajsim.data.catalogue import CATALOGUE
 
 
 class Sources(NamedTuple):
+    """The files that a dataset is read from, and the folder that their names are relative to."""
+
     files: Sequence[Path]
     folder: Path
     like: str | None = None  # the public dataset that they stand for
@@ -26,7 +28,10 @@ def file_digests(files: Sequence[Path], folder: Path | None = None) -> dict[str,
 
 
 def summarise(digests: dict[str, str], like: str | None) -> dict[str, Any]:
-    """`published` says whether these are the files behind the docs' figures, where any are."""
+    """The files' count and joint SHA-256, and `published`: whether the docs' figures used them.
+
+    `published` is None unless `like` names a dataset in the catalogue.
+    """
     digest = hashlib.sha256(json.dumps(digests, sort_keys=True).encode()).hexdigest()
     published = digest.startswith(CATALOGUE[like].published) if like in CATALOGUE else None
     return {"count": len(digests), "sha256": digest, "published": published}

@@ -20,7 +20,7 @@ OPENING = 256  # rows by which a scene is recognised
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Rows in order of scene, agent and time. Each scene has a clock and ids of its own."""
+    """Irregularly timed rows, in order of scene, agent and time. Clock and ids are per scene."""
 
     scene: Array  # (rows,) int32
     agent: Array  # (rows,) int32
@@ -40,7 +40,10 @@ class Samples:
         place: Callable[[int], str],
         tally: Tally,
     ) -> Self:
-        """Sort rows of any order. One given twice counts once; `place` says where a row is from."""
+        """Build samples from rows in any order. A row given twice counts once.
+
+        An agent in two places at once is an InputError, for which `place(row)` gives the source.
+        """
         owner = (scene.astype(np.int64) << 32) + agent
         order = np.lexsort((time, owner))
         first = np.diff(owner[order], prepend=owner[order[:1]] - 1) != 0
@@ -64,7 +67,7 @@ class Samples:
         return np.diff(self.time, prepend=self.time[:1])
 
     def speeds(self, seconds: float) -> tuple[Array, Array]:
-        """A sample of classes and m/s over the ground, over about so long to even out jitter."""
+        """Sampled rows' class and ground speed in m/s, over about `seconds` to even out jitter."""
         starts, rows = np.flatnonzero(self.first), np.flatnonzero(~self.first)
         rows = rows[:: max(1, len(rows) // SPEED_SAMPLE)]
         back = int(np.clip(seconds / np.median(self.time[rows] - self.time[rows - 1]), 1, 1000))
@@ -73,6 +76,7 @@ class Samples:
         return self.kind[rows], moved / (self.time[rows] - self.time[before])
 
     def most_at_once(self) -> int:
+        """The greatest number of tracks under way at one time in one scene."""
         ends = np.concatenate(
             [np.flatnonzero(rows) for rows in (self.first, np.roll(self.first, -1))]
         )
@@ -80,33 +84,37 @@ class Samples:
         return int(change[np.lexsort((self.time[ends], self.scene[ends]))].cumsum().max())
 
     def take(self, rows: Array | slice) -> Self:
+        """These rows of every column. `first` is not recomputed."""
         return type(self)(*(getattr(self, each.name)[rows] for each in fields(self)))
 
     def drop(self, drop: Array, tally: Tally, reason: str) -> Self:
-        """A track's first row may go only if the whole track does."""
+        """Drop and tally the masked rows. A track's first row may go only if all of it does."""
         tally[reason] += int(drop.sum())
         return self.take(~drop) if drop.any() else self
 
     def split_at_gaps(self, seconds: float, tally: Tally) -> Self:
+        """Begin a new track after each gap of over `seconds`."""
         gaps = ~self.first & (self.interval > seconds)
         tally["gaps split"] += int(gaps.sum())
         return replace(self, first=self.first | gaps)
 
     def drop_single_rows(self, tally: Tally) -> Self:
+        """Drop the tracks that have only one row."""
         return self.drop(self.first & np.roll(self.first, -1), tally, "one-row tracks dropped")
 
     def scenes(self) -> Iterator[Self]:
+        """Each scene's samples, in order."""
         edges = np.flatnonzero(np.diff(self.scene, prepend=-1, append=-1))
         return (self.take(slice(begin, end)) for begin, end in pairwise(edges))
 
     def fingerprint(self) -> str:
-        """Of one scene's earliest positions, which renaming it or recording longer leave alone."""
+        """A hash of one scene's earliest positions, unchanged by renaming or recording longer."""
         last = min(OPENING, len(self)) - 1
         early = self.position[self.time <= np.partition(self.time, last)[last]]
         return cache.fingerprint(np.sort(early.astype(np.float32), axis=0))
 
     def resample(self, name: str, dt: float) -> Recording:
-        """One scene, interpolated linearly. Its earliest sample is at step 0."""
+        """One scene as a Recording, interpolated linearly. Its earliest sample is at step 0."""
         moment, starts = (self.time - self.time.min()) / dt, np.flatnonzero(self.first)
         if moment.max() > MAX_STEPS:
             raise InputError(f"{name} lasts over {MAX_STEPS:,} steps of {dt:g} s")

@@ -47,7 +47,7 @@ def load_dataset(scenario: Scenario, data: str | Path = DEMO) -> Dataset:
 
 
 def scenario_file(name: str | Path) -> Path | None:
-    """The file that this stands for, given as itself or its folder. A built-in name wins."""
+    """The scenario file that a path to it or its folder names, or None. A built-in name wins."""
     path = Path(name).expanduser()
     if name in registry.SCENARIOS:
         return None
@@ -57,7 +57,7 @@ def scenario_file(name: str | Path) -> Path | None:
 
 
 def load_scenario(scenario: str | Path | Scenario | type[Scenario]) -> Scenario:
-    """From a built-in name, a scenario file, `file.py:Name`, a class or an object."""
+    """The Scenario for a built-in name, a scenario file, `file.py:Name`, a class or an object."""
     if isinstance(scenario, Scenario):
         return scenario
     if not isinstance(scenario, str | Path):
@@ -73,7 +73,7 @@ def load_scenario(scenario: str | Path | Scenario | type[Scenario]) -> Scenario:
 
 
 def scenario_to_draw(settings: Settings) -> Scenario:
-    """That of a saved run. Unless it is built in, it is drawn as any site is.
+    """The scenario with which to draw a saved run: a built-in one, or else a generic site.
 
     The scenario's file or class may be gone, and a run must not choose which code is imported.
     """

@@ -1,4 +1,4 @@
-"""A dataset in numbers."""
+"""Summary statistics of a dataset."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from trajsim.datatypes.recording import SPLITS, Recording
 
 
 def describe(dataset: Dataset, classes: Sequence[str]) -> dict[str, Any]:
-    """Plain JSON values."""
+    """A dataset's provenance, split sizes, speeds by class and cleaning tally, as JSON values."""
     rows = Recording.concatenate(dataset.recordings)
     speed, by_class = rows.speed, {}
     for kind, name in enumerate(classes):

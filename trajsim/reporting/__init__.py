@@ -1,1 +1,1 @@
-"""One self-contained HTML page about some runs."""
+"""Reports on runs: a self-contained HTML page, the leaderboard and the study."""

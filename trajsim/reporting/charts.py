@@ -31,6 +31,7 @@ Runs = dict[str, Run]
 
 
 def outcomes(runs: Runs) -> Figure:
+    """A stacked bar for each run, of the share of episodes with each outcome."""
     figure = Figure(figsize=(WIDTH, 1.1 + 0.42 * len(runs)), layout="constrained")
     axes, left = figure.subplots(), np.zeros(len(runs))
     for kind, colour in OUTCOMES.items():
@@ -48,7 +49,7 @@ def outcomes(runs: Runs) -> Figure:
 
 
 def crashes(runs: Runs) -> Figure:
-    """Where the robot was when it collided or left the bounds, over the paths that it took."""
+    """A map for each run, of the robot's paths and where it collided or left the bounds."""
     figure, panels = _panels(runs, 4.4)
     for axes, run in panels:
         busiest = run.episodes["layout"].mode()[0]

@@ -1,4 +1,7 @@
-"""Everything that ships, on the real hard test suites: the leaderboard and the study share runs."""
+"""The leaderboard: every shipped agent and predictor on the real hard test suites.
+
+The study shares its runs.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -24,7 +27,15 @@ CPU = torch.device("cpu")
 
 
 class Leaderboard:
-    """Runs are kept under `out`, so whatever is there already is not done again."""
+    """The runs behind the leaderboard and the study. Those already under `out` are reused.
+
+    Args:
+        scenarios: Names of built-in scenarios; if empty, all of them.
+        out: The folder for runs and results.
+        demo: Use generated traffic in place of the real datasets.
+        how: How to run; `resume` is always turned on.
+        device: The torch device; by default the best available.
+    """
 
     def __init__(
         self,
@@ -44,24 +55,25 @@ class Leaderboard:
             load_dataset(scenario, self.data[name])  # a missing dataset is better known now
 
     def predictors(self, scenario: str) -> list[str]:
-        """Those that need no weights, or ship some for it."""
+        """The built-in predictors that need no weights, or ship some for this scenario."""
         task = self.scenarios[scenario].task()
         return _usable(registry.PREDICTORS, lambda name: load_predictor(name, task, CPU))
 
     def planners(self, scenario: str) -> list[str]:
-        """Those besides `mppi` that can drive its robot."""
+        """The built-in agents, besides `mppi`, that can drive this scenario's robot."""
         setup = Setup(self.scenarios[scenario].settings, None, CPU, False)
         others = [name for name in registry.AGENTS if name != "mppi"]
         return _usable(others, lambda name: load_agent(name).start(setup))
 
     def run(self, scenario: str, cells: Sequence[Cell]) -> dict[Cell, Run]:
+        """Evaluate or resume each cell on a scenario, and return the runs by cell."""
         options = Options(scenario, self.data[scenario], device=self.device)
         runs = run_cells(options, cells, Destination(self.out / scenario, is_grid=True), self.how)
         return dict(zip(cells, runs, strict=True))
 
 
 def leaderboard(board: Leaderboard) -> str:
-    """Markdown, which is also written to `leaderboard.md`."""
+    """Run every entry, and return the tables as Markdown, also written to `leaderboard.md`."""
     sections = []
     for scenario in board.scenarios:
         entries = [("mppi", name) for name in (*board.predictors(scenario), "none")]

@@ -1,4 +1,4 @@
-"""`trajsim.report`"""
+"""The HTML report on one or more runs: `trajsim.report`."""
 
 import base64
 import io
@@ -27,7 +27,13 @@ MOST_PICTURES_A_RUN = 6
 
 
 def report(runs: RunLike | Sequence[RunLike], out: str | Path, progress: bool = False) -> None:
-    """Write one HTML file that needs nothing else. Later runs are compared with the first."""
+    """Write a self-contained HTML report. Later runs are compared with the first.
+
+    Args:
+        runs: From 1 to 26 runs on the same suite, as `Run` objects or folders.
+        out: The `.html` file to write. One that exists is replaced.
+        progress: Show a progress bar on stderr.
+    """
     given = [runs] if isinstance(runs, str | Path | Run) else runs
     loaded, out = [run for each in given for run in load_runs(each)], Path(out).expanduser()
     if not 1 <= len(loaded) <= len(ascii_uppercase):
@@ -69,7 +75,7 @@ def _page(loaded: list[Run], progress: bool) -> str:
 
 
 def _scorecard(runs: list[Run]) -> list[tuple[str, list[tuple[str, str]]]]:
-    """For each metric that any run has: its title, and each run's figure with a note under it."""
+    """A row for each metric that any run has: its title, and each run's figure and note."""
     rows: list[Any] = []
     for name, title in titles(*(run.summary for run in runs)).items():
         style = formatting.percent if name in RATES else formatting.number

@@ -1,4 +1,4 @@
-"""What a better forecast buys: each predictor's open-loop error beside `mppi`'s success with it."""
+"""The study: each predictor's open-loop error beside `mppi`'s closed-loop success with it."""
 
 from contextlib import suppress
 from typing import Any
@@ -32,7 +32,10 @@ ERRORS = {
 
 
 def study(board: Leaderboard, seeds: int) -> str:
-    """Markdown, which is also written to `study.md`, with `study.csv` and `study.png`."""
+    """Run the study and return it as Markdown. Writes `study.md`, `study.csv` and `study.png`.
+
+    `seeds` is the number of seeds with which the two `RIVALS` are compared.
+    """
     records, tables, duels = [], [], []
     for scenario in board.scenarios:
         names = board.predictors(scenario)
@@ -111,7 +114,7 @@ def _duel(scenario: str, comparison: dict[str, Any]) -> list[str]:
 
 
 def _rank_correlations(table: pd.DataFrame) -> pd.DataFrame:
-    """Spearman's, of each error with the failure rate, by scenario; the best on average first."""
+    """Spearman's correlation of each error with the failure rate, by scenario; best mean first."""
     ranks = pd.DataFrame(
         {
             scenario: rows[list(ERRORS)].rank().corrwith((-rows["success_rate"]).rank())

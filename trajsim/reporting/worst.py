@@ -21,6 +21,8 @@ BEFORE = 0.1  # planning horizons before a collision: when it could still be see
 
 
 class Failure(NamedTuple):
+    """A failed episode as the report shows it."""
+
     episode: str
     what: str
     picture: Image.Image
@@ -29,7 +31,7 @@ class Failure(NamedTuple):
 
 
 def worst(run: Run, count: int) -> list[Failure]:
-    """The worst of each kind of failure in turn; of collisions, the fastest."""
+    """Up to `count` failures: the worst of each kind in turn, and of collisions the fastest."""
     last = run.steps.groupby("episode").last()
     failed = run.episodes.assign(kind=kind_of(run.episodes)).query("outcome != 'success'")
     failed = failed.join(np.hypot(last["vx"], last["vy"]).rename("speed"), on="episode")

@@ -19,40 +19,52 @@ Bounds = tuple[float, float, float, float]  # left, bottom, right, top
 
 
 class Camera(NamedTuple):
+    """A view from above: its centre and zoom."""
+
     x: float  # metres, at the middle of the picture
     y: float
     zoom: float  # pixels a metre
 
     @classmethod
     def fitting(cls, bounds: Bounds, size: tuple[int, int]) -> "Camera":
+        """The closest camera that shows all of `bounds` in a picture of `size` pixels."""
         left, bottom, right, top = map(float, bounds)
         zoom = min(size[0] / (right - left), size[1] / (top - bottom))
         return cls((left + right) / 2, (bottom + top) / 2, zoom)
 
 
 class Canvas:
+    """A pygame surface drawn on in world coordinates: points in metres, line widths in pixels."""
+
     def __init__(self, surface: pygame.Surface, camera: Camera) -> None:
         self.surface, self.camera, self.zoom = surface, camera, camera.zoom
         self.scale = np.array([camera.zoom, -camera.zoom])
         self.shift = np.array(surface.get_size()) / 2 - self.scale * (camera.x, camera.y)
 
     def to_pixels(self, points: ArrayLike) -> Array:
+        """Convert (..., D) metres to (..., 2) pixels, ignoring any altitude."""
         return np.asarray(points)[..., :2] * self.scale + self.shift
 
     def to_metres(self, pixel: ArrayLike) -> Array:
+        """Convert (..., 2) pixels to metres."""
         return (np.asarray(pixel) - self.shift) / self.scale
 
     @property
     def bounds(self) -> Bounds:
+        """The visible area in metres, with a margin of four pixels."""
         width, height = self.surface.get_size()
         (left, top), (right, bottom) = self.to_metres([(-4, -4), (width + 4, height + 4)])
         return left, bottom, right, top
 
     def line(self, points: ArrayLike, colour: Colour, width: int = 1) -> None:
+        """Draw a polyline through (n, D) points."""
         polyline(self.surface, self.to_pixels(points).tolist(), colour, width)
 
     def dashes(self, points: ArrayLike, colour: Colour, width: int = 1, dash: float = 6) -> None:
-        """Only the dashes in view are made, so that zooming in does not multiply them."""
+        """Draw a dashed polyline, with dashes of up to `dash` pixels.
+
+        Only the dashes in view are made, so that zooming in does not multiply them.
+        """
         if len(points := np.asarray(points)[:, :2]) > 1:
             for part in self._in_view(shapely.LineString(points)):
                 pixels = respace(self.to_pixels(part.coords), dash).tolist()
@@ -62,7 +74,7 @@ class Canvas:
     def circle(
         self, centre: ArrayLike, radius: float, colour: Colour, width: int = 0, least: float = 0
     ) -> None:
-        """`radius` is in metres, `least` in pixels. Filled, unless it has a `width`."""
+        """Draw a circle of `radius` metres, at least `least` pixels; filled if `width` is 0."""
         pixel, size = self.to_pixels(centre), max(radius * self.zoom, least)
         if size > 2000:  # pygame's circles cost their whole circumference
             self.shape(
@@ -72,6 +84,7 @@ class Canvas:
             pygame.draw.aacircle(self.surface, colour, pixel.tolist(), size, width)
 
     def polygon(self, points: ArrayLike, colour: Colour, edge: Colour | None = None) -> None:
+        """Draw a filled polygon, outlined in `edge` if that is given."""
         pixels = self.to_pixels(points).tolist()
         pygame.draw.polygon(self.surface, colour, pixels)
         pygame.draw.aalines(self.surface, edge or colour, True, pixels)
@@ -97,7 +110,10 @@ class Canvas:
     def label(
         self, words: str, at: ArrayLike, colour: Colour, size: int = 12, **anchor: Any
     ) -> None:
-        """`anchor` names a point of the text, such as `midleft`, and its offset in pixels."""
+        """Draw text with a dark outline at a point in the world.
+
+        `anchor` names a point of the text and its offset in pixels, as in `midleft=(4, 0)`.
+        """
         ((name, offset),) = anchor.items() or [("center", (0, 0))]
         pixel = self.to_pixels(at) + offset
         for shade, shift in (((0, 0, 0), 1), ((0, 0, 0), -1), (colour, 0)):  # legible over lines
@@ -109,6 +125,7 @@ class Canvas:
 
 
 def polyline(surface: pygame.Surface, pixels: list[Any], colour: Colour, width: int = 1) -> None:
+    """Draw an anti-aliased polyline through points in pixels."""
     if width > 1 or len(pixels) == 2:  # with two points, `aalines` differs from call to call
         for start, end in pairwise(pixels):
             pygame.draw.aaline(surface, colour, start, end, width)
@@ -119,15 +136,18 @@ def polyline(surface: pygame.Surface, pixels: list[Any], colour: Colour, width: 
 def write(
     surface: pygame.Surface, words: str, colour: Colour, size: int = 13, **anchor: Any
 ) -> pygame.Rect:
+    """Draw text, placed by a Rect attribute such as `midleft=(x, y)`, and return its box."""
     image = _rendered(words, colour, size)
     return surface.blit(image, image.get_rect(**anchor))
 
 
 def text_box(words: str, size: int) -> pygame.Rect:
+    """The box in pixels that this text would fill, at the origin."""
     return _rendered(words, (0, 0, 0), size).get_rect()
 
 
 def blend(colour: Colour, ground: Colour, strength: float) -> Colour:
+    """Mix two colours: `ground` at strength 0, `colour` at 1."""
     red, green, blue = (round(g + (c - g) * strength) for c, g in zip(colour, ground, strict=True))
     return red, green, blue
 

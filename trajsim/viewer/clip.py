@@ -16,6 +16,8 @@ HEADING_STEPS = 3
 
 
 class Foresight(NamedTuple):
+    """A forecast to draw: K joint futures of N agents, and any patterns of the predictor's."""
+
     step: int  # of the clip, when it was made
     agents: Array  # (N,) ids
     position: Array  # (K, N, F, D) metres
@@ -42,6 +44,7 @@ class Drive(NamedTuple):
 
     @property
     def failed(self) -> bool:
+        """Whether the episode has ended in anything but success."""
         return self.outcome not in ("running", "success")
 
 
@@ -58,7 +61,10 @@ class Crowd(NamedTuple):
 
 @dataclass(eq=False)
 class Clip:
-    """Time is in steps, and may fall between two. Row `lead + t` of the traffic is at time t."""
+    """A stretch of traffic, with any robots' drives and forecasts in it.
+
+    Time is in steps, and may fall between two. Row `lead + t` of the traffic is at time t.
+    """
 
     title: str
     source: str  # the data, and whether anything looked ahead
@@ -75,11 +81,12 @@ class Clip:
 
     @property
     def failure_step(self) -> int:
-        """When the first robot to fail did so; if none did, the end."""
+        """The step at which the first robot failed; if none did, the last."""
         ends = (len(drive.position) - 1 for drive in self.drives if drive.failed)
         return min(ends, default=self.steps)
 
     def crowd(self, time: float) -> Crowd:
+        """The agents present at `time`, interpolated between steps."""
         row, share = self.lead + int(time), time % 1
         after, age = min(row + 1, len(self.tags) - 1), self.tags[:, AGE]
         slot = np.flatnonzero(age[row] >= 0)
@@ -124,12 +131,13 @@ class Clip:
 
 
 def at_time(values: Array, time: float) -> Array:
-    """Between two entries of (T, ...); past the end, the last."""
+    """Interpolate (T, ...) values at a fractional step; past the end, give the last."""
     step = min(int(time), len(values) - 1)
     return values[step] + (values[min(step + 1, len(values) - 1)] - values[step]) * (time % 1)
 
 
 def latest_of(foresights: dict[int, Foresight]) -> Callable[[int], Foresight | None]:
+    """A function from a step to the latest of these forecasts made by then, or None."""
     return lambda step: foresights.get(
         max((made for made in foresights if made <= step), default=-1)
     )

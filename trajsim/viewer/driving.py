@@ -28,7 +28,10 @@ DRIVING_KEYS = (
 
 
 class Keyboard(Agent):
-    """Arrows are throttle and steering, W and S up and down. Other robots go where they point."""
+    """An agent driven by the keys held: arrows for throttle and steering, W and S to climb.
+
+    A robot that is neither a unicycle nor a fixed wing goes where the arrows point.
+    """
 
     __name__ = "keyboard"
 
@@ -48,7 +51,7 @@ class Keyboard(Agent):
 
 
 class Driven(Playlist):
-    """Each episode is run to its end when it is first asked for, with everything logged."""
+    """A playlist that runs each episode to its end, fully logged, when it is first asked for."""
 
     def __init__(self, evaluator: Evaluator) -> None:
         self.evaluator, self.scenario, self.names = (
@@ -78,7 +81,7 @@ class Driven(Playlist):
 
 
 class ByHand(Driven):
-    """The episode grows a step at a time, as the playhead reaches its end."""
+    """A keyboard-driven playlist: the episode grows by a step as the playhead reaches its end."""
 
     by_hand = True
 

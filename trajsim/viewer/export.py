@@ -19,17 +19,19 @@ MAX_GIF_PIXELS = 600_000_000  # a GIF is made in memory
 
 
 def picture(player: Player) -> Array:
+    """Draw the player's current frame, and return it as (height, width, 3) bytes."""
     player.draw()
     return to_array(player.surface)
 
 
 def save_picture(player: Player, path: Path) -> None:
+    """Write the player's current frame as a PNG."""
     with replacing(path) as partial:
         Image.fromarray(picture(player)).save(partial, "PNG")
 
 
 def save_video(player: Player, path: Path, seconds: float | None = None) -> None:
-    """From the playhead to the clip's end, or for so many of the scene's seconds."""
+    """Write an MP4 or GIF from the playhead to the clip's end, or for `seconds` of scene time."""
     settings, rate = player.clip.settings, FRAME_RATES[path.suffix.lower()]
     end = min(player.clip.steps, player.time + (seconds or np.inf) / settings.dt)
     times = np.arange(player.time, end, player.speed * settings.frame_rate / rate)
@@ -49,6 +51,7 @@ def save_video(player: Player, path: Path, seconds: float | None = None) -> None
 
 
 def write_frames(frames: Iterable[Array], path: Path, rate: float) -> None:
+    """Write RGB frames at `rate` a second: as an MP4 if `path` ends so, else as a looping GIF."""
     with replacing(path) as partial:
         if path.suffix.lower() == ".mp4":
             with imageio.get_writer(partial, fps=rate, macro_block_size=2, quality=7) as writer:

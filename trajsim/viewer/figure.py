@@ -24,7 +24,7 @@ ROBOT_COLOURS, FAILURE_COLOUR = ("black", "0.5"), "#e4002b"
 
 
 def save_figure(clip: Clip, time: float, path: Path) -> None:
-    """Of the five agents nearest the robot, or with no robot the five that move most.
+    """Plot the forecasts of the five agents nearest the robot, or with no robot the fastest five.
 
     Robots are drawn up to `time`, with their failure if it has happened by then.
     """
@@ -93,7 +93,7 @@ def _has_failed(drive: Drive, time: float) -> bool:
 
 
 def _draw_robot(axes: Any, clip: Clip, drive: Drive, time: float, colour: str) -> None:
-    """Its path over as long as a predictor observes, and where it failed."""
+    """Draw a robot's path over as long as a predictor observes, and where it failed."""
     settings, last = clip.settings, min(int(time), len(drive.position) - 1)
     path = drive.position[max(last - settings.forecast.observed * settings.stride, 0) : last + 1]
     name = "robot: " + drive.label.replace("$", r"\$")

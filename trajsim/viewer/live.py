@@ -19,6 +19,8 @@ SIZE = (800, 608)
 
 
 class LiveView:
+    """An environment's renderer, to a window or to arrays. `looks_ahead` shows in its caption."""
+
     def __init__(self, world: World, window: bool, looks_ahead: bool) -> None:
         self.source = caption(world.dataset.name, looks_ahead)
         self.world, self.window, self.renderer = world, window, Renderer(world.scenario.look())
@@ -30,6 +32,7 @@ class LiveView:
         }
 
     def show(self, engine: Engine, now: SimState, row: int) -> Array | None:
+        """Draw one row of the batch. Returns (height, width, 3) bytes, or None with a window."""
         clip = self._clip(engine, now, row)
         if not self.window:
             self.renderer.draw(self.surface, clip, clip.steps)
@@ -42,6 +45,7 @@ class LiveView:
         return None
 
     def close(self) -> None:
+        """Close the window, if there is one."""
         if self.window:
             pygame.display.quit()
 

@@ -18,6 +18,7 @@ Outline = Sequence[tuple[float, float]]
 
 
 def mirrored(*left_side: tuple[float, float]) -> Outline:
+    """A symmetric outline, from the points of its left side (y >= 0)."""
     return [*left_side, *((x, -y) for x, y in reversed(left_side) if y)]
 
 
@@ -27,12 +28,15 @@ SQUARE = mirrored((0.9, 0.9), (-0.9, 0.9))
 
 
 class Symbol(NamedTuple):
+    """The colour, shape and size with which an agent is drawn."""
+
     colour: Colour
     outline: Outline | None = None  # x ahead, in units of `size`; None is a disc
     size: float | None = None  # metres; by default the class's radius
     least: float = 4.0  # pixels
 
     def draw(self, canvas: Canvas, position: Array, heading: float, radius: float) -> None:
+        """Draw it turned to `heading`, in radians. `radius` is used if it has no `size`."""
         size = max((radius if self.size is None else self.size), self.least / canvas.zoom)
         if self.outline is None:
             canvas.circle(position, size + 1 / canvas.zoom, INK)
@@ -45,7 +49,10 @@ class Symbol(NamedTuple):
 
 
 class Look:
-    """Plain by default: free space on a dark ground, and a disc for each agent."""
+    """A scenario's colours, symbols and scenery.
+
+    The default is plain: free space on a dark ground, and a disc for each agent.
+    """
 
     background: ClassVar[Colour] = (24, 27, 32)
     ground: ClassVar[Colour] = (58, 62, 68)  # what faint lines fade into
@@ -56,11 +63,12 @@ class Look:
     trail: ClassVar[float] = 2.5  # seconds
 
     def symbol(self, clip: Clip, kind: int) -> Symbol:
+        """The symbol of the class with index `kind`; a coloured disc if `symbols` has none."""
         name = list(clip.settings.classes)[kind]
         return self.symbols.get(name) or Symbol((SKY, ORANGE, PINK, GREEN, BLUE)[kind % 5])
 
     def scenery(self, canvas: Canvas, clip: Clip) -> None:
-        """What does not move. It is drawn again only when the camera moves."""
+        """Draw what does not move. It is drawn again only when the camera moves."""
         if not self.features:
             canvas.shape(clip.layout.free, self.ground)
         for name, geometry in clip.layout.features.items():
@@ -70,14 +78,16 @@ class Look:
                 )
 
     def view(self, clip: Clip) -> Bounds:
-        """What to show at first."""
+        """The area to show at first, in metres."""
         return padded(np.reshape(clip.layout.free.bounds, (2, 2)), 0.03)
 
     def camera(self, clip: Clip, size: tuple[int, int]) -> Camera:
+        """The camera that fits `view` into a picture of `size` pixels."""
         return Camera.fitting(self.view(clip), size)
 
 
 def padded(points: Array, share: float) -> Bounds:
+    """The bounds of (n, D) points, with a margin of `share` of their longer side."""
     low, high = points[:, :2].min(0), points[:, :2].max(0)
     margin = share * (high - low).max()
     (left, bottom), (right, top) = low - margin, high + margin
@@ -85,5 +95,5 @@ def padded(points: Array, share: float) -> Bounds:
 
 
 def driven(clip: Clip) -> list[Array]:
-    """Points that the clip's robots must be seen at."""
+    """The points to keep in view: each robot's route and its owner's track, each (n, 2)."""
     return [points[:, :2] for drive in clip.drives for points in (drive.route, drive.recorded)]

@@ -23,7 +23,10 @@ PALETTE = (*COLOURS, "#56b4e9", "#000000")
 def save_overview(
     dataset: Dataset, classes: Sequence[str], path: Path, coordinates: Coordinates | None = None
 ) -> None:
-    """With `coordinates` the axes are an imported file's, so that shapes can be read off them."""
+    """Plot a sample of a dataset's tracks, and each class's speeds, to an image file.
+
+    With `coordinates` the axes are an imported file's, so that shapes can be read off them.
+    """
     coordinates = coordinates or Coordinates("m")
     rows = Recording.concatenate(dataset.recordings)
     starts, lengths, speed = rows.starts, rows.lengths, rows.speed

@@ -19,6 +19,7 @@ Line = tuple[str, str, Colour]  # a name, a value, and the value's colour
 
 
 def title(surface: Surface, clip: Clip) -> None:
+    """Draw the top bar: the clip's title on the left, and its data on the right."""
     surface.fill(INK, (0, 0, surface.get_width(), TITLE_HEIGHT))
     source = write(
         surface, clip.source, GREY, 12, midright=(surface.get_width() - MARGIN, TITLE_HEIGHT / 2)
@@ -35,6 +36,7 @@ def title(surface: Surface, clip: Clip) -> None:
 def card(
     surface: Surface, lines: Sequence[Line], least_width: int = 0, **anchor: tuple[float, float]
 ) -> Rect:
+    """Draw a box of names and values, placed by a Rect attribute, and return its Rect."""
     width = max(
         least_width,
         *(text_box(name + value, 12).width + 36 for name, value, _ in lines),
@@ -49,6 +51,7 @@ def card(
 
 
 def metrics(surface: Surface, scene: Scene) -> None:
+    """Draw a card of live metrics for each robot; with no robot, the time and the agent count."""
     clip, top = scene.clip, MARGIN
     seconds = scene.time * clip.settings.dt
     if not clip.drives:
@@ -87,6 +90,7 @@ def metrics(surface: Surface, scene: Scene) -> None:
 
 
 def inspector(surface: Surface, scene: Scene) -> None:
+    """Draw the selected agent's card, if it is present."""
     crowd, clip = scene.crowd, scene.clip
     for row in np.flatnonzero(crowd.id == scene.selected):
         position, kind = crowd.position[row], crowd.kind[row]
@@ -108,6 +112,7 @@ def inspector(surface: Surface, scene: Scene) -> None:
 
 
 def legend(surface: Surface, look: Look, clip: Clip) -> None:
+    """Draw the key to the symbols at the bottom left."""
     entries = [(name, look.symbol(clip, kind)) for kind, name in enumerate(clip.settings.classes)]
     entries = [("robot", look.robot)] * bool(clip.drives) + entries
     box = Rect(0, 0, 112, LINE * len(entries) + 12).move_to(
@@ -125,6 +130,7 @@ def legend(surface: Surface, look: Look, clip: Clip) -> None:
 
 
 def scale_bar(surface: Surface, zoom: float) -> None:
+    """Draw a bar of a round length, up to 120 pixels, at the bottom right."""
     power = 10 ** math.floor(math.log10(120 / zoom))
     metres = max(step * power for step in (1, 2, 5) if step * power * zoom <= 120.001)
     right, y = surface.get_width() - MARGIN - 4, surface.get_height() - MARGIN - 2
@@ -137,7 +143,7 @@ def scale_bar(surface: Surface, zoom: float) -> None:
 
 
 def wind(surface: Surface, vector: np.ndarray) -> None:
-    """The arrow points where the air goes."""
+    """Draw the wind's speed in knots, and an arrow that points where the air goes."""
     box = Rect(0, 0, 120, 44).move_to(topright=(surface.get_width() - MARGIN, MARGIN))
     _backing(surface, box)
     speed, centre = float(np.hypot(*vector)), pygame.Vector2(box.left + 24, box.centery)
@@ -155,7 +161,7 @@ def wind(surface: Surface, vector: np.ndarray) -> None:
 
 
 def altitude_profile(surface: Surface, scene: Scene) -> None:
-    """The scene from the side, along the runway."""
+    """Draw an inset of the scene from the side, with x (the runway) across."""
     clip, crowd, (width, height) = scene.clip, scene.crowd, surface.get_size()
     box = Rect(0, 0, max(width // 4, 150), max(height // 6, 70)).move_to(
         bottomright=(width - MARGIN, height - 44)
@@ -193,11 +199,12 @@ def altitude_profile(surface: Surface, scene: Scene) -> None:
 
 
 def timeline_box(size: tuple[int, int]) -> Rect:
+    """The area of the timeline's track in a picture of `size` pixels."""
     return Rect(130, size[1] - TIMELINE_HEIGHT, max(size[0] - 220, 10), TIMELINE_HEIGHT)
 
 
 def timeline(surface: Surface, clip: Clip, time: float, status: str) -> None:
-    """Near misses are ticks, and a collision is a cross."""
+    """Draw the bottom bar with the playhead. Near misses are ticks, and a collision is a cross."""
     box = timeline_box(surface.get_size())
     surface.fill(INK, (0, box.top, surface.get_width(), box.height))
     write(surface, status, WHITE, 12, midleft=(MARGIN, box.centery))

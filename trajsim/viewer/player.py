@@ -33,6 +33,18 @@ HELP = {
 
 
 class Player:
+    """Plays a playlist's clips on a surface, under the control of keys and the mouse.
+
+    Args:
+        source: The playlist.
+        surface: A window, or a surface in memory.
+        index: The clip to begin with.
+        speed: A multiple of the scenario's usual playback rate.
+        overlays: The names, from `OVERLAYS`, of those shown at first.
+        follow: Keep the camera on the selected agent, or else on the robot.
+        only_failures: Make `n` and `p` skip to failed episodes.
+    """
+
     def __init__(
         self,
         source: Playlist,
@@ -54,12 +66,14 @@ class Player:
         self.load(index)
 
     def load(self, index: int) -> None:
+        """Open a clip at its start, and reset the selection and the view."""
         self.index, self.clip, self.time = index, self.source.clip(index), 0.0
         self.paused = self.source.by_hand  # until the driver is ready
         self.selected: int | None = None
         self.chosen_view: Camera | None = None
 
     def run(self) -> None:
+        """Run the event loop until the user quits."""
         clock = pygame.time.Clock()
         while self.open:
             for event in pygame.event.get():
@@ -69,15 +83,18 @@ class Player:
             pygame.display.flip()
 
     def advance(self, seconds: float) -> None:
+        """Play on by `seconds` of wall time, unless paused or the timeline is being dragged."""
         if not self.paused and self.dragging != "timeline":
             self.seek(self.time + seconds * self.speed * self.clip.settings.frame_rate, drive=True)
 
     def seek(self, time: float, drive: bool = False) -> None:
+        """Move the playhead to `time`, in steps. `drive` extends a keyboard episode that far."""
         while drive and time > self.clip.steps and (longer := self.source.extend(self.held)):
             self.clip = longer
         self.time = float(np.clip(time, 0, self.clip.steps))
 
     def draw(self) -> None:
+        """Draw the current frame, with any help or notice, unless the surface is too small."""
         if not big_enough(self.surface):
             return
         pace = self.speed * self.clip.settings.frame_rate * self.clip.settings.dt
@@ -113,6 +130,7 @@ class Player:
 
     @property
     def camera(self) -> Camera:
+        """The current view. When following, it centres on the selected agent or the robot."""
         camera = self.chosen_view or self._first_view()
         if self.follow:
             crowd = self.clip.crowd(self.time)
@@ -122,6 +140,7 @@ class Player:
         return camera
 
     def handle(self, event: Event) -> None:
+        """Apply one pygame event."""
         match event.type:
             case pygame.QUIT:
                 self.open = False
@@ -214,7 +233,7 @@ class Player:
         )
 
     def _zoom(self, factor: float, pixel: tuple[int, int]) -> None:
-        """The point under the mouse stays where it is."""
+        """Zoom by `factor`, keeping the point under the mouse where it is."""
         camera, fixed = self.camera, self._to_metres(pixel)
         zoom = float(
             np.clip(camera.zoom * factor, *np.multiply(ZOOM_RANGE, self._first_view().zoom))

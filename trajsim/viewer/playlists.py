@@ -1,4 +1,4 @@
-"""Where clips come from: recordings and saved runs."""
+"""Playlists of clips, from recordings and from saved runs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -29,21 +29,26 @@ from trajsim.viewer.clip import Clip, Drive, Foresight, latest_of
 
 
 class Playlist(ABC):
+    """A list of named clips from one scenario, each built on demand."""
+
     scenario: Scenario
     names: list[str]  # of its clips
     by_hand = False
 
     @abstractmethod
-    def clip(self, index: int) -> Clip: ...
+    def clip(self, index: int) -> Clip:
+        """Build the clip with this index."""
 
     def failed(self, index: int) -> bool:
+        """Whether a robot fails in this clip."""
         return False
 
     def extend(self, held: set[int]) -> Clip | None:
-        """The present clip one step longer, for a source that is driven by these keys."""
+        """The current clip one step longer, driven by the keys `held`; None if it cannot grow."""
         return None
 
     def index(self, name: str) -> int:
+        """The index of a clip given by its name or its number. Raises InputError if unknown."""
         if name in self.names:
             return self.names.index(name)
         if name.isdecimal() and int(name) < len(self.names):
@@ -54,13 +59,14 @@ class Playlist(ABC):
 
 
 def caption(data: str, looks_ahead: bool) -> str:
+    """The title bar's note: the data's name, and whether anything saw the recorded future."""
     return ("looks ahead  |  " if looks_ahead else "") + (
         "generated demo traffic" if data == DEMO else printable(data)
     )
 
 
 class Recordings(Playlist):
-    """Traffic with no robot. Everyone in it is forecast, when that moment is first shown."""
+    """A split's recordings, with no robot. Everyone is forecast when a moment is first shown."""
 
     def __init__(
         self, scenario: Scenario, dataset: Dataset, split: str, predictor: Predictor | None

@@ -1,4 +1,4 @@
-"""A clip and a moment in, a picture out."""
+"""Drawing one frame of a clip: scenery, agents, overlays and panels."""
 
 from collections.abc import Collection
 from functools import lru_cache
@@ -21,6 +21,8 @@ PHOTO_BRIGHTNESS = (125, 125, 130)  # of 255, so that agents and overlays stand 
 
 
 class Renderer:
+    """Draws clips in a scenario's look, and caches the scenery while the camera is still."""
+
     def __init__(self, look: Look | None) -> None:
         look = look or Look()
         self.look = look
@@ -42,7 +44,17 @@ class Renderer:
         selected: int | None = None,
         status: str | None = None,
     ) -> None:
-        """With a `status`, there is a timeline too."""
+        """Draw one frame.
+
+        Args:
+            surface: Where to draw; all of it is covered.
+            clip: What to draw.
+            time: The moment, in steps, which may be fractional.
+            camera: The view; by default the look's.
+            overlays: The names, from `OVERLAYS`, of those to show.
+            selected: The id of an agent to highlight and inspect.
+            status: The text beside the timeline; None draws no timeline.
+        """
         stage = surface.subsurface(self.stage(surface.get_size(), status is not None))
         canvas = Canvas(stage, camera or self.look.camera(clip, stage.get_size()))
         self._draw_scenery(canvas, clip)
@@ -73,11 +85,12 @@ class Renderer:
 
 
 def big_enough(surface: Surface) -> bool:
+    """Whether a surface is at least `SMALLEST`, the least that the panels need."""
     return surface.get_width() >= SMALLEST[0] and surface.get_height() >= SMALLEST[1]
 
 
 def to_array(surface: Surface) -> Array:
-    """(height, width, 3) bytes."""
+    """A copy of a surface's pixels, as (height, width, 3) RGB bytes."""
     pixels = bytearray(pygame.image.tobytes(surface, "RGB"))
     return np.frombuffer(pixels, np.uint8).reshape(surface.get_height(), surface.get_width(), 3)
 

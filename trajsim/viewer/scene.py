@@ -27,7 +27,7 @@ KNOT = 0.5144
 
 
 class Scene:
-    """One frame."""
+    """The moving parts of one frame: a clip at one time, on a canvas."""
 
     def __init__(
         self,
@@ -52,6 +52,7 @@ class Scene:
         self.horizon = self.settings.steps(self.settings.planning.horizon)
 
     def draw(self) -> None:
+        """Draw the overlays that are on, then the agents, then the robots."""
         drives, overlays = self.clip.drives, self.overlays
         if drives and "route" in overlays:
             self._route(drives[0])
@@ -86,7 +87,7 @@ class Scene:
             self.canvas.line(np.vstack([path, now]), self._faint(self.symbols[kind].colour, 0.3), 2)
 
     def _foresight(self, made: Foresight) -> None:
-        """Out to the planning horizon. With an agent selected, only its own, and all the way."""
+        """Draw forecasts to the planning horizon, or only the selected agent's, in full."""
         settings, crowd = self.settings, self.crowd
         times = made.step + np.arange(1, made.position.shape[2] + 1) * settings.stride
         reach = (
@@ -197,7 +198,7 @@ class Scene:
         symbol.draw(self.canvas, position, heading, radius)
 
     def _tag(self, words: str, position: Array, reach: float, colour: Colour) -> None:
-        """On the first side of the aircraft where it covers no other tag and no aircraft."""
+        """Label an aircraft on the first side that covers the fewest other tags and aircraft."""
         sides = {
             "midbottom": (0, -reach),
             "midtop": (0, reach),

@@ -8,7 +8,16 @@ from trajsim._util.errors import InputError
 
 
 def surface(size: tuple[int, int], window_or: str | None) -> pygame.Surface:
-    """A surface in memory; or a window, if `window_or` says what to do where there can be none."""
+    """Open a window, or make a surface in memory.
+
+    Args:
+        size: Width and height in pixels.
+        window_or: None for a surface in memory. For a window, the advice that ends the
+            InputError raised if there is no display.
+
+    Returns:
+        The surface to draw on.
+    """
     if window_or is None:
         return pygame.Surface(size)
     try:

@@ -1,1 +1,1 @@
-"""Anyone's table of tracks: file -> Table of cells -> Tracks in SI units -> a file of our own."""
+"""Importing any table of tracks: file -> Table of cells -> tracks in SI units -> Parquet file."""

@@ -1,4 +1,4 @@
-"""From cells to numbers and labels, however a spreadsheet has spelled them."""
+"""Parsing cells as numbers and labels, however a spreadsheet has spelled them."""
 
 import re
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ def read_numbers(table: Table, roles: Sequence[str], decimal: str | None) -> dic
 
 
 def read_labels(table: Table, role: str) -> tuple[Array, list[str]]:
-    """(rows,) indices into the column's distinct values, which are in lower case and sorted."""
+    """(rows,) indices into a column's distinct values, and those values, lower-cased and sorted."""
     table.refuse_any(missing(table.cells[role]), role, "but every row needs one")
     code, distinct = distinct_values(table.cells[role])
     values = [normalize("NFKC", each).lower() for each in distinct.cast(pa.string()).to_pylist()]
@@ -54,7 +54,7 @@ def read_labels(table: Table, role: str) -> tuple[Array, list[str]]:
 
 
 def read_ids(table: Table) -> tuple[Array, list[str]]:
-    """(rows,) int32: the file's ids if they are whole numbers, else indices into the list."""
+    """(rows,) int32 ids, and the labels that they index: none if the ids are whole numbers."""
     code, labels = read_labels(table, "id")
     if all(map(_WHOLE.fullmatch, labels)) and len(set(map(int, labels))) == len(labels):
         return np.array(list(map(int, labels)), dtype=np.int32)[code], []
@@ -62,7 +62,7 @@ def read_ids(table: Table) -> tuple[Array, list[str]]:
 
 
 def distinct_values(column: Any) -> tuple[Array, Any]:
-    """(rows,) indices into an Arrow array of the values. The column must have no nulls."""
+    """(rows,) indices, and the Arrow array of distinct values. The column must have no nulls."""
     encoded = pc.dictionary_encode(column).combine_chunks()
     return encoded.indices.to_numpy(), encoded.dictionary
 
@@ -76,7 +76,7 @@ def _holds(text: dict[str, Any], mark: str) -> bool:
 
 
 def _respelled(table: Table, text: dict[str, Any], decimal: str | None) -> dict[str, Any]:
-    """All columns use one decimal mark: the only one with which every cell is a number."""
+    """The columns as plain numerals, read with the one decimal mark that fits every cell."""
     text = {role: _plain(column) for role, column in text.items()}
     misfits = {
         style: _first_misfit(text, *_MARKS[style]) for style in ([decimal] if decimal else _MARKS)

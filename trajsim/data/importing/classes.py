@@ -14,6 +14,8 @@ MAX_CLASSES = 32
 
 
 class Traits(NamedTuple):
+    """A class's default radius, plausible speeds and synonyms."""
+
     radius: float  # metres
     slow: float  # m/s; where hardly anyone reaches this, the units are wrong
     fast: float  # m/s; and so they are where most of those who move exceed this
@@ -40,10 +42,12 @@ _USUAL_NAME = {
 
 
 def traits(name: str) -> Traits:
+    """The traits of a class by its usual name; lenient defaults for an unknown class."""
     return TRAITS.get(name, _UNKNOWN)
 
 
 def usual_name(label: str) -> str:
+    """The usual name for a label, as `biker` for `Cyclist`; an unknown label is lower-cased."""
     label = "".join(filter(str.isprintable, label.lower()))
     return _USUAL_NAME.get(re.sub(r"[\W_]", "", label), label)
 

@@ -1,4 +1,4 @@
-"""Which column holds what, by its name or as the user says."""
+"""Matching a table's columns to roles (time, id, x, ...), by title or as the user says."""
 
 import re
 from collections.abc import Sequence
@@ -34,6 +34,8 @@ IND = {"trackid": None, "frame": None, "xcenter": "m", "ycenter": "m"}
 
 
 class Column(NamedTuple):
+    """A table's column: its position, title, normalised name and unit."""
+
     number: int  # from 0
     title: str  # as the file has it
     name: str  # in lower case, without punctuation or unit
@@ -42,18 +44,23 @@ class Column(NamedTuple):
 
 
 def describe(number: int, title: str) -> Column:
+    """Parse a column's title into its normalised name and its unit."""
     words = re.findall(r"[^\W_]+", title.lower())
     unit = _SPELLINGS.get(words[-1]) if words else None
     return Column(number, title, "".join(words[:-1] if unit and words[1:] else words), unit)
 
 
 def count_known(titles: Sequence[str]) -> int:
+    """The number of roles that these titles name."""
     names = [describe(0, title).name for title in titles]
     return sum(any(name in ranked for name in names) for ranked in _RANKED.values())
 
 
 def choose(source: str, titles: Sequence[str], options: ImportOptions) -> dict[str, Column]:
-    """A table of tracks' columns by role. `frame` stands in for `time`, and degrees for x and y."""
+    """The columns of a table of tracks, by role. Raises InputError if a needed one is missing.
+
+    `frame` may stand in for `time`, and `lat` and `lon` for `x` and `y`.
+    """
     found = find(source, titles, options.columns)
     given = set(options.columns) if isinstance(options.columns, dict) else set()
     by_frame = "frame" in given or ("time" not in given and options.rate is not None)
@@ -70,6 +77,16 @@ def choose(source: str, titles: Sequence[str], options: ImportOptions) -> dict[s
 def find(
     source: str, titles: Sequence[str], wanted: Sequence[str] | dict[str, str | int] = ()
 ) -> dict[str, Column]:
+    """Match columns to roles.
+
+    Args:
+        source: The file's name, for errors.
+        titles: The columns' titles, in order.
+        wanted: `--columns`: titles to use instead, or by role a title or a number from 1.
+
+    Returns:
+        The column of each role that has one.
+    """
     if wanted and not isinstance(wanted, dict):
         if len(wanted) > len(titles):
             raise InputError(f"{source} has {len(titles)} columns; --columns names {len(wanted)}")
@@ -93,6 +110,7 @@ def find(
 def require(
     source: str, titles: Sequence[str], found: dict[str, Column], roles: Sequence[str]
 ) -> None:
+    """Raise InputError, with advice on `--columns`, unless all of `roles` were found."""
     if missing := [role for role in roles if role not in found]:
         if not any(titles):
             raise InputError(

@@ -1,4 +1,4 @@
-"""From a file's coordinates to a scenario's metres."""
+"""Converting between a file's coordinates and a scenario's metres."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -19,25 +19,27 @@ FAR_FROM_ZERO = 4_000.0  # metres, beyond which single precision no longer holds
 
 @dataclass(frozen=True)
 class Coordinates(Checked):
-    """What a file's x and y, or longitude and latitude, mean. Shapes are given in them too."""
+    """The coordinate system of a file's x and y, or longitude and latitude, and of its shapes."""
 
     unit: str  # a length, `px` (y down) or `deg`
     scale: PositiveFloat = 1.0  # metres in one
     origin: tuple[float, float] = (0.0, 0.0)  # in that unit
 
     def to_metres(self, points: Array) -> Array:
-        """(n, 2) to (n, 2), y up or north."""
+        """Convert (n, 2) points from the file's coordinates to metres, y up or north."""
         if self.unit == "deg":
             return np.column_stack(self._projection(*points.T))
         return (points - self.origin) * self._stretch
 
     def from_metres(self, points: Array) -> Array:
+        """Convert (n, 2) points from metres to the file's coordinates."""
         if self.unit == "deg":
             return np.column_stack(self._projection(*points.T, inverse=True))
         return points / self._stretch + self.origin
 
     @property
     def titles(self) -> tuple[str, str]:
+        """The labels of the two axes, such as `x (m)` or `longitude`."""
         if self.unit == "deg":
             return "longitude", "latitude"
         return f"x ({self.unit})", f"y ({self.unit}{', down' if self.unit == 'px' else ''})"
@@ -53,13 +55,18 @@ class Coordinates(Checked):
 
 
 def place_roles(table: Table) -> tuple[str, str]:
+    """The roles of the horizontal position's two columns: lon and lat, or x and y."""
     return ("lon", "lat") if "lat" in table.columns else ("x", "y")
 
 
 def read_places(
     table: Table, points: Array, options: ImportOptions
 ) -> tuple[Coordinates, Array, Array]:
-    """From the file's (rows, 2) points: their meaning, them in metres, and which are wanted."""
+    """Work out the coordinate system of the file's (rows, 2) points, and convert them.
+
+    Returns:
+        The system, the points in metres, and a (rows,) mask of those within `--around`, if given.
+    """
     coordinates = (_geographic if "lat" in table.columns else _flat)(table, points, options)
     metres = coordinates.to_metres(points)
     middle = 0 if coordinates.unit == "deg" else _middle(metres)
@@ -77,7 +84,7 @@ def read_places(
 
 
 def altitude_scale(table: Table, options: ImportOptions, coordinates: Coordinates) -> float:
-    """Metres in one unit of z. Only a column named just that shares the unit of x and y."""
+    """Metres in one unit of altitude. Only a column named `z` defaults to the unit of x and y."""
     column = table.columns["z"]
     unit = _unit(table, ["z"], options.altitude_unit, "--altitude-unit")
     unit = unit or (coordinates.unit if column.name == "z" else None)

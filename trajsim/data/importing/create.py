@@ -12,7 +12,10 @@ from trajsim.data.importing.tracks import read_tracks
 
 
 def import_files(paths: Sequence[Path], out: Path, options: ImportOptions) -> imported.Imported:
-    """The folder appears whole or not at all, and one that holds anything is never touched."""
+    """Import files of tracks into the folder `out`, with a scenario file, and return the tracks.
+
+    The folder appears whole or not at all, and one that holds anything is never touched.
+    """
     out = check_vacant(out)
     tracks = read_tracks(paths, options)
     text = scenario_text(out.name, tracks)

@@ -1,4 +1,4 @@
-"""From a file of any kind that can be imported to a Table."""
+"""Reading delimited text, Parquet and TrajNet++ files into a Table."""
 
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,16 @@ _ELSEWHERE = {
 
 
 def read_file(path: Path, choose: Choose, least_columns: int = 4) -> Table:
+    """Read a file, in the format that its suffix implies.
+
+    Args:
+        path: Parquet, TrajNet++ (`.ndjson`), or delimited text, which may be compressed.
+        choose: Picks the columns to read, by role.
+        least_columns: The fewest fields that a row of delimited text has.
+
+    Returns:
+        The cells of the chosen columns.
+    """
     suffix = path.suffix.lower()
     if not path.is_file():
         raise InputError(f"no such file: {path}")
@@ -119,7 +129,7 @@ def _read_text(path: Path, choose: Choose, least_columns: int) -> Table:
 
 
 def _read_bytes(path: Path) -> bytearray:
-    """Unpacked, if the name ends as a compressed file's does."""
+    """The file's bytes, decompressed if its suffix is that of a compressed file."""
     text, rows = bytearray(), 0
     with pa.input_stream(path) as stream:
         while block := stream.read(2**24):
@@ -130,7 +140,7 @@ def _read_bytes(path: Path) -> bytearray:
 
 
 def _single_spaces(text: bytearray) -> bytearray:
-    """Arrow's reader is several times faster than any that takes runs of spaces."""
+    """Collapse runs of blanks for Arrow's reader, several times faster than any that takes them."""
     text = text.replace(b"\t", b" ")
     while b"  " in text:
         text = text.replace(b"  ", b" ")

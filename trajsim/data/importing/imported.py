@@ -25,6 +25,8 @@ GROUND_STEP, AIR_STEP = 0.2, 2.5  # seconds, of a new scenario
 
 @dataclass(frozen=True)
 class TracksHeader(Checked):
+    """The metadata of imported tracks: names, coordinates, and how they were read and cleaned."""
+
     classes: tuple[str, ...]  # what `kind` indexes
     scenes: tuple[str, ...]  # what `scene` indexes
     ids: tuple[str, ...]  # what `agent` indexes; empty if the source's ids are whole numbers
@@ -35,21 +37,23 @@ class TracksHeader(Checked):
 
 
 class Imported(NamedTuple):
-    """At the source's own times, so that a scenario's step can be changed with no loss."""
+    """Imported tracks, at the source's own times so that a scenario's step can change freely."""
 
     header: TracksHeader
     samples: Samples
 
     @property
     def flying(self) -> bool:
+        """Whether the positions have an altitude."""
         return self.samples.position.shape[1] == 3
 
     @property
     def step(self) -> float:
+        """The default step, in seconds, of a scenario on these tracks."""
         return AIR_STEP if self.flying else GROUND_STEP
 
     def summary(self) -> dict[str, Any]:
-        """Plain JSON values, by which to see that the file was read as meant."""
+        """Counts and median speeds as JSON values, to show that the file was read as meant."""
         samples, (kind, speed) = self.samples, self.samples.speeds(2 * self.step)
         classes = {
             name: {
@@ -62,7 +66,7 @@ class Imported(NamedTuple):
         return {"rows": len(samples), "minutes": seconds / 60, "classes": classes}
 
     def recordings(self, dt: float, tally: cleaning.Tally) -> list[Recording]:
-        """One for each scene, with tracks split where the tracker jumped."""
+        """A recording for each scene, resampled to `dt`, with tracks split at tracker jumps."""
         jump = np.array([traits(name).jump for name in self.header.classes])
         recordings = []
         for scene in self.samples.scenes():
@@ -72,6 +76,7 @@ class Imported(NamedTuple):
 
 
 def save(tracks: Imported, path: Path) -> None:
+    """Write the tracks as Parquet, with the header and checksums in its metadata."""
     columns = dict(vars(tracks.samples))
     columns |= zip("xyz", columns.pop("position").T, strict=False)
     header = {"format": FORMAT, **asdict(tracks.header), "rows": checksums.of_arrays(columns)}
@@ -80,11 +85,12 @@ def save(tracks: Imported, path: Path) -> None:
 
 
 def load_header(path: Path) -> TracksHeader:
+    """Read and verify a tracks file's header, without its rows."""
     return _read_header(path)[0]
 
 
 def _read_header(path: Path) -> tuple[TracksHeader, str | None]:
-    """With the checksum of the rows, if the file has one."""
+    """The header, and the checksum of the rows if the file has one."""
     try:
         fields = json.loads(parquet.read_schema(path).metadata[b"trajsim"])
         if fields["format"] in (1, FORMAT):
@@ -102,6 +108,7 @@ def _read_header(path: Path) -> tuple[TracksHeader, str | None]:
 
 
 def load(path: Path) -> Imported:
+    """Read and verify a file that `save` wrote. Raises InputError if it is missing or damaged."""
     header, checksum = _read_header(path)
     try:
         with parquet.ParquetFile(path, page_checksum_verification=True) as file:

@@ -1,4 +1,4 @@
-"""What a table does not say about itself."""
+"""Import options: the columns, units and classes that a table does not state itself."""
 
 from dataclasses import dataclass
 from pathlib import Path

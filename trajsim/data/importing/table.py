@@ -18,6 +18,8 @@ Choose = Callable[[str, Sequence[str]], dict[str, Column]]  # from a source's na
 
 @dataclass(frozen=True)
 class Table:
+    """Raw cells by role, with each row's file and line for error messages."""
+
     sources: list[str]  # the files' names
     columns: dict[str, Column]  # by role
     cells: pa.Table  # a column for each role, and `source` (an index) and `line` for each row
@@ -31,7 +33,10 @@ class Table:
         cells: dict[str, Any],
         line: Array | None = None,
     ) -> Self:
-        """Text loses its padding and becomes null if empty. Rows with nothing in them go."""
+        """Build a table from Arrow columns by role, and optionally each row's line number.
+
+        Text is trimmed and becomes null if empty. Blank rows are dropped.
+        """
         table = pa.table({role: _tidy(column) for role, column in cells.items()})
         check_rows(source, len(table))
         blank = np.logical_and.reduce([missing(column) for column in table.columns])
@@ -44,6 +49,7 @@ class Table:
 
     @classmethod
     def of_dataframe(cls, source: str, frame: Any, choose: Choose, line: Array | None) -> Self:
+        """Build a table from the columns of a pandas DataFrame that `choose` picks."""
         columns, cells = choose(source, [str(title) for title in frame.columns]), {}
         for role, column in columns.items():
             values = frame.iloc[:, column.number]
@@ -53,6 +59,7 @@ class Table:
 
     @classmethod
     def join(cls, tables: Sequence[Self]) -> Self:
+        """Concatenate one-file tables, whose columns must agree in name, unit and type."""
         first, parts = tables[0], []
         check_rows(first.name, sum(map(len, tables)))
         for number, table in enumerate(tables):
@@ -68,21 +75,26 @@ class Table:
 
     @property
     def name(self) -> str:
+        """The source's name, for messages."""
         return self.sources[0] + (" and the other files" if self.sources[1:] else "")
 
     def keep(self, rows: Array) -> Self:
+        """The table with only the rows where the mask `rows` is true."""
         return self if rows.all() else replace(self, cells=self.cells.filter(rows))
 
     def place(self, row: int) -> str:
+        """A row's place in its file, such as `a.csv, line 12`."""
         source, line = (self.cells[name][int(row)].as_py() for name in ("source", "line"))
         return f"{self.sources[source]}, {self.counts} {line}"
 
     def refuse(self, row: int, role: str, cause: str) -> NoReturn:
+        """Raise InputError with a cell's place and value, followed by `cause`."""
         value = self.cells[role].slice(int(row), 1).cast(pa.string())[0].as_py()
         shown = "an empty cell" if value is None else repr(value[:60])
         raise InputError(f"{self.place(row)}: {role} is {shown}, {cause}")
 
     def refuse_any(self, bad: Array, role: str, cause: str) -> None:
+        """Call `refuse` on the first row where the mask `bad` is true, if there is one."""
         if bad.any():
             self.refuse(int(bad.argmax()), role, cause)
 
@@ -91,14 +103,17 @@ class Table:
 
 
 def missing(column: Any) -> Array:
+    """(rows,) whether each cell of an Arrow column is null or NaN."""
     return np.asarray(column.is_null(nan_is_null=True))
 
 
 def is_text(column: Any) -> bool:
+    """Whether an Arrow column holds strings."""
     return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
 
 
 def check_rows(source: str, count: int) -> None:
+    """Raise InputError if `count` is over `MAX_ROWS`."""
     if count > MAX_ROWS:
         raise InputError(f"{source}: {count:,} rows is past the limit of {MAX_ROWS:,}")
 

@@ -20,6 +20,7 @@ WALKING = 2.5  # m/s; up to this pace the robot is a point mass, and above it ha
 
 
 def scenario_text(name: str, tracks: Imported) -> str:
+    """The TOML of a new scenario file, with the robot, map and routes fitted to the tracks."""
     header, samples = tracks
     kind, speed = samples.speeds(2 * tracks.step)
     radii = {each: classes.traits(each).radius for each in header.classes}
@@ -76,6 +77,6 @@ def _rounded(value: float) -> float:
 
 
 def _toml(values: dict[str, Any]) -> str:
-    """Escaped, so that a name from the user's file stays text."""
+    """TOML lines for these values, escaped so that a name from the user's file stays text."""
     lines = (tomli_w.dumps({key: value}) for key, value in values.items())
     return "\n".join(re.sub(r",?\n *", "", line) for line in lines)

@@ -21,6 +21,7 @@ _FRACTION = r"(?P<whole>:\d\d:\d\d)[.,](?P<digits>\d+)"
 
 
 def time_role(table: Table) -> str:
+    """The role of the column that gives the time: `frame` or `time`."""
     return "frame" if "frame" in table.columns else "time"
 
 
@@ -33,7 +34,7 @@ def is_stamped(table: Table, options: ImportOptions) -> bool:
 
 
 def seconds_in_unit(table: Table, options: ImportOptions) -> float:
-    """For a column of numbers."""
+    """Seconds in one unit of a numeric time or frame column, from its title or the options."""
     role = time_role(table)
     column = table.columns[role]
     said = {SECONDS.get(column.unit or ""), SECONDS.get(options.time_unit or "")}
@@ -54,7 +55,7 @@ def seconds_in_unit(table: Table, options: ImportOptions) -> float:
 
 
 def read_stamps(table: Table, time_format: str | None) -> Array:
-    """(rows,) seconds. Those with no time zone are taken to be in one with no summer time."""
+    """(rows,) seconds from dates or times of day. Those with no time zone are read as UTC."""
     role = time_role(table)
     column = table.cells[role]
     table.refuse_any(missing(column), role, "but every row needs one")

@@ -1,4 +1,4 @@
-"""From a table's cells to checked tracks in SI units."""
+"""Turning a table's cells into validated, cleaned tracks in SI units."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -30,7 +30,7 @@ MAX_SCENES = 100_000
 
 
 def read_tracks(paths: Sequence[Path], options: ImportOptions) -> Imported:
-    """Each file is a scene, or holds several if it has a column for that."""
+    """Read, validate and clean files of tracks. Each is a scene, unless it has a scene column."""
     stems = [Path(path.name.removesuffix(".gz")).stem for path in paths]
     if len(set(stems)) < len(stems):
         raise InputError("two of these files have the same name; rename one, or leave it out")
@@ -43,6 +43,17 @@ def read_tracks(paths: Sequence[Path], options: ImportOptions) -> Imported:
 def recording_from_dataframe(
     frame: Any, dt: float | None, name: str, given: Mapping[str, Any]
 ) -> Recording:
+    """Import one scene from a pandas DataFrame.
+
+    Args:
+        frame: A row for each agent at each time. A named index counts as columns.
+        dt: Seconds a step; None takes the default for ground or air.
+        name: The recording's name, also used in errors.
+        given: Fields of `ImportOptions`.
+
+    Returns:
+        The tracks, resampled to `dt`.
+    """
     options = parse(ImportOptions, given, "from_dataframe")
     if dt is not None and not 0 < dt < np.inf:
         raise InputError(f"dt must be a positive number of seconds, not {dt!r}")
@@ -171,7 +182,7 @@ def _read_classes(table: Table, options: ImportOptions) -> tuple[Array, list[str
 
 
 def _look_up_classes(table: Table, path: Path) -> tuple[Array, list[str]]:
-    """From a table with a row for each id, such as inD's tracksMeta."""
+    """Each row's class index, and the labels, from a table of ids such as inD's tracksMeta."""
 
     def choose(source: str, titles: Sequence[str]) -> dict[str, columns.Column]:
         found = columns.find(source, titles)

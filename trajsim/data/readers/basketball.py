@@ -23,6 +23,7 @@ def find_files(folder: Path) -> list[Path]:
 
 
 def read_plays(path: Path, tally: Tally) -> list[Recording]:
+    """Read a file's plays, by its suffix: a SportVU game, a DAG-Net array or one cut play."""
     if path.suffix.lower() in (".json", ".7z"):
         return sportvu.read_game(path, tally)
     return dagnet.read_plays(path) if path.suffix.lower() == ".npy" else [nba.read_play(path)]

@@ -16,7 +16,10 @@ _SPLITS = {"train": "train", "val": "val", "valid": "val", "validation": "val", 
 
 
 def read_plays(path: Path) -> list[Recording]:
-    """The arrays name no games, so the split is the file's name, or its folder's; else `test`."""
+    """A recording for each play in a `.npy` file.
+
+    The arrays name no games, so the split is the file's name, or its folder's; else `test`.
+    """
     try:  # mapped, so that a header cannot claim more memory than the file fills
         array = np.lib.format.open_memmap(path, "r")
     except (ValueError, EOFError, OverflowError, SyntaxError, TokenError, TypeError) as error:

@@ -20,21 +20,23 @@ _PLAY_NAME = re.compile(r"[A-Za-z]+_[A-Za-z]+_(?P<game>\d+)_.*")
 
 
 def find_plays(folder: Path) -> list[Path]:
+    """The files under a folder that are named as plays, sorted by name."""
     plays = (path for path in folder.rglob("*.txt") if _PLAY_NAME.fullmatch(path.stem))
     return sorted(plays, key=lambda path: path.name)
 
 
 def to_metres(feet: Array) -> Array:
-    """(..., 2) from a corner of the court to from its centre."""
+    """Convert (..., 2) feet from a corner of the court to metres from its centre."""
     return (feet - _CENTRE_FEET) * FOOT
 
 
 def split_of(game: str) -> str:
-    """By the game's id, so that none is in two splits."""
+    """A game's split, chosen by its id so that no game is in two."""
     return {0: "test", 1: "test", 2: "val"}.get(int(game) % 10, "train")
 
 
 def read_play(path: Path) -> Recording:
+    """Read one play. The defence is the team that ends nearer the hoop at the ball's end."""
     name = _PLAY_NAME.fullmatch(path.stem)
     if name is None:
         raise InputError(f"{path}: a play's name must be AWAY_HOME_game_quarter_clock_clock.txt")

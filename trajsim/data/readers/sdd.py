@@ -26,12 +26,13 @@ class _UnknownScaleError(InputError):
 
 @dataclass(frozen=True)
 class Camera:
-    """From a video's pixels, y down, to metres, y up."""
+    """The mapping from a video's pixels, y down, to metres, y up."""
 
     pixel: float  # metres
     origin: tuple[float, float] = (0.0, 0.0)  # pixels
 
     def to_metres(self, pixels: Array) -> Array:
+        """Convert (..., 2) pixels to metres from the origin."""
         return (pixels - self.origin) * (self.pixel, -self.pixel)
 
 
@@ -48,12 +49,13 @@ def read_scale(path: Path, site: str, video: int) -> float:
 
 
 def find_labelled(folder: Path) -> list[Path]:
+    """The labelled copy's video files, sorted by name."""
     videos = (path for path in folder.glob("labelled/**/*") if _LABELLED_NAME.fullmatch(path.name))
     return sorted(videos, key=lambda path: path.name)
 
 
 def camera_of(folder: Path, labelled: Path) -> Camera | None:
-    """None if the file is not a labelled video of known scale."""
+    """A labelled video's camera; None if the file is not one, or its scale is not known."""
     name = _LABELLED_NAME.fullmatch(labelled.name)
     try:
         return (
@@ -64,13 +66,14 @@ def camera_of(folder: Path, labelled: Path) -> Camera | None:
 
 
 def repair(recording: Recording, tally: cleaning.Tally) -> Recording:
+    """Join broken tracks, split them at jumps and drop duplicates, with this dataset's limits."""
     recording = cleaning.join_pieces(recording, tally, overlap=6, apart=2, within=1.5)
     recording = cleaning.split_at_jumps(recording, tally, speed=12.0)
     return cleaning.drop_duplicates(recording, tally, within=0.4)
 
 
 def read_original(path: Path, name: str, camera: Camera) -> tuple[Recording, int]:
-    """The boxes' centres, and how many rows were left out because they are flagged as lost."""
+    """A recording of an original's box centres, and the number of rows dropped as flagged lost."""
     table = read_table(path, "id xmin ymin xmax ymax frame lost occluded generated label", CLASSES)
     seen = table[table["lost"] == 0]
     centre = np.column_stack([seen["xmin"] + seen["xmax"], seen["ymin"] + seen["ymax"]]) / 2
@@ -87,7 +90,7 @@ def read_original(path: Path, name: str, camera: Camera) -> tuple[Recording, int
 
 
 def read_labelled(path: Path, name: str, camera: Camera) -> Recording:
-    """This copy keeps lost rows without their flag: they show as tracks that stand still."""
+    """Read a labelled copy. It keeps lost rows unflagged: they show as tracks that stand still."""
     table = read_table(path, "step id x y label", CLASSES)
     position = camera.to_metres(np.column_stack([table["x"], table["y"]]))
     return Recording.from_rows(

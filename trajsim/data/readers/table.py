@@ -52,6 +52,7 @@ def read_table(path: Path, columns: str, labels: Sequence[str] = ()) -> Array:
 
 
 def read_text(path: Path) -> str:
+    """Read a UTF-8 file. Raises InputError if it is over 1 GiB or in another encoding."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: larger than the limit of 1 GiB a file")
     try:
@@ -61,7 +62,7 @@ def read_text(path: Path) -> str:
 
 
 def _check_header(path: Path, dialect: Dialect, names: list[str]) -> None:
-    """Columns are read by position, so a header that gives them another order is refused."""
+    """Refuse a header that gives the columns another order, since they are read by position."""
     order = [names.index(word) for word in map(str.lower, dialect.titles) if word in names]
     if any(a > b for a, b in pairwise(order)):
         where = f"{path}, line {dialect.skipped}"

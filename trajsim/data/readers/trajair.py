@@ -12,11 +12,12 @@ KILOMETRE = 1000.0
 
 
 def find_scenes(folder: Path) -> list[Path]:
+    """The scene files in every `train` and `test` folder under this one, sorted."""
     return sorted(path for path in folder.rglob("*.txt") if path.parent.name in ("train", "test"))
 
 
 def read_trajair(path: Path) -> Recording:
-    """The dataset's own train and test folders hold; every tenth training scene is `val`."""
+    """Read one scene. Its folder gives its split, but every tenth training scene is `val`."""
     table = read_table(path, "second id x y z wind_x wind_y")
     split = "train" if path.parent.name == "train" else "test"
     if split == "train":

@@ -9,7 +9,7 @@ from trajsim.datatypes.recording import Recording, whole_numbers
 
 
 def read_trajnet(path: Path) -> Recording:
-    """Files number their frames in tens or twelves; steps are the distinct frames, in order."""
+    """Read one file. Steps are its distinct frames in order, which count in tens or twelves."""
     table = read_table(path, "frame id x y")
     _, step = np.unique(whole_numbers(path.stem, "frame", table["frame"]), return_inverse=True)
     position = np.column_stack([table["x"], table["y"]])

@@ -1,4 +1,4 @@
-"""The floors and the reference."""
+"""Baseline agents that ignore traffic: two floors, and the recorded agent as a reference."""
 
 import torch
 from torch import Tensor

@@ -11,7 +11,7 @@ HEADS = 4
 
 
 class NeighbourAttention(BaseFeaturesExtractor):
-    """The robot attends to its neighbours and their forecasts. Order and empty slots do not matter.
+    """Attention from the robot to its neighbours and forecasts, blind to order and empty slots.
 
     There is one query, the robot's, so the cost grows with the neighbours and not with their pairs.
     Every other block, a user's included, counts as part of the robot.

@@ -19,7 +19,7 @@ from . import manoeuvres
 
 
 class Given(NamedTuple):
-    """What holds through the whole horizon."""
+    """The inputs of a rollout that stay the same through the whole horizon."""
 
     terrain: Terrain
     layout: Tensor  # (B,)
@@ -28,7 +28,7 @@ class Given(NamedTuple):
 
 
 class PlanEnds(NamedTuple):
-    """Where each plan has got to."""
+    """The state that each plan has reached."""
 
     position: Tensor  # (B, D, M) metres
     velocity: Tensor  # (B, D, M) m/s

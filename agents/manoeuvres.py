@@ -20,7 +20,7 @@ MAX_COURSE = 1.4  # radians
 
 
 def flat_out(like: Tensor) -> Tensor:
-    """(B, 3, 4) the follower alone, for each row of `like` (B,)."""
+    """(B, 3, 4) the plan that only follows the route at top speed, for each row of `like` (B,)."""
     plan = like.new_zeros(len(like), 3, 4)
     plan[:, :, SPEED] = 1
     return plan
@@ -46,7 +46,7 @@ def sample(best: Tensor, key: Tensor, count: int, horizon: float) -> Tensor:
 def action(
     settings: Settings, plans: Tensor, target: route.Waypoint, robot: Robot, seconds: Tensor
 ) -> Tensor:
-    """What plans (B, 3, 4) or (B, 3, 4, M) do at this many seconds into them."""
+    """The actions of plans (B, 3, 4) or (B, 3, 4, M), this many seconds into them."""
     dynamics = settings.robot
     first, second, last = plans.unbind(1)
     in_first = seconds < first[:, SECONDS]

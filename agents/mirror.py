@@ -22,7 +22,7 @@ def can_mirror(env: TrafficVecEnv) -> bool:
 
 
 class Mirror(VecEnvWrapper):
-    """Every second environment is seen in a mirror. For continuous actions."""
+    """A wrapper that mirrors every second environment. It needs continuous actions."""
 
     def __init__(self, venv: TrafficVecEnv) -> None:
         super().__init__(venv)

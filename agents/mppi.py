@@ -32,7 +32,7 @@ LEAST, GROWTH, MOST = 0.2, 1.5, 3.0
 
 
 class Mppi(Agent):
-    """It keeps gaps that follow the forecast's calibrated regions.
+    """A sampling planner that keeps gaps which follow the forecast's calibrated regions.
 
     A `margin` (a, b) replaces those with a + b t metres at t seconds ahead.
     """
@@ -108,7 +108,7 @@ class Mppi(Agent):
         return cost + TIMEOUT * (late > 0)
 
     def _intrusion(self, observation: Observation, paths: Tensor, steps: Tensor) -> Tensor:
-        """(B, M) summed over the others."""
+        """(B, M) each plan's risk of coming too near, summed over the others."""
         assert observation.forecast is not None
         radius, others = self.settings.contact.robot_radius, observation.others
         futures = observation.futures(self.seconds).permute(0, 2, 4, 1, 3)  # (B, N, D, K, T + 1)
@@ -136,7 +136,7 @@ class Mppi(Agent):
         return torch.where(solid[..., None], risks.view(*solid.shape, -1), 0).sum(1)
 
     def _margin(self, observation: Observation) -> Tensor:
-        """Metres, as (B, K, N, T) or just (T,)."""
+        """The gap to keep in metres, as (B, K, N, T) or just (T,)."""
         seconds, space = self.seconds[1:], self.settings.contact.personal_space
         if self.margin:
             return self.margin[0] + self.margin[1] * seconds

@@ -20,7 +20,13 @@ NOWHERE = (1e7, 1e7)
 
 
 class Orca(Planner):
-    """`margin` is in personal spaces, `horizon` in planning horizons, `haste` in recorded paces."""
+    """The ORCA planner, for robots on the ground.
+
+    Args:
+        margin: The gap to keep, in personal spaces.
+        horizon: How far it looks ahead, in planning horizons.
+        haste: Its preferred speed, in recorded paces.
+    """
 
     reads_regions = False
 
@@ -71,7 +77,7 @@ class _Episode:
 
 @lru_cache(maxsize=16)
 def _walls(free_space: shapely.Geometry, tolerance: float) -> list[list[tuple[float, float]]]:
-    """Obstacles run anticlockwise, so the outer edge of free space runs clockwise."""
+    """The edges of free space as obstacles. Those run anticlockwise, so the outer one clockwise."""
     parts = shapely.orient_polygons(free_space.simplify(tolerance), exterior_cw=True)
     rings = shapely.get_rings(shapely.get_parts(parts))
     return [ring.coords[:-1] for ring in rings]

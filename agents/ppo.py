@@ -59,13 +59,15 @@ class Seen(Checked):
 
 @dataclass(frozen=True)
 class PolicyHeader(Checked):
+    """A policy checkpoint's header: what it observes, its width, and its training record."""
+
     seen: Seen
     width: Width
     trained_on: dict[str, Any]
 
 
 def network(width: int) -> dict[str, Any]:
-    """Stable-Baselines3's `policy_kwargs`."""
+    """The policy network's architecture, as Stable-Baselines3's `policy_kwargs`."""
     return {
         "features_extractor_class": NeighbourAttention,
         "features_extractor_kwargs": {"width": width},
@@ -76,6 +78,7 @@ def network(width: int) -> dict[str, Any]:
 
 
 def save(policy: torch.nn.Module, header: PolicyHeader, path: Path) -> None:
+    """Write a policy's weights and header as one safetensors file."""
     write_tensors(path, policy.state_dict(), asdict(header))
 
 

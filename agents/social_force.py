@@ -11,7 +11,7 @@ from trajsim.interfaces.agent import Agent, Setup, check_on_the_ground
 
 
 class SocialForce(Agent):
-    """Each other pushes from where it will be when closest, and the harder the sooner that is.
+    """A planner that each other agent repels, from its closest approach, harder the sooner it is.
 
     Forces are given as the change of velocity that they make, in units of the top speed.
     """

@@ -38,6 +38,8 @@ Share = Annotated[float, Field(gt=0, le=1)]
 
 @dataclass(frozen=True)
 class Recipe(Checked):
+    """The hyperparameters of a PPO training. `recipes.toml` changes them by scenario."""
+
     steps: PositiveInt = 6_000_000
     rounds: PositiveInt = 12  # validations
     envs: PositiveInt = 512
@@ -56,6 +58,8 @@ class Recipe(Checked):
 
 @dataclass
 class PolicyProgress:
+    """How far a PPO training has come. It is saved for resuming."""
+
     step: int = 0
     seconds: float = 0.0
     best_step: int = 0
@@ -86,6 +90,7 @@ class Outcomes(BaseCallback):
             self.logger.record(f"rollout/{name}_rate", rate)
 
     def rates(self) -> dict[str, float]:
+        """The success and collision rates of the episodes that ended in the latest rollout."""
         return {
             name: self.counts[name] / max(self.counts["episodes"], 1)
             for name in ("success", "collision")

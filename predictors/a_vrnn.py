@@ -17,6 +17,8 @@ HEADS = 4
 
 
 class AVrnn(Vrnn):
+    """A VRNN whose top hidden state is refined at each step by graph attention over the agents."""
+
     name = "a-vrnn"
 
     @dataclass(frozen=True)

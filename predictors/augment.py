@@ -47,7 +47,7 @@ def shorten(batch: Batch) -> Batch:
 
 
 def degrade(batch: Batch, share: float, step: float) -> Batch:
-    """A poor sensor: in `share` of the scenes it loses detections, and in as many it is noisy."""
+    """Mimic a poor sensor: lose detections in `share` of the scenes, and add noise in as many."""
     position, seen = batch.history.position, batch.history.seen
     lossy, noisy = torch.rand(2, len(seen), 1, 1) * (torch.rand(2, len(seen), 1, 1) < share)
     kept = torch.rand(seen.shape) >= lossy * MOST_LOST

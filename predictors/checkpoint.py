@@ -20,6 +20,8 @@ FILE_NAME = "predictor.safetensors"
 
 @dataclass(frozen=True)
 class PredictorHeader(Checked):
+    """A checkpoint's header: all that is needed to rebuild the model, and its training record."""
+
     model: str
     unit: Literal["m"]
     task: Task
@@ -29,6 +31,7 @@ class PredictorHeader(Checked):
 
 
 def find_model(name: str) -> type[LearnedPredictor]:
+    """The class of a trainable predictor, by name. Any other predictor raises InputError."""
     model = registry.find("model", name, registry.PREDICTORS)
     if not (isinstance(model, type) and issubclass(model, LearnedPredictor)):
         raise InputError(f"{name} has nothing to train")
@@ -45,7 +48,7 @@ def save(model: LearnedPredictor, path: Path, dtype: torch.dtype = torch.float32
 
 
 def load(path: Path) -> LearnedPredictor:
-    """From a checkpoint file, or the folder that training wrote."""
+    """Load a model from a checkpoint file, or from the folder that training wrote."""
     path = path / FILE_NAME if path.is_dir() else path
     tensors, fields = read_tensors(path)
     header = parse(PredictorHeader, fields, path)

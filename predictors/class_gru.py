@@ -20,6 +20,8 @@ GRID, POOLED, POOL_RANK = 20, 16, 8
 
 
 class ReluGruCell(nn.Module):
+    """A GRU cell whose candidate state uses a bounded ReLU in place of tanh."""
+
     def __init__(self, inputs: int) -> None:
         super().__init__()
         self.read, self.recall = nn.Linear(inputs, 3 * WIDTH), nn.Linear(WIDTH, 3 * WIDTH)
@@ -33,7 +35,7 @@ class ReluGruCell(nn.Module):
 
 
 class ClassNet(nn.Module):
-    """One class's weights."""
+    """The two-layer GRU and output head of one class."""
 
     def __init__(self, dimensions: int, pooled: int, dropout: float) -> None:
         super().__init__()
@@ -47,7 +49,7 @@ class ClassNet(nn.Module):
         return torch.cat([lower, upper], 1), self.head(self.dropout(upper))
 
     def dropout(self, signal: Tensor) -> Tensor:
-        """As torch's, whose Bernoulli draws take several times as long on a CPU."""
+        """Dropout by uniform draws: torch's Bernoulli draws take several times as long on a CPU."""
         if not self.training:
             return signal
         return signal * torch.rand_like(signal).lt_(self.keep).div_(self.keep)
@@ -64,6 +66,7 @@ class Roster(NamedTuple):
 
     @classmethod
     def of(cls, valid: Tensor, kind: Tensor, classes: int) -> "Roster":
+        """List the valid agents of a batch, from `valid` and `kind` (B, N)."""
         kind, order = kind[valid].sort(stable=True)
         scene, slot = valid.nonzero()[order].unbind(1)
         row = torch.full(valid.shape, -1, device=valid.device)
@@ -74,6 +77,8 @@ class Roster(NamedTuple):
 
 
 class NaiveGru(learned.LearnedPredictor):
+    """A GRU for each class, which forecasts every agent on its own, one Gaussian step at a time."""
+
     name = "naive-gru"
     pools: ClassVar[bool] = False
 
@@ -185,6 +190,8 @@ class NaiveGru(learned.LearnedPredictor):
 
 
 class PoolingGru(NaiveGru):
+    """A NaiveGru that also reads its neighbours' hidden states, pooled on a grid around it."""
+
     name = "pooling-gru"
     pools = True
 

@@ -23,6 +23,8 @@ Cells = Annotated[int, Field(gt=0, le=128)]
 
 
 class DagNet(AVrnn):
+    """An A-VRNN whose context includes a predicted goal: a cell of a grid over the map."""
+
     name = "dag-net"
 
     @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class DagNet(AVrnn):
         nn.init.normal_(self.embed_goal.weight, std=0.1)
 
     def condition(self, carry: Carry, opening: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The goal is always the predicted one: the true one is in the future."""
+        """The context with the predicted goal's embedding. The true goal would leak the future."""
         place, present = (
             carry.position * (self.scales.step / self.scales.extent),
             carry.present[..., None],

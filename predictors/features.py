@@ -11,7 +11,7 @@ from .layers import squash
 
 
 def bridged(history: History) -> Tensor:
-    """As `History.filled`, but a gap is crossed in a straight line, so that speeds stay true."""
+    """Positions like `History.filled`, but with gaps interpolated, so that speeds stay true."""
     seen, count = history.seen, history.seen.shape[-1]
     steps = torch.arange(count, device=seen.device)
     later = torch.where(seen, steps, count - 1).flip(-1).cummin(-1).values.flip(-1)

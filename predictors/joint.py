@@ -39,6 +39,8 @@ class _Scene(NamedTuple):
 
 
 class Joint(learned.LearnedPredictor):
+    """An attention model that gives K weighted futures of the whole scene, as Bézier curves."""
+
     name = "joint"
     has_bfloat16 = False
     capturable = matches_classes = True
@@ -158,7 +160,10 @@ class Joint(learned.LearnedPredictor):
             parameter.div_(temperature)
 
     def _translated(self, source: Self) -> dict[str, Tensor]:
-        """Classes go by name, and a new one starts as their mean. A new map starts blank."""
+        """The source's weights for this task.
+
+        Classes go by name, and a new one starts as their mean. A new map starts blank.
+        """
         weights, task, known = source.state_dict(), self.task, source.task.classes
         track = (task.horizon.observed - 1) * (2 * task.dimensions + 1)
         own, kinds, rest = weights["embed.0.weight"].tensor_split([track, track + len(known)], 1)
@@ -221,13 +226,13 @@ class Joint(learned.LearnedPredictor):
             return travelled, tokens
 
     def _logits(self, scene: _Scene, tokens: Tensor) -> Tensor:
-        """(B, K) from each future's mean token."""
+        """(B, K) the futures' logits, from each one's mean token."""
         share = scene.valid / scene.valid.sum(1, keepdim=True).clamp(min=1)
         summary = share[:, None] @ tokens.detach().flatten(2)
         return self.score(summary.view(share.shape[0], -1, tokens.shape[-1]))[..., 0].float()
 
     def _spread(self, tokens: Tensor) -> Tensor:
-        """(B, N, K, W) to (B, N, K, F) metres."""
+        """The expected miss (B, N, K, F) in metres, from tokens (B, N, K, W)."""
         assert self.doubt is not None
         return self.doubt(tokens).float().clamp(-6, 4).exp() * self.usual_miss
 

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 
 def mlp(*widths: int) -> nn.Sequential:
+    """Linear layers of these widths, with a ReLU between each two and none after the last."""
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths):
         layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
@@ -16,7 +17,7 @@ def mlp(*widths: int) -> nn.Sequential:
 
 
 class GruCell(nn.GRUCell):
-    """Torch's, for any leading axes, and in operations that can be compiled for a GPU too."""
+    """Torch's GRU cell, for any leading axes, in operations that also compile for a GPU."""
 
     def forward(self, signal: Tensor, hidden: Tensor) -> Tensor:  # type: ignore[override]
         gates = 2 * self.hidden_size
@@ -43,7 +44,7 @@ class AttentionBlock(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, tokens: Tensor, bias: Tensor, edges: Tensor) -> Tensor:
-        """tokens (B, N, W); bias (B, heads, N, N); edges (B, N, N, E)."""
+        """Update tokens (B, N, W), given a bias (B, heads, N, N) and edges (B, N, N, E)."""
         projected = self.project(self.attention_norm(tokens)).unflatten(-1, (3, self.heads, -1))
         query, key, value = projected.permute(2, 0, 3, 1, 4)
         attention = (query @ key.mT * key.shape[-1] ** -0.5 + bias).softmax(-1)
@@ -91,17 +92,19 @@ def divergence(first: tuple[Tensor, Tensor], second: tuple[Tensor, Tensor]) -> T
 
 
 def masked_mean(values: Tensor, weight: Tensor) -> Tensor:
+    """The weighted mean of the values. A total weight under 1 counts as 1."""
     return (values * weight).sum() / weight.sum().clamp(min=1)
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """In hardware; emulated, it would be slower than float32."""
+    """Whether the device has bfloat16 in hardware; emulated, it would be slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
+    """A context that autocasts to bfloat16, on devices that have it in hardware."""
     return torch.autocast(device.type, torch.bfloat16, has_bfloat16(device))
 
 

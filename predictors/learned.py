@@ -38,6 +38,8 @@ class ModelOptions(Checked):
 
 
 class LearnedPredictor(Predictor, nn.Module):
+    """The base of trainable predictors: a torch module tied to one task and its length scales."""
+
     name: ClassVar[str]  # as in the registry
     Options: ClassVar[type] = ModelOptions
     matches_classes = False  # true if `inherit` can take another list of classes, by name
@@ -55,14 +57,15 @@ class LearnedPredictor(Predictor, nn.Module):
         )
 
     def constant(self, name: str, value: Tensor) -> None:
-        """An attribute that moves between devices with the weights, but is not saved."""
+        """Register a tensor that moves between devices with the weights, but is not saved."""
         self.register_buffer(name, value, persistent=False)
 
     def to_steps(self, position: Tensor) -> Tensor:
-        """From metres to typical steps from the centre."""
+        """Convert positions from metres to typical steps from the centre."""
         return (position - self.centre) * (self.gain / self.scales.step)
 
     def to_metres(self, position: Tensor) -> Tensor:
+        """The inverse of `to_steps`."""
         return position * (self.scales.step / self.gain) + self.centre
 
     def moves(self, history: History) -> Tensor:
@@ -78,7 +81,7 @@ class LearnedPredictor(Predictor, nn.Module):
         ], known
 
     def wind(self, history: History) -> Tensor:
-        """(B, N, C) of about unit size."""
+        """(B, N, C) the wind for each agent, scaled to about unit size."""
         return (history.context / 5)[:, None].expand(-1, history.seen.shape[1], -1)
 
     @classmethod
@@ -120,6 +123,7 @@ class LearnedPredictor(Predictor, nn.Module):
         self.check_same(task, "classes")
 
     def check_same(self, task: Task, *fields: str) -> None:
+        """Raise InputError if the task differs from the model's own in any of these fields."""
         for what in fields:
             ours, theirs = getattr(self.task, what), getattr(task, what)
             if ours != theirs:
@@ -153,7 +157,7 @@ class LearnedPredictor(Predictor, nn.Module):
         return source.state_dict()
 
     def predict(self, history: History, steps: int, samples: int) -> Forecast:
-        """Refuses a history unlike those that the weights were trained on."""
+        """Forecast, after refusing a history unlike those that the weights were trained on."""
         horizon, (observed, dimensions) = self.task.horizon, history.position.shape[2:]
         trained = horizon.observed, self.task.dimensions
         if abs(history.dt - horizon.dt) > 1e-6 or (observed, dimensions) != trained:
@@ -173,7 +177,7 @@ class LearnedPredictor(Predictor, nn.Module):
 
     @abstractmethod
     def _predict(self, history: History, steps: int, samples: int) -> Forecast:
-        """As `predict`, once its arguments are known to suit the weights."""
+        """Do the work of `predict`, once its arguments are known to suit the weights."""
 
     @abstractmethod
     def loss(self, batch: Batch, step_weight: Tensor, progress: float) -> Tensor:

@@ -15,6 +15,7 @@ MOMENTUM = 0.95
 
 
 def make_optimiser(name: Name, model: nn.Module, weight_decay: float) -> torch.optim.Optimizer:
+    """The named optimiser for a model. AdamW and Muon decay only its matrices."""
     if name == "rmsprop":
         return torch.optim.RMSprop(model.parameters(), weight_decay=weight_decay, foreach=True)
     groups = [

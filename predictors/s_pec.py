@@ -44,6 +44,8 @@ class PatternEncoder(nn.Module):
 
 
 class SPec(learned.LearnedPredictor):
+    """An autoregressive model that draws each step from a mixture, given pattern-encoded tracks."""
+
     name = "s-pec"
     capturable = True
 

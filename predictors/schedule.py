@@ -19,6 +19,8 @@ FINE_TUNING_STEPS, FINE_TUNING_RATE = 600, 0.3  # the rate is a share of the rec
 
 @dataclass(frozen=True)
 class Schedule(Checked):
+    """The hyperparameters of one training: its length, optimiser, augmentation and validation."""
+
     steps: PositiveInt = 4000
     minutes: PositiveFloat | None = None  # a budget of processor time, instead of `steps`
     batch: PositiveInt = 128
@@ -39,13 +41,18 @@ class Schedule(Checked):
         return state.seconds / (60 * self.minutes) if self.minutes else state.step / self.steps
 
     def learning_rate_at(self, share: float) -> float:
-        """A warm-up, then a cosine. Averaging does the work of its second half, and better."""
+        """The learning rate at this share of the run: a warm-up, then a cosine.
+
+        With weight averaging the cosine's second half is left out: averaging does its work better.
+        """
         fall = (1 + math.cos(math.pi * share * (0.5 if self.average else 1))) / 2
         return self.learning_rate * min(1.0, 0.02 + share / 0.03) * fall
 
 
 @dataclass
 class TrainingProgress:
+    """How far a training has come, and its best validation. It is saved for resuming."""
+
     step: int = 0
     validations: int = 0
     best_step: int = 0

@@ -12,12 +12,12 @@ _LOOP_OF = {"nba-plays": "court"} | {benchmark: loop for loop, benchmark in SERV
 
 
 def find_weights(model: str, task: Task) -> Path | None:
-    """The task's own, or else the nearest; those may yet turn out not to fit."""
+    """The shipped weights of the task, or else the nearest, which may not fit; or None."""
     names = (task.name, SERVES_LOOP.get(task.name), ANYWHERE)
     paths = (WEIGHTS / f"{model}.{name}.safetensors" for name in names if name)
     return next(filter(Path.is_file, paths), None)
 
 
 def site_of(task: Task) -> str:
-    """A benchmark and the scenario made from its recordings are at one site."""
+    """The site of a task. A benchmark shares it with the scenario made from its recordings."""
     return _LOOP_OF.get(task.name, task.name)

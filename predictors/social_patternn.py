@@ -42,6 +42,8 @@ class InteractionNet(nn.Module):
 
 
 class SocialPatteRNN(Vrnn):
+    """The full model: a VRNN with motion patterns, and attention over everyone's sub-goals."""
+
     name = "social-patternn"
     uses_patterns: ClassVar[bool] = True
     interaction: ClassVar[Literal["mlp", "attention"] | None] = "attention"
@@ -104,15 +106,21 @@ class SocialPatteRNN(Vrnn):
 
 
 class SocialPatteRNNMlp(SocialPatteRNN):
+    """The ablation that pools the sub-goals by their mean, in place of attention."""
+
     name = "social-patternn-mlp"
     interaction = "mlp"
 
 
 class PatteRNN(SocialPatteRNN):
+    """The ablation with motion patterns, but no interaction between agents."""
+
     name = "patternn"
     interaction = None
 
 
 class PlainVrnn(PatteRNN):
+    """The ablation with neither patterns nor interaction: a plain VRNN."""
+
     name = "vrnn"
     uses_patterns = False

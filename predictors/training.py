@@ -61,10 +61,22 @@ def train(
     resume: bool = False,
     progress: bool = True,
 ) -> dict[str, Any]:
-    """Train into the folder `out`, keeping the weights that validate best. Returns their record.
+    """Train a predictor on `train`, and keep the weights that do best on `val`.
 
-    `settings` override the recipe: the fields of `Schedule`, and the model's options by name.
-    `start` is what to fine-tune: a checkpoint, or the model's name for its shipped weights.
+    Args:
+        model_name: A predictor that learns, such as `joint`.
+        benchmark_name: A benchmark; or a scenario or its file, for the windows of its loop.
+        out: The folder to train into.
+        data: Other recordings than the benchmark's usual ones.
+        start: What to fine-tune: a checkpoint, or the model's name for its shipped weights.
+        settings: Changes to the recipe: the fields of `Schedule`, and the model's options by name.
+        seed: For the first weights and the batches.
+        device: `cpu` or `cuda`; by default the best at hand.
+        resume: Go on with the training that was begun in `out`.
+        progress: Show a progress bar.
+
+    Returns:
+        The record of the training: its data, schedule, best step and error, and learning curve.
     """
     out, where, kind = Path(out), pick_device(device), checkpoint.find_model(model_name)
     benchmark = load_benchmark(benchmark_name)
@@ -137,7 +149,7 @@ def train(
 
 
 def _starting_point(start: str | Path, model_name: str, task: Task) -> LearnedPredictor:
-    """From a path, a model's name, or a shipped file's, such as `joint.pedestrians`."""
+    """The model to fine-tune, from a path, its name, or a shipped file's (`joint.pedestrians`)."""
     path = Path(start)
     if start == model_name:
         if (nearest := find_weights(model_name, task)) is None:
@@ -210,7 +222,7 @@ def _step_weight(benchmark: Benchmark) -> Tensor:
 
 
 def _scales(windows: Windows, task: Task, origin: LearnedPredictor | None) -> Scales:
-    """Measured, but for those that inherited weights depend on."""
+    """The typical lengths of the windows, but for those that inherited weights depend on."""
     if origin and origin.shares_map(task):
         return origin.scales
     batch = windows.batch(windows.spread(1024))

@@ -44,6 +44,8 @@ class Tcn(nn.Module):
 
 
 class TrajAirNet(learned.LearnedPredictor):
+    """A CVAE that decodes accelerations, given the encoded tracks, the wind and the neighbours."""
+
     name = "trajairnet"
     capturable = True
 

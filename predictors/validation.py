@@ -30,6 +30,8 @@ class Errors(NamedTuple):
 
 @dataclass(frozen=True)
 class Validation:
+    """The `val` windows of a training, and the scores of a model on them."""
+
     windows: Windows
     most: int  # windows to use
     step_weight: Tensor  # (F,) on the model's device
@@ -57,7 +59,7 @@ class Validation:
         return total / steps
 
     def temperature(self, model: LearnedPredictor) -> float:
-        """What to divide its logits by, to best foretell which future will come nearest.
+        """The divisor of a model's logits that best foretells which future will come nearest.
 
         That is to each agent in a loop, and else to the whole scene.
         """

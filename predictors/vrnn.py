@@ -26,7 +26,7 @@ Size = Annotated[int, Field(gt=0, le=1024, multiple_of=8)]
 
 
 class Carry(NamedTuple):
-    """Between steps. Lengths are in typical steps; S is scenes × futures."""
+    """The recurrent state between steps. Lengths are in typical steps; S is scenes × futures."""
 
     position: Tensor  # (S, N, D)
     move: Tensor  # (S, N, D) the last displacement
@@ -37,6 +37,8 @@ class Carry(NamedTuple):
 
 
 class Vrnn(learned.LearnedPredictor):
+    """The base of the VRNN models. Subclasses override `condition` and `share`."""
+
     capturable = True
     compiles = False  # unrolled, it takes many minutes, and its matrix products gain nothing
 

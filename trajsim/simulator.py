@@ -44,15 +44,16 @@ Faults = Tensor | None
 
 
 class Simulator:
-    """Batches of episodes, as pure functions of a state.
+    """A batched simulator whose `reset` and `step` are pure functions of a state.
 
     It keeps nothing between calls and never changes a state, so any state can be kept, and stepped
     again with other actions.
 
     Args:
         scenario: A built-in name, a scenario file, `file.py:Name` or a Scenario.
-        num_envs: The episodes that `reset` begins.
-        **given: The options of the environments, but for `render_mode`.
+        num_envs: The number of episodes that `reset` begins.
+        **given: The options of the environments, but for `render_mode`. As there, the split is
+            `train` by default.
 
     Attributes:
         features: Turns an Observation into the Gymnasium observation, a dict of tensors.
@@ -75,14 +76,14 @@ class Simulator:
     def adapted(
         cls, options: EnvOptions, num_envs: int, mode: Mode, world: World | None = None
     ) -> Self:
-        """One that serves an adapter in this mode. A world that is at hand is not loaded again."""
+        """A Simulator in an environment's or evaluation's mode. A given world is not reloaded."""
         simulator = cls.__new__(cls)
         simulator._load(options, num_envs, mode, world)
         return simulator
 
     @classmethod
     def of_engine(cls, engine: Engine, mode: Mode) -> Self:
-        """One that only steps and observes an engine's states, with no predictor."""
+        """A Simulator that only steps and observes an engine's states, with no predictor."""
         simulator = cls.__new__(cls)
         simulator._configure(
             1, mode, Features((), engine.settings, engine.device), "continuous", {}
@@ -92,22 +93,22 @@ class Simulator:
 
     @property
     def settings(self) -> Settings:
-        """The scenario's, with the changes of the options."""
+        """The scenario's settings, with the changes that the options make."""
         return self.engine.settings
 
     @property
     def episode_ids(self) -> list[str]:
-        """Those of the suite, in the order by which `state.scene.episode` numbers them."""
+        """The ids of the suite's episodes, which `state.scene.episode` indexes."""
         return self.world.suite.ids
 
     @property
     def action_space(self) -> spaces.Space[Any]:
-        """That of one episode."""
+        """The action space of one episode."""
         return self.actions.space
 
     @property
     def observation_space(self) -> spaces.Dict:
-        """That of one episode's `features`."""
+        """The space of one episode's `features`."""
         return self.features.space()
 
     def reset(
@@ -167,7 +168,11 @@ class Simulator:
         return after, self._shown(view), transition
 
     def restart(self, state: SimState, marked: Any) -> tuple[SimState, Any]:
-        """Begin the next episode in the rows that are marked (B,), such as `~state.running`.
+        """Begin the next episode in some rows.
+
+        Args:
+            state: A state of B rows.
+            marked: (B,) bool, the rows to restart, such as `~state.running`.
 
         Returns:
             The state, in which the other rows are as they were, and its Observation.
@@ -187,7 +192,7 @@ class Simulator:
         return Snapshots(observation, [layout.free for layout in self.world.dataset.layouts])[0]
 
     def step_unnoticed(self, scene: State, robot: Robot, running: Tensor) -> State:
-        """The scene a step on, with the robot here but unknown to the others. Nothing is judged."""
+        """Advance a scene with the robot here but unknown to the others. Nothing is judged."""
         if self.driver:
             scene, faults = self.driver.steer(scene, running, heed=False)
             self.driver.check(faults)
@@ -207,7 +212,7 @@ class Simulator:
         self.compiled = True
 
     def with_engine(self, engine: Engine) -> Self:
-        """The same options and predictor, on another engine and eager."""
+        """An eager copy with the same options and predictor, on another engine."""
         other = copy(self)
         other._assemble(engine, self.predictor, self.driver.predictor if self.driver else None)
         return other
@@ -218,7 +223,7 @@ class Simulator:
     def _step(
         self, state: SimState, controls: Tensor
     ) -> tuple[SimState, View, Transition, Faults, Faults]:
-        """The order of work in a step. It reads no values, so a CUDA graph can hold it."""
+        """Steer the traffic, move, forecast, observe. It reads no values, to suit a CUDA graph."""
         driver_faults = forecast_faults = None
         moving = None if self.mode.autoreset else state.running
         if self.driver:
@@ -234,7 +239,7 @@ class Simulator:
         return state, self.stages.look(state), transition, driver_faults, forecast_faults
 
     def _forecast(self, state: SimState, rows: Tensor | None) -> SimState:
-        """With a first forecast for the rows (B,) that have just begun, or for all."""
+        """The state with a first forecast for the rows (B,) that have just begun, or for all."""
         if not self.forecaster:
             return state
         cache, faults = self.forecaster.refresh(state.scene, state.forecast, rows)

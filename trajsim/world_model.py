@@ -22,7 +22,9 @@ LONG_PRESENT = 2**20  # steps of age, so that nobody who has been seen is excuse
 
 
 class WorldModel:
-    """The simulator's own robot, map, rules and rewards, among traffic that follows the forecast.
+    """A simulator for planning: the real robot, map and rules, among forecast traffic.
+
+    Its rewards are the built-in terms; terms that are users' functions are left out.
 
     It is made from an observation alone, so it cannot know the recording. It holds only the agents
     that were seen, who do not react. With no forecast, they keep their velocities.
@@ -76,16 +78,24 @@ class WorldModel:
         return state, self._simulator.observe(state)
 
     def step(self, state: SimState, action: Tensor) -> tuple[SimState, Observation, Transition]:
-        """As `Simulator.step`. Its observations have no history and no forecast."""
+        """Advance each row by one step, as `Simulator.step` does.
+
+        Args:
+            state: From this model's `reset` or `step`, or from `SimState.take`.
+            action: (B, A) continuous actions.
+
+        Returns:
+            The next state, its Observation (with no history or forecast), and what happened.
+        """
         return self._simulator.step(state, action)
 
     def observe(self, state: SimState) -> Observation:
-        """As `Simulator.observe`."""
+        """The Observation of a state, with no history or forecast."""
         return self._simulator.observe(state)
 
 
 class _ModelEngine(Engine):
-    """Nobody comes or goes, so each episode has one frame: its present."""
+    """An Engine in which nobody comes or goes, so each episode has one frame: its present."""
 
     def frame(self, episode: Tensor, step: Tensor) -> Tensor:
         return episode

@@ -28,7 +28,7 @@ class Comparison(NamedTuple):
 
     @property
     def verdict(self) -> str:
-        """On the claim that the first has the lower error."""
+        """Whether the interval supports the claim that the first has the lower error."""
         low, high = self.interval
         return "holds" if high < 0 else "the reverse holds" if low > 0 else "does not hold"
 

@@ -34,7 +34,7 @@ class Row(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The same in every table that has this row."""
+        """The model and its variant as one name, the same in every table that has this row."""
         return "-".join(filter(None, [self.model, self.variant]))
 
 
@@ -76,7 +76,7 @@ class Budget(NamedTuple):
 
     @classmethod
     def of(cls, steps: int | None = None, minutes: float | None = None) -> "Budget":
-        """From a user's options. With neither, it is the updates of the papers' recipe."""
+        """The budget of a user's options. With neither, it is the papers' recipe's updates."""
         if steps is not None and minutes is not None:
             raise InputError("give steps or minutes, not both")
         return cls(recipe("papers")["steps"] if steps is minutes is None else steps, minutes)

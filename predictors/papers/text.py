@@ -111,7 +111,7 @@ def _verdicts(records: Records) -> str | None:
 
 
 def _lines(table: str, cell: Cell, record: dict[str, Any]) -> list[dict[str, Any]]:
-    """One for the whole benchmark, one for its crowded windows, and one for each class."""
+    """A cell's CSV rows: the whole benchmark, its crowded windows, and each class."""
     score, training = record["score"], record["training"] or {}
     shared = {"table": table, "row": cell.row.title, "benchmark": cell.benchmark, "seed": cell.seed}
     shared |= {"minutes": record["minutes"], "steps": training.get("step"), "unit": score["unit"]}

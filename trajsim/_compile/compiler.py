@@ -22,11 +22,11 @@ COMPILERS = {"win32": "cl", "darwin": "clang++"}  # that torch calls; elsewhere 
 
 
 class CompileError(InputError):
-    """Compiling was asked for, and cannot be done. It ends a run."""
+    """Raised when compiling was asked for and cannot be done. It ends a run."""
 
 
 def should_compile(asked: bool | None, pays: bool, device: torch.device) -> Compiling:
-    """As asked; if not asked, "if possible" where it pays and the machine has the tools."""
+    """Decide whether to compile: as asked, or else "if possible" where it pays and tools exist."""
     compiler = os.environ.get("CXX", COMPILERS.get(sys.platform, "g++"))
     able = device.type == "cpu" or (device.type == "cuda" and bool(find_spec("triton")))
     able = able and bool(shutil.which(compiler))
@@ -65,7 +65,7 @@ class Compiler:
         return Compiler(how, self.device, self.single)
 
     def compile(self, function: Callable[..., Any], owner: object) -> Callable[..., Any]:
-        """Like `partial(function, owner)`. See `Native` for what the function must keep to."""
+        """A compiled `partial(function, owner)`. `Native` says what the function must keep to."""
         eager = partial(function, owner)
         if not self.how:
             return eager

@@ -44,5 +44,5 @@ def _folder() -> Path:
 
 
 def _path(name: str, library: bytes) -> Path:
-    """The checksum is part of the file's name, so that one rename stores both."""
+    """A library's file. The checksum is part of its name, so that one rename stores both."""
     return _folder() / f"{name}-{hashlib.sha256(library).hexdigest()[:16]}.pt2"

@@ -13,7 +13,7 @@ from trajsim._util.trees import map_leaves
 
 
 def is_holder(value: object) -> bool:
-    """An object whose attributes may be tensors: an engine, a terrain, a network."""
+    """Whether a value's attributes may be tensors, as an engine's, terrain's or network's are."""
     ours = type(value).__module__.startswith("trajsim.") and not is_dataclass(value)
     return isinstance(value, nn.Module) or (ours and hasattr(value, "__dict__"))
 

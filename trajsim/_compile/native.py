@@ -30,7 +30,7 @@ EXAMPLE_ROWS = 64  # what the kernels are tuned for, whichever batch comes first
 
 
 class Native:
-    """`function(owner, *arguments)`, where every tensor argument with axes has the batch first.
+    """`function(owner, *arguments)` as a CPU library. Tensors with axes have the batch first.
 
     The owner, and any other object among the arguments, must stay as it is between calls. With
     `single`, the batch is always of one, and the library is made for just that.
@@ -145,7 +145,7 @@ def _operations(program: "torch.export.ExportedProgram") -> list[Any]:
 
 
 def _processor() -> list[str]:
-    """A library uses every instruction that this one has, and a cache may be shared by machines."""
+    """The CPU's instruction sets: a library uses them all, and machines may share a cache."""
     about = Path("/proc/cpuinfo")
     features = re.findall(r"(?m)^(?:flags|Features).*", about.read_text()) if about.exists() else []
     return [platform.machine(), torch.backends.cpu.get_cpu_capability(), *features[:1]]

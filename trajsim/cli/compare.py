@@ -1,4 +1,4 @@
-"""`trajsim compare` and `trajsim report`"""
+"""The commands `trajsim compare` and `trajsim report`."""
 
 import shlex
 from pathlib import Path
@@ -19,7 +19,7 @@ def compare(
     second: Annotated[Path, Argument(help="The new one.")],
     json: options.Json = False,
 ) -> None:
-    """Paired differences on the same episodes, with intervals, and the episodes that flipped."""
+    """Compare two runs on the same episodes: differences, intervals, and episodes that flipped."""
 
     def show(result: Result) -> None:
         from trajsim.evaluation.runs.run import HEADER
@@ -49,6 +49,6 @@ def write_report(
     runs: Annotated[list[Path], Argument(help="Saved runs or grids, all on one suite.")],
     out: Annotated[Path, Option("--out", "-o", help="The file to write.")] = Path("report.html"),
 ) -> None:
-    """One HTML file: scorecard, outcomes, where collisions happen, and the worst episodes."""
+    """Write one HTML file: scorecard, outcomes, where collisions happen, the worst episodes."""
     trajsim.report(runs, out, progress=True)
     print(f"Wrote {out}")

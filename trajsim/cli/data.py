@@ -1,4 +1,4 @@
-"""`trajsim data`"""
+"""The commands under `trajsim data`."""
 
 import sys
 from pathlib import Path
@@ -20,7 +20,7 @@ app.command("import")(data_import.import_tracks)
 
 @app.command("list")
 def list_datasets(json: options.Json = False) -> None:
-    """The public datasets, and how much of each is here."""
+    """List the public datasets, and how much of each is here."""
     from trajsim.data.loading import data_folder
 
     def work() -> Result:
@@ -91,7 +91,7 @@ def info(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the picture.")] = False,
     json: options.Json = False,
 ) -> None:
-    """A dataset's size by split, its speeds by class, and what cleaning did to it."""
+    """Describe a dataset: its size by split, its speeds by class, and what cleaning did to it."""
     from trajsim.data.importing.imported import load_header
     from trajsim.data.scenarios import scenario_file
     from trajsim.data.statistics import describe

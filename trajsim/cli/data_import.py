@@ -1,4 +1,4 @@
-"""`trajsim data import`"""
+"""The command `trajsim data import`."""
 
 import shlex
 from pathlib import Path

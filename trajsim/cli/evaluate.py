@@ -1,4 +1,4 @@
-"""`trajsim evaluate`"""
+"""The command `trajsim evaluate`."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`trajsim forecast` and `trajsim table`"""
+"""The commands `trajsim forecast` and `trajsim table`."""
 
 from functools import partial
 from typing import Annotated, Any

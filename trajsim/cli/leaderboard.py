@@ -1,4 +1,4 @@
-"""`trajsim leaderboard` and `trajsim study`"""
+"""The commands `trajsim leaderboard` and `trajsim study`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -23,7 +23,7 @@ with_run_options = options.shared("episodes", "device", "workers", "cluster")
 
 @with_run_options
 def leaderboard(out: Out, scenarios: Scenarios = None, demo: Demo = False, **given: Any) -> None:
-    """Every planner, and mppi with each predictor, under replayed and reactive traffic."""
+    """Score every planner, and mppi with each predictor, under replayed and reactive traffic."""
     from trajsim.reporting.leaderboard import leaderboard
 
     with lock_folder(out):
@@ -38,7 +38,7 @@ def study(
     seeds: Annotated[int, Option(help="For joint and constant velocity.")] = 3,
     **given: Any,
 ) -> None:
-    """Each predictor's open-loop error beside mppi's success with it, as a table and a plot."""
+    """Tabulate and plot each predictor's open-loop error beside mppi's success with it."""
     from trajsim.reporting.study import study
 
     check_count("seeds", seeds, most=100)

@@ -15,7 +15,7 @@ from trajsim.cli import compare, data, evaluate, forecast, leaderboard, play, st
 
 
 class Commands(TyperGroup):
-    """Only trajsim chooses a command's exit status, whatever code the command runs."""
+    """The command group. It keeps users' code from choosing a command's exit status."""
 
     def invoke(self, ctx: Any) -> Any:
         with exit_as_error():
@@ -44,6 +44,7 @@ app.add_typer(data.app, name="data")
 
 
 def main() -> None:
+    """Run the command line. Exits with 2 on bad input, 3 on a crash and 130 if interrupted."""
     if "" not in sys.path:
         sys.path.append("")  # so that `module:Name` finds modules in the current folder
     if isinstance(sys.stdout, io.TextIOWrapper):

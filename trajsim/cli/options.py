@@ -119,6 +119,7 @@ def one_or_several(name: str, given: Sequence[str]) -> Any:
 
 
 def parse_changes(changes: Sequence[str] | None) -> dict[str, Any]:
+    """A dict from `NAME=VALUE` texts, repeated or with commas. Values are JSON, or else strings."""
     settings = {}
     for change in (part for each in changes or () for part in re.split(r",\s*(?=\w+=)", each)):
         name, equals, text = change.partition("=")

@@ -10,6 +10,7 @@ Result = dict[str, Any]
 
 
 def report(work: Callable[[], Result], as_json: bool, show: Callable[[Result], None]) -> Result:
+    """Run `work`, print its result as JSON or through `show`, and return it."""
     with redirect_stdout(sys.stderr if as_json else sys.stdout):  # users' code may print
         result = work()
     if as_json:
@@ -20,6 +21,7 @@ def report(work: Callable[[], Result], as_json: bool, show: Callable[[Result], N
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print a table whose first column is aligned left, and the others right."""
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table

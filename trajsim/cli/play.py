@@ -1,4 +1,4 @@
-"""`trajsim play`"""
+"""The command `trajsim play`."""
 
 import re
 from contextlib import ExitStack
@@ -119,7 +119,7 @@ def _was_given(context: Context, option: str) -> bool:
 
 
 def _is_scenario(name: str) -> bool:
-    """Rather than a saved run."""
+    """Whether a name stands for a scenario, rather than a saved run."""
     from trajsim.data.scenarios import scenario_file
 
     is_class = ":" in name and name.rpartition(":")[2].isidentifier() and not Path(name).exists()

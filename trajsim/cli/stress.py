@@ -1,4 +1,4 @@
-"""`trajsim stress`"""
+"""The command `trajsim stress`."""
 
 import shlex
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`trajsim train`"""
+"""The commands under `trajsim train`."""
 
 import shlex
 from typing import Annotated, Any

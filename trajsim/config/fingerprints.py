@@ -20,7 +20,10 @@ PLAIN = (bool, int, float, str, tuple, type(None))
 
 @lru_cache
 def of_trajsim() -> str:
-    """In a checkout, the plug-in folders stand beside the package."""
+    """The fingerprint of trajsim's code and shipped weights.
+
+    It covers the plug-in folders, which in a checkout stand beside the package.
+    """
     names = ("agents", "predictors", "scenarios")
     folders = [Path(place, name) for place in trajsim.__path__ for name in names]
     weights = [file for folder in folders for file in sorted(folder.glob("weights/*.safetensors"))]
@@ -29,7 +32,10 @@ def of_trajsim() -> str:
 
 
 def of_name(name: str | Path) -> str | None:
-    """Of the user's file, module or checkpoint that a name stands for. Imports are not followed."""
+    """The fingerprint of the user's file, module or checkpoint that a name stands for.
+
+    Imports are not followed. A built-in name gives None.
+    """
     if name in ("none", *AGENTS, *PREDICTORS, *TRAFFIC, *BLOCKS):
         return None
     source = str(name).rpartition(":")[0]
@@ -41,7 +47,7 @@ def of_name(name: str | Path) -> str | None:
 
 
 def of_object(given: Any) -> str:
-    """Of its source, its weights, and the plain attributes that its constructor takes."""
+    """The fingerprint of an object's source, weights, and plain constructor arguments."""
     kind = given if isinstance(given, type) or inspect.isroutine(given) else type(given)
     parts: list[Any] = []
     with suppress(OSError, TypeError):  # not all code has its source at hand
@@ -56,6 +62,7 @@ def of_object(given: Any) -> str:
 
 
 def of(given: Any) -> str | None:
+    """The fingerprint of a plug-in, given as a name, a path or an object; None for None."""
     if given is None:
         return None
     return of_name(given) if isinstance(given, str | Path) else of_object(given)

@@ -37,7 +37,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class UnknownOption(InputError, TypeError):
-    """Also a TypeError in Python's own words, by which TorchRL learns what it may pass."""
+    """Raised for a keyword that is not an option.
+
+    It is also a TypeError in Python's own words, by which TorchRL learns what it may pass.
+    """
 
 
 def _option(default: Any, help: str) -> Any:
@@ -48,7 +51,7 @@ def _option(default: Any, help: str) -> Any:
 class _Group:
     @classmethod
     def among(cls, given: Mapping[str, Any], **more: Any) -> Self:
-        """From those of a call's keyword arguments that belong to this class."""
+        """Build this group from those of a call's keyword arguments that are its fields."""
         return cls(**{f.name: given[f.name] for f in fields(cls) if f.name in given}, **more)
 
 
@@ -89,7 +92,7 @@ class Options(_Group):
 
 @dataclass(frozen=True)
 class EnvOptions(Options):
-    """With what only a Simulator and the environments take."""
+    """`Options`, plus those that only a Simulator and the environments take."""
 
     reward: Mapping[str, float | RewardTerm] | None = _option(
         None, "By name: a new weight for a term, or a function that replaces it or adds another."
@@ -104,7 +107,7 @@ class EnvOptions(Options):
 
     @classmethod
     def for_learning(cls, scenario: Any, given: Mapping[str, Any]) -> Self:
-        """With the environments' defaults: the split `train`, and on it the suite `mix`."""
+        """Build with the environments' defaults: the split `train`, and on it the suite `mix`."""
         if scenario is None:
             raise InputError(
                 "give the path of a scenario file, as in scenario='site/scenario.toml'"
@@ -119,7 +122,7 @@ class EnvOptions(Options):
 
     @property
     def own_reward_terms(self) -> dict[str, RewardTerm]:
-        """The terms that are functions."""
+        """The reward terms that are users' functions, by name."""
         return {name: term for name, term in (self.reward or {}).items() if callable(term)}
 
 

@@ -111,6 +111,7 @@ def is_built_in(plug_in: object) -> bool:
 
 
 def load(reference: str) -> Any:
+    """Import and return what `module:Name` or `file.py:Name` refers to."""
     source, _, name = reference.rpartition(":")
     module = _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
     if not hasattr(module, name):
@@ -119,7 +120,7 @@ def load(reference: str) -> Any:
 
 
 def label(plug_in: object) -> str:
-    """What to call a predictor or an agent in outputs."""
+    """The name by which outputs call a plug-in."""
     if plug_in is None:
         return "none"
     if isinstance(plug_in, str | Path):

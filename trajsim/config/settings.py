@@ -34,6 +34,8 @@ else:
 
 @dataclass(frozen=True)
 class ContactRules(Checked):
+    """The robot's size, and the rules for contact and fault."""
+
     robot_radius: PositiveFloat
     newcomer_time: NonNegativeFloat  # an agent that appeared this recently is not the robot's fault
     personal_space: PositiveFloat  # a gap under this counts as being in another's space
@@ -42,6 +44,8 @@ class ContactRules(Checked):
 
 @dataclass(frozen=True)
 class MapRules(Checked):
+    """The resolution of the map, and the altitude limits in the air."""
+
     cell: PositiveFloat  # of the distance grid
     floor: float | None = None  # 3-D: the least altitude anywhere
     floor_outside: float | None = None  # 3-D: the least altitude outside free space
@@ -49,6 +53,8 @@ class MapRules(Checked):
 
 @dataclass(frozen=True)
 class RouteRules(Checked):
+    """The tolerances for passing a waypoint and arriving at the goal."""
+
     goal_radius: PositiveFloat
     waypoint_radius: PositiveFloat  # the next waypoint takes over at this distance
     goal_height: PositiveFloat | None = None
@@ -58,7 +64,7 @@ class RouteRules(Checked):
 
 @dataclass(frozen=True)
 class SurpriseRule(Checked):
-    """No hard episode has a track that begins this near the blind robot's path."""
+    """Rules out a hard episode if a track begins this near the blind robot's path."""
 
     radius: PositiveFloat
     height: PositiveFloat
@@ -67,6 +73,8 @@ class SurpriseRule(Checked):
 
 @dataclass(frozen=True)
 class EpisodeRules(Checked):
+    """The time limit of episodes, and the rules by which they are mined and grouped."""
+
     time_limit: Annotated[float, Field(gt=1)]  # times the recorded agent's time
     grace: NonNegativeFloat  # a hard episode's collision comes later than this
     stretch: PositiveFloat | None = None  # seconds of correlated traffic; else a whole recording
@@ -75,7 +83,7 @@ class EpisodeRules(Checked):
 
 @dataclass(frozen=True)
 class Horizon(Checked):
-    """What a predictor reads and gives."""
+    """A predictor's time step, and how many steps it reads and forecasts."""
 
     dt: PositiveFloat
     observed: Annotated[int, Field(ge=2)]  # steps, the present included
@@ -97,6 +105,8 @@ class Symmetry(Checked):
 
 @dataclass(frozen=True)
 class Planning(Checked):
+    """How many seconds planners and observations look ahead."""
+
     horizon: PositiveFloat
 
 
@@ -113,7 +123,7 @@ class Agility(Checked):
 
 @dataclass(frozen=True)
 class Reactions(Checked):
-    """For reactive traffic. What is left out follows from the robot and its planning horizon."""
+    """Settings of reactive traffic. Defaults follow from the robot and its planning horizon."""
 
     anticipation: PositiveFloat | None = None  # how far ahead they look
     classes: dict[str, Agility] = field(default_factory=dict)
@@ -121,6 +131,8 @@ class Reactions(Checked):
 
 @dataclass(frozen=True)
 class Sensing(Checked):
+    """The imperfections of the robot's sensor. The defaults are perfect sensing."""
+
     range: PositiveFloat | None = None  # over the ground
     noise: NonNegativeFloat = 0.0  # standard deviation on each axis
     dropout: Annotated[float, Field(ge=0, le=1)] = 0.0  # chance that a detection is missed
@@ -129,6 +141,8 @@ class Sensing(Checked):
 
 @dataclass(frozen=True)
 class RewardWeights(Checked):
+    """The weight of each built-in reward term."""
+
     progress: float = 1.0  # for the whole route
     success: float = 1.0
     collision: float = -1.0
@@ -141,6 +155,11 @@ class RewardWeights(Checked):
 
 @dataclass(frozen=True)
 class Settings(Checked):
+    """All that describes a scenario: its robot, classes, rules, forecast horizon and rewards.
+
+    The fields are the keys and tables of its `scenario.toml`, in metres, seconds and degrees.
+    """
+
     name: str
     dataset: str  # the usual name of the real recordings
     dt: PositiveFloat
@@ -161,17 +180,18 @@ class Settings(Checked):
     forecast_every: PositiveInt | None = None  # engine steps; by default one predictor step
 
     def steps(self, seconds: float) -> int:
+        """The whole number of engine steps nearest to a duration."""
         return round(seconds / self.dt)
 
     def agility(self, name: str) -> Agility:
-        """A class with no limits of its own is as agile as the robot."""
+        """A class's limits in reactive traffic. With none of its own, it has the robot's."""
         top, slowest = self.robot.max_speed, self.robot.min_speed / self.robot.max_speed
         like_robot = Agility(self.robot.acceleration, top, top / 5, slowest=slowest)
         return self.reactions.classes.get(name, like_robot)
 
     @property
     def latency(self) -> int:
-        """The sensor's, rounded up to whole steps."""
+        """The sensor's latency, rounded up to whole steps."""
         return math.ceil(self.sensing.latency / self.dt - 1e-6)
 
     @property
@@ -186,9 +206,10 @@ class Settings(Checked):
 
     @property
     def steps_between_forecasts(self) -> int:
+        """Engine steps between forecasts: `forecast_every`, or else one predictor step."""
         return self.forecast_every or self.stride
 
     @property
     def wind(self) -> int:
-        """Components of wind that are observed."""
+        """The number of wind components that are observed: 2 in the air, else 0."""
         return 2 if self.robot.dimensions == 3 else 0

@@ -1,4 +1,4 @@
-"""The NumPy array of annotations."""
+"""`Array`: the type annotation for a NumPy array of any dtype."""
 
 from typing import Any
 

@@ -12,7 +12,14 @@ from trajsim.datatypes.recording import COLUMNS, SPLITS, Recording
 
 
 class Contents(NamedTuple):
-    """What a source gives: its recordings, their layouts, and what cleaning did."""
+    """What a data source gives: its recordings, their layouts, and what cleaning did.
+
+    Args:
+        recordings: Each already assigned to a split.
+        layouts: The maps that `Recording.layout` numbers.
+        cleaning: A count for each kind of repair that was made.
+        scenes: Where splits can be edited, a fingerprint of each recording's source scene.
+    """
 
     recordings: list[Recording]
     layouts: Sequence[Layout] = ()
@@ -44,6 +51,7 @@ class Dataset:
         return cache.fingerprint(*parts)
 
     def split(self, split: str) -> list[Recording]:
+        """The recordings of one split. Raises InputError if it has none."""
         check_choice("split", split, SPLITS)
         recordings = [recording for recording in self.recordings if recording.split == split]
         if not recordings:

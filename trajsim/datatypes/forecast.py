@@ -31,7 +31,7 @@ class History(NamedTuple):
         return self.seen[..., -1]
 
     def normal(self, *shape: int) -> Tensor:
-        """(B, N, *shape) noise. An agent's draws do not depend on its slot or on the batch."""
+        """(B, N, *shape) standard normal noise, independent of an agent's slot and batch."""
         return noise.normal(noise.mix(self.key[:, None], self.id.long()), *shape)
 
     def filled(self) -> Tensor:
@@ -70,14 +70,29 @@ class Forecast(NamedTuple):
 
     @classmethod
     def certain(cls, position: Tensor, history: History) -> "Forecast":
-        """A single future, from (B, N, F, D) positions."""
+        """A forecast with a single future.
+
+        Args:
+            position: (B, N, F, D) metres.
+            history: The input that it was made from.
+
+        Returns:
+            A Forecast with K = 1.
+        """
         return cls.sampled(position[:, None], history)
 
     @classmethod
     def sampled(cls, position: Tensor, history: History, mode_first: bool = False) -> "Forecast":
-        """Equally likely futures, from (B, K, N, F, D) positions.
+        """A forecast with K equally likely futures.
 
-        With `mode_first`, the first is free of noise, and weighs a trifle more: the likeliest.
+        Args:
+            position: (B, K, N, F, D) metres.
+            history: The input that it was made from.
+            mode_first: The first future is free of noise, and weighs a trifle more, so that it
+                counts as the likeliest.
+
+        Returns:
+            A Forecast whose weights sum to 1.
         """
         weight = position.new_ones(position.shape[:2])
         weight[:, 0] += 1e-3 * mode_first

@@ -14,22 +14,31 @@ from trajsim.datatypes.arrays import Array
 
 @dataclass(frozen=True)
 class Layout:
-    """One place, in metres."""
+    """The map of one place, as Shapely geometry in metres.
+
+    Args:
+        free: Where the robot's centre may be.
+        features: Shapes to draw, by name.
+    """
 
     free: Geometry  # in 3-D, the ground over which the robot may fly low
     features: dict[str, Geometry] = field(default_factory=dict)  # by name, in drawing order
 
     def to_text(self) -> dict[str, str]:
+        """The shapes by name, as hexadecimal WKB. Free space is under `free`."""
         shapes = {"free": self.free, **self.features}
         return {name: shapely.to_wkb(shape, hex=True) for name, shape in shapes.items()}
 
     @classmethod
     def from_text(cls, text: dict[str, str]) -> "Layout":
+        """The inverse of `to_text`."""
         shapes = {name: shapely.from_wkb(wkb) for name, wkb in text.items()}
         return cls(shapes.pop("free"), shapes)
 
 
 class Photo(NamedTuple):
+    """An aerial picture, and where it lies in the world frame."""
+
     path: Path
     top_left: tuple[float, float]  # metres
     pixel: float  # metres
@@ -44,6 +53,7 @@ class Grids(NamedTuple):
 
 
 def bake(layouts: Sequence[Layout], cell: float) -> Grids:
+    """Sample each layout's signed distance field on one lattice, with nodes `cell` metres apart."""
     border = 12 * cell  # lookups beyond the lattice clamp to its edge, which must be outside
     left, bottom, right, top = shapely.total_bounds([layout.free for layout in layouts])
     x, y = np.meshgrid(

@@ -49,6 +49,7 @@ class Observation(NamedTuple):
 
     @property
     def target(self) -> Waypoint:
+        """The waypoint that each robot is heading for."""
         return self.route.at(self.waypoint)
 
     def clearance(self, position: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The one type that every reader and generator produces."""
+"""`Recording`: the table of tracks that every reader and generator produces."""
 
 import pkgutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -54,7 +54,18 @@ class Recording:
         context: ArrayLike | None = None,
         **details: Any,
     ) -> Self:
-        """Sort rows of any order into tracks. A row given twice counts once."""
+        """Build a recording from rows in any order. A row given twice counts once.
+
+        Args:
+            name: Names it in episode ids and errors.
+            dt: Seconds between steps.
+            step: (rows,) whole numbers.
+            agent: (rows,) ids, whole numbers.
+            position: (rows, D) metres.
+            kind: Class indices: one for all, or (rows,).
+            context: (rows, C), such as the wind.
+            **details: `split`, `group`, `layout` or `pixel`.
+        """
         steps, agents = whole_numbers(name, "time step", step), whole_numbers(name, "id", agent)
         if len(steps) and np.ptp(steps.astype(np.int64)) > MAX_STEPS:
             raise InputError(
@@ -87,7 +98,7 @@ class Recording:
     def from_dataframe(
         table: Any, dt: float | None = None, name: str = "table", **options: Any
     ) -> "Recording":
-        """From a pandas table of tracks, with the options of `trajsim data import`.
+        """Build a recording from a pandas table, with the options of `trajsim data import`.
 
         `dt` is by default the step of an imported scenario. `kind` counts the classes that are
         present in alphabetical order.
@@ -143,6 +154,7 @@ class Recording:
 
     @property
     def most_at_once(self) -> int:
+        """The greatest number of agents present at one step."""
         return int(np.bincount(self.step - self.step.min()).max())
 
     def tracks(self) -> Iterator[slice]:
@@ -151,6 +163,7 @@ class Recording:
             yield slice(start, start + length)
 
     def take(self, rows: Array) -> Self:
+        """The recording with only these rows. Unlike `select`, it does not update `first`."""
         return replace(self, **{column: getattr(self, column)[rows] for column in COLUMNS})
 
     def select(self, keep: Array) -> Self:
@@ -185,7 +198,7 @@ class Recording:
         )
 
     def split_in_time(self, train: int = 70, val: int = 10) -> list[Self]:
-        """These percentages of the steps, in order, as `train` and `val`; the rest as `test`."""
+        """Cut into `train`, `val` and `test`, in that order, by percentages of the steps."""
         if not len(self):
             return []
         begin, count = self.step.min(), np.ptp(self.step) + 1
@@ -195,14 +208,14 @@ class Recording:
         return [replace(self.select(part == i), split=split) for i, split in enumerate(SPLITS)]
 
     def to_columns(self) -> dict[str, Array]:
-        """As one-dimensional columns, for a table."""
+        """The rows as one-dimensional columns by name, for a table."""
         columns = {"step": self.step, "agent": self.agent, "kind": self.kind, "first": self.first}
         columns |= zip(_POSITION, self.position.T, strict=False)
         return columns | dict(zip(_WIND, self.context.T, strict=False))
 
     @classmethod
     def from_columns(cls, name: str, dt: float, table: Any) -> Self:
-        """From a DataFrame of what `to_columns` gave."""
+        """Build a recording from a DataFrame of what `to_columns` gave."""
         step, agent, kind, first = (
             table[key].to_numpy() for key in ("step", "agent", "kind", "first")
         )
@@ -210,6 +223,7 @@ class Recording:
         return cls(name, dt, step, agent, kind, position, wind, first)
 
     def details(self) -> dict[str, Any]:
+        """The fields `split`, `group`, `layout` and `pixel`, by name."""
         return {key: getattr(self, key) for key in ("split", "group", "layout", "pixel")}
 
 
@@ -230,6 +244,7 @@ def steps_spanned(name: str, begin: Array, end: Array) -> tuple[Array, Array, Ar
 
 
 def whole_numbers(name: str, what: str, values: ArrayLike) -> Array:
+    """The values as int32. One that does not fit raises InputError, which calls it `what`."""
     numbers = np.asarray(values)
     bad = (numbers != np.round(numbers)) | (numbers <= _INT32.min) | (numbers > _INT32.max)
     if bad.any():

@@ -19,12 +19,16 @@ LINE_UP = 0.45  # share of the distance to the goal at which to aim, back along 
 
 
 class Waypoint(NamedTuple):
+    """A point of a route, with any leading axes."""
+
     position: Tensor  # (..., D) metres
     direction: Tensor  # (..., 2) unit vector of arrival; for a goal with a heading, that heading
     to_goal: Tensor  # (...) metres along the route from here; 0 marks the goal
 
 
 class Route(NamedTuple):
+    """The waypoints of B routes, padded to one length."""
+
     table: Tensor  # (B, W, D + 3): each Waypoint's fields in a row; the goal repeats to fill W
 
     def at(self, index: Tensor) -> Waypoint:
@@ -34,12 +38,12 @@ class Route(NamedTuple):
 
     @property
     def waypoints(self) -> Waypoint:
-        """All of them: (B, W)."""
+        """All the waypoints, with leading axes (B, W)."""
         return _unpack(self.table)
 
     @property
     def goal(self) -> Tensor:
-        """(B, D) metres."""
+        """(B, D) metres: each route's last waypoint."""
         return self.table[:, -1, :-3]
 
 
@@ -66,7 +70,7 @@ def remaining(target: Waypoint, position: Tensor) -> Tensor:
 
 
 def follow(rules: "RouteRules", target: Waypoint, robot: Robot, speed: Tensor) -> Command:
-    """Head for the target at this speed, so as to arrive at its height."""
+    """The Command that heads for the target at this speed, and arrives at its height."""
     offset = target.position - robot.position
     distance = norm(offset)
     aim = offset[..., :2]

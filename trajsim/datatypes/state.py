@@ -17,7 +17,7 @@ RUNNING, SUCCESS, COLLISION, OUT_OF_BOUNDS, TIMEOUT, ERROR = range(len(OUTCOMES)
 
 
 class Episodes(NamedTuple):
-    """A suite as tensors."""
+    """A suite of E episodes, as the tensors that the engine reads."""
 
     frame: Tensor  # (E,) the timeline's frame at step 0
     limit: Tensor  # (E,) steps allowed
@@ -66,7 +66,7 @@ class SimState(NamedTuple):
 
     @classmethod
     def beginning(cls, scene: State) -> "SimState":
-        """Scenes that are all under way, and have no forecast yet."""
+        """The state of scenes that are all under way, and have no forecast yet."""
         outcome = torch.full_like(scene.step, RUNNING)
         return cls(scene, None, outcome, outcome == RUNNING)
 
@@ -76,11 +76,18 @@ class SimState(NamedTuple):
         return self.scene.robot
 
     def take(self, rows: Tensor | Sequence[int]) -> "SimState":
-        """A batch of these rows. A row that is named several times gives as many branches."""
+        """Select or repeat rows.
+
+        Args:
+            rows: Indices into the batch. A row that is named several times gives as many branches.
+
+        Returns:
+            A state with those rows, in that order.
+        """
         return take_rows(self, torch.as_tensor(rows, device=self.running.device))
 
     def ended(self, marked: Tensor, outcome: int = ERROR) -> "SimState":
-        """With the episodes that are marked (B,) ended from outside, unless they have ended."""
+        """A copy in which the running episodes that are marked (B,) have ended with `outcome`."""
         code = self.outcome.masked_fill(marked & self.running, outcome)
         return SimState(self.scene, self.forecast, code, self.running & ~marked)
 

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class Terrain:
+    """The distance grids of some layouts on a device, for bilinear lookups of clearance."""
+
     def __init__(
         self,
         grids: Grids,

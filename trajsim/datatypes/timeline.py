@@ -32,7 +32,7 @@ class Timeline(NamedTuple):
 
     @classmethod
     def of(cls, recordings: Sequence[Recording], least: int = 0) -> "Timeline":
-        """With `least`, each recording has its first so many steps even if nobody is in them."""
+        """Lay recordings end to end. Each keeps its first `least` steps, even empty ones."""
         first_step = np.array([r.step.min() for r in recordings], dtype=np.int64)
         last_step = np.array([r.step.max() for r in recordings])
         if least:
@@ -69,7 +69,7 @@ class Timeline(NamedTuple):
         return cls(*map(torch.from_numpy, arrays))
 
     def follow(self, frame: Tensor, slot: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
-        """Where the tracks in `slot` (B, N) at `frame` (B,) are, `offsets` (L,) frames later.
+        """Look up the tracks in `slot` (B, N) at `frame` (B,), `offsets` (L,) frames later.
 
         Gives positions (B, N, L, D), zero where a track is absent, and presence (B, N, L).
         """
@@ -81,7 +81,7 @@ class Timeline(NamedTuple):
 
 
 def _assign_slots(begin: Array, length: Array) -> Array:
-    """Each track takes the lowest slot that is free when it begins."""
+    """(tracks,) each track's slot: the lowest that is free when it begins."""
     slots = np.empty(len(begin), dtype=np.int64)
     free: list[int] = []
     taken: list[tuple[int, int]] = []  # (frame at which it is free again, slot)

@@ -12,7 +12,11 @@ from trajsim._util.errors import InputError
 
 
 class Actions:
-    """The robot's own Box, or one number for each combination of its least, middle and most."""
+    """An action space, and the conversion of its actions to controls.
+
+    It is the robot's own Box or, if discrete, one number for each combination of the least, middle
+    and greatest value on each axis.
+    """
 
     def __init__(self, box: spaces.Box, discrete: bool, device: torch.device | str = "cpu") -> None:
         self.device = torch.device(device)
@@ -28,7 +32,10 @@ class Actions:
         return torch.zeros(count, *(self.space.shape or ()), device=self.device)
 
     def to_controls(self, actions: Any, count: int) -> Tensor:
-        """(count, A). The values of a tensor on a GPU go unchecked: checking would wait for it."""
+        """Check `count` actions, and convert them to controls (count, A) on the device.
+
+        The values of a tensor on a GPU go unchecked: checking would wait for it.
+        """
         on_gpu = isinstance(actions, Tensor) and not actions.is_cpu
         if not on_gpu:
             actions = actions.numpy(force=True) if isinstance(actions, Tensor) else actions

@@ -13,7 +13,7 @@ from trajsim.interfaces.dynamics import Dynamics
 
 @dataclass(frozen=True)
 class Described(Dynamics, Checked):
-    """Its name and limits, which are enough to draw and report the run without its code."""
+    """A robot's name and limits, which are enough to draw and report a run without its code."""
 
     kind: Literal["own"]
     name: str

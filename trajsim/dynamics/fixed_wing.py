@@ -1,4 +1,4 @@
-"""The airspace's robot: it cannot stop, and turns and climbs at limited rates."""
+"""Fixed-wing dynamics, for the airspace: it cannot stop, and turns and climbs at limited rates."""
 
 import math
 from dataclasses import dataclass, field

@@ -21,7 +21,7 @@ class BuiltInDynamics(Dynamics, Checked):
 
 
 def move_freely(robot: Robot, displacement: Tensor, dt: float) -> Robot:
-    """No limits at all. Recorded agents keep to none, so their replay cannot either."""
+    """The robot after a displacement with no limits, since recorded agents keep to none."""
     heading = torch.where(norm(displacement) > 0, bearing(displacement), robot.heading)
     return Robot(robot.position + displacement, displacement / dt, heading, robot.extra)
 
@@ -33,5 +33,5 @@ def advance(robot: Robot, velocity: Tensor | list[Tensor], heading: Tensor, dt: 
 
 
 def scale_by_sign(value: Tensor, if_positive: float, if_negative: float) -> Tensor:
-    """The value times one of two factors."""
+    """The value times one of two factors, chosen by its sign."""
     return functional.leaky_relu(value * if_positive, if_negative / if_positive)

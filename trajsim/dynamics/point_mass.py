@@ -13,7 +13,7 @@ from trajsim.dynamics.motion import BuiltInDynamics, advance
 
 @dataclass(frozen=True)
 class PointMass(BuiltInDynamics):
-    """Moves in any direction, and keeps facing as it did at the start, towards the goal.
+    """A point mass that moves in any direction, and keeps its first heading, towards the goal.
 
     Action: acceleration (forward, left), limited to length 1.
     """

@@ -22,7 +22,7 @@ Offset = Sequence[Tensor]
 def sweep(
     before: Tensor, after: Tensor, age: Tensor, radius: Tensor
 ) -> tuple[Offset, Offset, Tensor]:
-    """Offsets (..., D, S) as a step's `start` and `end`, and which slots (..., S) cannot be hit.
+    """A step's `start` and `end` from offsets (..., D, S), and which slots cannot be hit.
 
     Someone who appears in this step is only there at its end.
     """
@@ -74,7 +74,7 @@ def excused(start: Offset, end: Offset, onset: Tensor, velocity: Offset) -> Tens
 
 
 def _level_interval(start: Tensor, end: Tensor, height: float) -> tuple[Tensor, Tensor]:
-    """From when to when, in steps, the two are within `height` of each other."""
+    """The interval, in steps, during which the two are within `height` of each other."""
     climb = end - start
     climb = torch.where(climb.abs() < 1e-6, 1e-6, climb)
     middle, half = -start / climb, height / climb.abs()

@@ -37,7 +37,7 @@ from trajsim.traffic.replay import Replay
 
 
 class TrafficStep(NamedTuple):
-    """The others a step on."""
+    """The other agents after one step of the traffic model."""
 
     position: Tensor  # (B, D, S) metres
     tags: Tensor  # (B, 3, S)
@@ -45,9 +45,9 @@ class TrafficStep(NamedTuple):
 
 
 class Engine:
-    """Motion, contact, rules and rewards. It holds what never changes in a run.
+    """The pure simulation of motion, contact, rules and rewards.
 
-    Its methods are pure, and never wait for the device.
+    It holds what never changes in a run. Its methods never wait for the device.
 
     Args:
         traffic: A model that has not been started.
@@ -82,7 +82,7 @@ class Engine:
 
     @property
     def action_space(self) -> spaces.Box:
-        """That of the robot, unless its motion is free."""
+        """The robot's action space; with free motion, displacements of any size."""
         robot = self.settings.robot
         return (
             spaces.Box(-FAR, FAR, (robot.dimensions,)) if self.free_motion else robot.action_space
@@ -119,11 +119,11 @@ class Engine:
         return state
 
     def key(self, state: State) -> Tensor:
-        """(B,) for the noise of each environment's episode."""
+        """(B,) the noise key of each environment's episode."""
         return state.seed ^ self.episodes.key[state.episode]
 
     def restart(self, state: State) -> State:
-        """Each environment's next episode."""
+        """The state at the start of each environment's next episode."""
         return self.reset(self.draw(state.seed, state.draws), state.seed, state.draws + 1)
 
     def frame(self, episode: Tensor, step: Tensor) -> Tensor:
@@ -176,21 +176,21 @@ class Engine:
         return replaced(after, waypoint=waypoint), Transition(terms.sum(1), terms, *events)
 
     def move_robot(self, robot: Robot, action: Tensor) -> Robot:
-        """The robot a step on."""
+        """The robot after one step under an action, which is clipped to its space."""
         if self.free_motion:
             return move_freely(robot, action, self.settings.dt)
         low, high = self.action_bounds
         return self.settings.robot.step(robot, action.clamp(low, high), self.settings.dt)
 
     def move_traffic(self, state: State, robot: Robot) -> TrafficStep:
-        """The others a step on, once the robot has moved here."""
+        """The others after one step, given the robot after its own move."""
         frame = self.frame(state.episode, state.step + 1)
         tags = self._tags(state.episode, frame)
         moved = self.traffic.step(Traffic(self.settings, robot, state, self.timeline, frame, tags))
         return self._checked(moved, tags)
 
     def advance(self, state: State, robot: Robot, moved: TrafficStep | None = None) -> State:
-        """The scene a step on, once the robot has moved here. Nothing is judged."""
+        """The scene after one step, given the robot after its own move. Nothing is judged."""
         others, tags, memory = self.move_traffic(state, robot) if moved is None else moved
         step, readings = state.step + 1, state.readings
         if self.sensor is not None and readings is not None:
@@ -208,7 +208,7 @@ class Engine:
         )
 
     def idle(self, like: Transition, outcome: int = RUNNING) -> Transition:
-        """What a step reports when it only begins an episode, or is not taken."""
+        """The Transition of a step that only begins an episode, or is not taken."""
         values = Transition(0, 0, outcome, False, NOBODY, FAR, FAR, 0)  # type: ignore[arg-type]
         return map_tensors(torch.full_like, like, values)
 

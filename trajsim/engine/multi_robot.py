@@ -12,7 +12,10 @@ FIRST_ROBOT_ID = NOBODY + 1
 
 
 class MultiRobotEngine(Engine):
-    """Row r runs episode r of R, which all start at one frame. The last R slots are the robots."""
+    """An Engine for R robots that share one scene.
+
+    Row r runs episode r, and all start at one frame. The last R slots are the robots.
+    """
 
     def reset(self, episode: Tensor, seed: Tensor, draws: Tensor) -> State:
         state, robots = super().reset(episode, seed, draws), len(episode)

@@ -1,4 +1,4 @@
-"""From the engine's state to what predictors and agents may know of it."""
+"""Building the Observation and the History, which agents and predictors see, from a state."""
 
 import torch
 from torch import Tensor
@@ -31,7 +31,7 @@ def nearest(engine: Engine, state: State, percept: Percept) -> Tensor:
 
 
 def observe(engine: Engine, whole: SimState, for_planning: bool) -> Observation:
-    """What the robots may know. Only `for_planning` does it have the history and a noise key."""
+    """The Observation of a state. It has a history and a noise key only `for_planning`."""
     state, cache = whole.scene, whole.forecast
     settings, episodes, episode = engine.settings, engine.episodes, state.episode
     slot = nearest(engine, state, percept := perceive(state))
@@ -89,7 +89,7 @@ def history_of(engine: Engine, state: State, percept: Percept, slot: Tensor) -> 
 
 
 def with_robot(engine: Engine, state: State, history: History, shown: bool = True) -> History:
-    """Add the robot as a last agent. It starts with one step of history, from its velocity."""
+    """The history with the robot as a last agent, who starts with one step from its velocity."""
     stride = engine.settings.stride
     seen = (state.step[:, None] + stride + engine.trail_offsets[::stride] >= 0) & shown
     position = state.robot_trail[:, ::stride] * seen[..., None]
@@ -139,7 +139,7 @@ def _gather_trail(trail: Tensor, slot: Tensor) -> Tensor:
 def _recall(
     engine: Engine, state: State, cache: ForecastCache, slot: Tensor, age: Tensor, others: Others
 ) -> Forecast:
-    """The remembered forecast in the neighbours' present order; constant velocity for new ones."""
+    """The cached forecast in the neighbours' present order; constant velocity for new ones."""
     settings, since = engine.settings, (state.step - cache.step)[:, None]
     scenes, samples, agents, steps, _ = cache.position.shape
     same = slot[:, :, None] == cache.slot[:, None]

@@ -19,7 +19,7 @@ from trajsim.sensors.features import Features
 
 
 class Mode(NamedTuple):
-    """How a Simulator serves the adapter that is built on it."""
+    """Flags by which an environment or an evaluation configures its Simulator."""
 
     # An episode that has ended gives way to the next at the following step. Otherwise it is held.
     autoreset: bool = False
@@ -34,7 +34,7 @@ class Mode(NamedTuple):
 
 
 class View(NamedTuple):
-    """What the stages show of a state. Either part may be left out."""
+    """The observations of a state: block values and the Observation. Either may be left out."""
 
     features: dict[str, Tensor]
     observation: Observation | None
@@ -46,9 +46,12 @@ class Stages:
     def __init__(
         self, engine: Engine, mode: Mode, features: Features | None, shows: bool, plans: bool
     ) -> None:
-        """A View has the values of any `features`, and if it `shows`, the Observation.
+        """Set up the stages.
 
-        With `plans`, that has a history and a noise key.
+        Args:
+            features: The blocks whose values a View holds, if any.
+            shows: Whether a View holds the Observation.
+            plans: Whether that Observation has a history and a noise key.
         """
         self.engine, self.features, self.shows, self.plans = engine, features, shows, plans
         self.autoreset = mode.autoreset
@@ -86,7 +89,7 @@ class Stages:
         return put_rows(state, rows, self._next_episodes(take_rows(state.scene, rows)))
 
     def look(self, state: SimState) -> View:
-        """What is seen of a state."""
+        """Observe a state."""
         observation = observe(self.engine, state, self.plans)
         features = {} if self.features is None else self.features(observation)
         return View(features, observation if self.shows else None)
@@ -94,7 +97,7 @@ class Stages:
     def move_and_look(
         self, state: SimState, action: Tensor, robot: Robot | None, others: TrafficStep | None
     ) -> tuple[SimState, Transition, View]:
-        """Both in one call, for when no predictor comes between."""
+        """`move` and then `look` in one call, for when no predictor comes between."""
         state, transition = self.move(state, action, robot, others)
         return state, transition, self.look(state)
 
@@ -119,29 +122,29 @@ class FastStages:
         self.compile(Compiler(False, engine.device))
 
     def compile(self, compiler: Compiler) -> None:
-        """Each stage is compiled when it is first used."""
+        """Use this compiler from now on. Each stage is compiled when it is first used."""
         self.compiler = compiler
         self._bind([part for part in self.parts if compiler.how and not part.compiles])
 
     def move(self, state: SimState, action: Tensor) -> tuple[SimState, Transition]:
-        """As `Stages.move`, but the forecast cache is carried along."""
+        """Run `Stages.move`, and carry the forecast cache along."""
         bare = replaced(state, forecast=None)
         moved, transition = self._run(self._move, bare, action, *self._own_moves(state, action))
         return replaced(moved, forecast=state.forecast), transition
 
     def restart(self, state: SimState, marked: Tensor) -> SimState:
-        """As `Stages.restart`, but the forecast cache is carried along."""
+        """Run `Stages.restart`, and carry the forecast cache along."""
         begun = self._run(self._restart, replaced(state, forecast=None), marked)
         return replaced(begun, forecast=state.forecast)
 
     def look(self, state: SimState, eager: bool = False) -> View:
-        """As `Stages.look`. `eager` spares compiling it for a rare call."""
+        """Run `Stages.look` and any eager blocks. `eager` spares compiling for a rare call."""
         own_blocks = self._own_blocks
         view = self.stages.look(state) if eager else self._run(self._look, state)
         return view if own_blocks is None else self._with(own_blocks, view)
 
     def move_and_look(self, state: SimState, action: Tensor) -> tuple[SimState, Transition, View]:
-        """As `Stages.move_and_look`."""
+        """Run `Stages.move_and_look`, and any eager parts."""
         own_blocks, moves = self._own_blocks, self._own_moves(state, action)
         state, transition, view = self._run(self._move_and_look, state, action, *moves)
         return state, transition, view if own_blocks is None else self._with(own_blocks, view)

@@ -1,1 +1,1 @@
-"""Gymnasium adapters on the batched loop."""
+"""Gymnasium, Stable-Baselines3 and PettingZoo environments, as adapters on the Simulator."""

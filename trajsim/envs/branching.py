@@ -8,7 +8,7 @@ from trajsim.simulator import Simulator
 
 
 class Branching:
-    """The methods that every kind of environment has beside those of its library."""
+    """A mixin that gives every kind of environment `get_state`, `set_state` and `snapshot`."""
 
     core: EnvCore
 
@@ -18,16 +18,16 @@ class Branching:
         return self.core.simulator
 
     def get_state(self) -> EnvState:
-        """A copy of the present moment, which `set_state` can return to any number of times."""
+        """A copy of the present state, which `set_state` can restore any number of times."""
         return self.core.get_state()
 
     def set_state(self, state: EnvState) -> Any:
-        """Go back to a moment of this environment, or of one with the same options.
+        """Restore a state of this environment, or of one with the same options.
 
         The same actions then give the same steps, and the same episodes follow.
 
         Returns:
-            The observation at that moment.
+            The observation of that state.
         """
         return self.core.set_state(state)
 

@@ -39,7 +39,7 @@ ENDED = "the episode has ended; call reset() before the next step"
 
 
 class EnvState(NamedTuple):
-    """A moment of an environment, from `get_state`."""
+    """A saved state of an environment, from `get_state`."""
 
     simulation: SimState
     world: tuple[str, str, str]  # fingerprints of its data and suite, and the names of its parts
@@ -47,7 +47,10 @@ class EnvState(NamedTuple):
 
 
 def _without_gradients(method: Method) -> Method:
-    """Inference mode is the faster, but its tensors could not be used to train a user's network."""
+    """Run a method in inference mode, or under `no_grad` if the environment gives tensors.
+
+    Inference mode is the faster, but its tensors could not be used to train a user's network.
+    """
 
     @wraps(method)
     def call(self: "EnvCore", *arguments: Any) -> Any:
@@ -58,7 +61,10 @@ def _without_gradients(method: Method) -> Method:
 
 
 class EnvCore:
-    """B environments. It takes and gives NumPy arrays, or with `tensors`, tensors on its device."""
+    """A Simulator and the present state of B environments.
+
+    It takes and gives NumPy arrays, or with `tensors`, tensors on its device.
+    """
 
     def __init__(
         self, count: int, options: EnvOptions, tensors: bool = False, history: bool = False
@@ -91,7 +97,7 @@ class EnvCore:
     def reset(
         self, seed: Seeds, episodes: Sequence[str | int | None] | None
     ) -> tuple[Arrays, Arrays]:
-        """Observations and `info`. The arguments are those of `Simulator.reset`."""
+        """Reset as `Simulator.reset` does, and give the observations and `info`."""
         simulator, state = self.simulator, self.state
         if simulator.compiled and state is not None and seed is None and episodes is None:
             # The compiled step begins episodes too, which spares compiling anything else.
@@ -103,7 +109,7 @@ class EnvCore:
 
     @_without_gradients
     def step(self, actions: Any) -> tuple[Arrays, Array, Array, Arrays]:
-        """Observations, rewards, which episodes ended, and what the step adds to `info`.
+        """Take a step. Gives observations, rewards, which episodes ended, and the step's `info`.
 
         Environments that had ended begin anew instead. Every end is terminal, a timeout too: the
         time left is observed and missing it is penalised, so no value lies beyond it.
@@ -134,7 +140,7 @@ class EnvCore:
 
     @_without_gradients
     def set_state(self, saved: EnvState) -> Arrays:
-        """Go back to a moment from `get_state`, and give its observations."""
+        """Restore a state from `get_state`, and give its observations."""
         if not isinstance(saved, EnvState):
             raise InputError(f"set_state takes what get_state gave, not a {type(saved).__name__}")
         ours = self.simulator.reset()[0] if self.state is None else self.state
@@ -178,7 +184,7 @@ class EnvCore:
         }
 
     def reset_info(self) -> Arrays:
-        """What `step` adds to `info`, as it is before an episode's first: nothing has happened."""
+        """The keys that `step` adds to `info`, with their values before an episode's first step."""
         zero = torch.zeros(self.count, device=self.device)
         terms, code = zero.new_zeros(self.count, len(self.simulator.reward_terms)), zero.long()
         like = Transition(zero, terms, code, self.unmarked, code, zero, zero, zero)
@@ -230,6 +236,7 @@ def _shapes(state: SimState) -> Any:
 
 
 def row_of(arrays: Arrays, row: int) -> Arrays:
+    """One environment's row of each array."""
     return {name: array[row] for name, array in arrays.items()}
 
 

@@ -30,4 +30,5 @@ class EpisodeIds(Sequence[Any]):
         return np.array(self._array, dtype, copy=copy)
 
     def tolist(self) -> list[str]:
+        """The ids as a list, as from a NumPy array."""
         return self._array.tolist()

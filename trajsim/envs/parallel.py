@@ -70,7 +70,7 @@ class TrafficParallelEnv(Branching, ParallelEnv[str, Arrays, Any]):
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Arrays], dict[str, dict[str, Any]]]:
-        """`options={"episode": id_or_index}` picks the scene, and the first robot's route."""
+        """Begin a scene. `options={"episode": id_or_index}` picks it, and robot 0's route."""
         core, episode = self.core, chosen_episode(options)
         self.rng = self.rng if seed is None else np.random.default_rng(seed)
         self._set_scene(*self._gather(episode))
@@ -116,7 +116,7 @@ class TrafficParallelEnv(Branching, ParallelEnv[str, Arrays, Any]):
         return self._each(row_of, features)
 
     def render(self) -> Any:
-        """The scene as the first robot that is still under way has it."""
+        """Draw the scene from the view of the first robot that is still under way."""
         row = self.possible_agents.index(self.agents[0]) if self.agents else 0
         return self.core.render(row) if self.render_mode else None
 
@@ -157,5 +157,8 @@ def make_parallel(
         scenario: A built-in name, a scenario file, `file.py:Name` or a Scenario.
         robots: How many, up to 16.
         **given: The options of `gym.make`.
+
+    Returns:
+        A ParallelEnv whose agents are `robot_0`, `robot_1` and so on.
     """
     return TrafficParallelEnv(robots, EnvOptions.for_learning(scenario, {"device": "cpu", **given}))

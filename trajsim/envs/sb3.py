@@ -99,6 +99,9 @@ def make_sb3(
         num_envs: How many.
         seed: Environment i takes `seed + i` at the first reset.
         **given: The options of `gym.make`.
+
+    Returns:
+        A VecEnv that restarts each episode as soon as it ends.
     """
     env = TrafficVecEnv(num_envs, EnvOptions.for_learning(scenario, given))
     if seed is not None:

@@ -19,9 +19,10 @@ from trajsim.interfaces.scenario import Scenario
 
 
 class TrafficVectorEnv(Branching, VectorEnv[Arrays, Array, Array]):
-    """Environment i, under seed s, meets the episodes of a single environment under seed s + i.
+    """A Gymnasium VectorEnv, stepped by one call of the engine.
 
-    With `tensors`, it takes and gives torch tensors on its device instead of NumPy arrays.
+    Environment i, under seed s, meets the episodes of a single environment under seed s + i. With
+    `tensors`, it takes and gives torch tensors on its device instead of NumPy arrays.
     """
 
     metadata = {"render_modes": RENDER_MODES, "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
@@ -65,7 +66,7 @@ class TrafficVectorEnv(Branching, VectorEnv[Arrays, Array, Array]):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Arrays, dict[str, Any]]:
-        """`options={"episode": [...]}` picks each environment's episode, by id or index.
+        """Begin new episodes. `options={"episode": [...]}` picks each one, by id or index.
 
         With autoreset disabled, `options={"reset_mask": mask}` resets only those environments.
         """
@@ -120,7 +121,7 @@ class TrafficVectorEnv(Branching, VectorEnv[Arrays, Array, Array]):
         self.core.close()
 
     def _checked_mask(self, mask: Any) -> Any:
-        """As an array or a tensor, whichever this environment gives."""
+        """The validated `reset_mask`, as an array or a tensor, whichever this environment gives."""
         if self.autoreset_mode is not AutoresetMode.DISABLED:
             raise InputError("reset_mask needs autoreset_mode='Disabled'")
         mask = torch.as_tensor(mask, device=self.core.device)

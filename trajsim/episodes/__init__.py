@@ -1,1 +1,1 @@
-"""Which robot goes where, among which traffic: suites, and how they are mined."""
+"""Episodes (a robot's route among recorded traffic), suites of them, and how they are mined."""

@@ -1,4 +1,4 @@
-"""Legs made ready for a layout: their routes, and where a blind robot goes on them."""
+"""Blind rollouts: each leg's route in a layout, and the path of a robot that ignores traffic."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -23,7 +23,10 @@ JUST_IN_TIME, RECORDED_PACE, FLAT_OUT = range(3)
 
 
 class BlindRollouts(NamedTuple):
-    """In float64, so that rounding on another machine does not change which episodes are found."""
+    """The routes and blind paths of P (leg, layout) pairs.
+
+    They are float64, so that rounding on another machine does not change which episodes are found.
+    """
 
     route: Tensor  # (P, W, D + 3), see Route
     recorded: Tensor  # (P, steps, D) the owner's path
@@ -39,7 +42,7 @@ class BlindRollouts(NamedTuple):
 def roll_out_blind(
     scenario: Scenario, dataset: Dataset, terrain: Terrain, wanted: Sequence[tuple[Leg, int]]
 ) -> BlindRollouts:
-    """One rollout for each (leg, layout)."""
+    """Route each (leg, layout), and drive a robot along it at three speeds with no traffic."""
     settings = scenario.settings
     paths, tables, velocities, routed = [], [], [], []
     for leg, layout in wanted:

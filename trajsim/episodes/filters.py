@@ -18,6 +18,8 @@ BLOCK = 16  # frames that share a bounding box
 
 
 class Candidates(NamedTuple):
+    """C possible episodes: each is a blind rollout placed at a frame of the timeline."""
+
     rollout: Tensor  # (C,) index into BlindRollouts
     frame: Tensor  # (C,) of the timeline, at step 0
     hidden: Tensor  # (C,) id of the agent taken out
@@ -25,6 +27,8 @@ class Candidates(NamedTuple):
 
 
 class Judge:
+    """Tests candidates against the recorded traffic."""
+
     def __init__(self, settings: Settings, timeline: Timeline, rollouts: BlindRollouts) -> None:
         self.settings, self.timeline, self.rollouts = settings, timeline, rollouts
         self.radii = torch.tensor(list(settings.classes.values()), dtype=torch.float64)
@@ -54,7 +58,7 @@ class Judge:
         return starts_clear(self.settings, self.timeline, some.frame, some.hidden, start)
 
     def _blind_collides(self, some: Candidates, speed: int) -> Tensor:
-        """Its first contact comes after the grace period, with an agent that it could have seen."""
+        """(C,) whether the blind robot's first contact is after the grace, and with no newcomer."""
         settings, steps = self.settings, self.rollouts.blind_steps[some.rollout, speed]
         gap, age = self._gaps(
             some, self.rollouts.blind[some.rollout, speed, : int(steps.max()) + 1]
@@ -89,7 +93,7 @@ class Judge:
         return torch.ones_like(some.replaces).index_fill(0, row[near.any(1)], False)
 
     def _gaps(self, some: Candidates, path: Tensor) -> tuple[Tensor, Tensor]:
-        """Along (C, T + 1, D) paths: each step's gap to each near slot, and its age: (C, T, n)."""
+        """(C, T, n) each near slot's gap and age, at each step of paths (C, T + 1, D)."""
         rules = self.settings.contact
         frames = self._frames(some, path.shape[1])
         index = frames[..., None], slice(None), self._near(frames, path)[:, None]

@@ -27,6 +27,8 @@ TRIES_AN_EPISODE, ROUNDS = 10, 40  # insertions drawn in a round for each episod
 
 
 class Found(NamedTuple):
+    """A mined episode: a leg, and the recording and step at which it is placed."""
+
     leg: Leg
     rollout: BlindRollouts  # with no batch axis
     recording: int
@@ -35,7 +37,10 @@ class Found(NamedTuple):
 
 
 class Miner:
-    """Draws from a seed of its own, on the CPU, so a suite is the same for everyone."""
+    """Finds the episodes of one split.
+
+    It draws from a seed of its own, on the CPU, so a suite is the same for everyone.
+    """
 
     def __init__(self, scenario: Scenario, dataset: Dataset, split: str, hard: bool) -> None:
         assert dataset.grids
@@ -52,6 +57,7 @@ class Miner:
         self.last = self.timeline.end.numpy() - self.origin
 
     def mine(self, size: int) -> Suite | None:
+        """A suite of up to `size` episodes, spread over the stretches; None if there are none."""
         found = self._spread([], self._replacing(), size) if self.legs else []
         if self.legs and len(found) < size:
             found = self._spread(found, self._inserted(size - len(found), size), size)
@@ -185,7 +191,7 @@ class Miner:
         return int(leg.recording.agent[leg.rows.start]) if present else NOBODY
 
     def _fits(self, recording: Array, start: Array, limit: Array) -> Array:
-        """The whole time limit lies within the recording, so traffic never just stops."""
+        """Whether each time limit lies within its recording, so that traffic never just stops."""
         return (start >= self.earliest[recording]) & (start + limit <= self.last[recording])
 
     def _limits(self, legs: Sequence[Leg]) -> Array:

@@ -17,7 +17,11 @@ ROOM = 4  # robot diameters between the starts
 def gather_robots(
     world: World, lead: int, robots: int, rng: np.random.Generator
 ) -> tuple[list[int], Episodes]:
-    """The suite's episodes whose routes are taken, the lead's first, and those in its scene."""
+    """Choose routes for several robots in the scene of episode `lead`.
+
+    Returns:
+        The suite's indices of the routes, the lead's first; and their Episodes in that scene.
+    """
     episodes, timeline, settings = world.episodes, world.timeline, world.settings
     recording, frame = world.suite.recording, episodes.frame[lead]
     start, room = episodes.start.position, 2 * ROOM * settings.contact.robot_radius

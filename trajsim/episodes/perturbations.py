@@ -21,6 +21,8 @@ MARK = "="  # between an id or a name, and the hash of its change
 
 
 class Perturbation(NamedTuple):
+    """A small change to an episode's timing and start."""
+
     delay: float  # seconds by which the robot sets off later; a whole number of steps
     tempo: float  # the others' speed, times the recorded
     ahead: float  # metres by which the start is moved along the robot's course
@@ -41,7 +43,7 @@ class Origin(Checked):
 
 
 class PerturbedSuite(NamedTuple):
-    """Episode i runs on recording i."""
+    """A suite of perturbed episodes with their own traffic: episode i runs on recording i."""
 
     suite: Suite
     recordings: list[Recording]
@@ -56,6 +58,7 @@ class PerturbedSuite(NamedTuple):
         episodes: Sequence[int],
         changes: Sequence[Perturbation],
     ) -> Self:
+        """Apply one change to each of these episodes of a suite."""
         base, stride = suite.take(np.array(episodes)), settings.stride
         lead = settings.forecast.observed * stride + settings.steps(settings.contact.newcomer_time)
         spans = time_limit(settings, base.duration) + settings.forecast.future * stride
@@ -84,18 +87,21 @@ class PerturbedSuite(NamedTuple):
         return cls(changed, copies, list(changes))
 
     def take(self, rows: Sequence[int]) -> Self:
+        """The suite of only these episodes, with their recordings."""
         suite = replace(self.suite.take(np.array(rows, int)), recording=np.arange(len(rows)))
         recordings, changes = [self.recordings[i] for i in rows], [self.changes[i] for i in rows]
         return type(self)(suite, recordings, changes)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
+        """Concatenate several suites."""
         suite = Suite.join([part.suite for part in parts])
         recordings = [recording for part in parts for recording in part.recordings]
         changes = [change for part in parts for change in part.changes]
         return cls(replace(suite, recording=np.arange(len(suite))), recordings, changes)
 
     def save(self, path: Path, origin: Origin) -> None:
+        """Write a suite file, with its traffic and its origin."""
         rows = Recording.concatenate(self.recordings)
         arrays = {f"suite/{name}": array for name, array in self.suite.arrays().items()}
         arrays |= {f"traffic/{column}": getattr(rows, column) for column in COLUMNS}
@@ -109,6 +115,7 @@ class PerturbedSuite(NamedTuple):
 
     @classmethod
     def load(cls, path: Path) -> tuple[Self, Origin]:
+        """Read a suite file. Gives the suite and its origin."""
         tensors, header = read_tensors(path, "suite")
         try:
             origin, groups = parse(Origin, header["origin"], path), defaultdict[str, Any](dict)
@@ -124,5 +131,5 @@ class PerturbedSuite(NamedTuple):
 
 
 def original(name: str) -> str:
-    """The id or the recording that a variant's was made from."""
+    """The id or recording name that a perturbed one was made from."""
     return name.partition(MARK)[0]

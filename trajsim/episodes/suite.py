@@ -20,6 +20,8 @@ from trajsim.datatypes.timeline import Timeline
 
 @dataclass(frozen=True, eq=False)
 class Suite:
+    """A fixed list of E episodes, as NumPy columns."""
+
     ids: list[
         str
     ]  # `recording@step`, then the route: `~agent` or `+recording@step~agent`, `:steps`
@@ -38,13 +40,16 @@ class Suite:
         return len(self.ids)
 
     def arrays(self) -> dict[str, Array]:
+        """Every column but `ids`, by name."""
         return {field.name: getattr(self, field.name) for field in fields(self)[1:]}
 
     @cached_property
     def fingerprint(self) -> str:
+        """A hash of the episodes' ids, in order."""
         return cache.fingerprint(self.ids)
 
     def take(self, index: Array) -> Self:
+        """The suite of the episodes at these indices."""
         arrays = {name: array[index] for name, array in self.arrays().items()}
         return type(self)([self.ids[i] for i in index], **arrays)
 
@@ -60,6 +65,7 @@ class Suite:
 
     @classmethod
     def join(cls, suites: Sequence[Self]) -> Self:
+        """Concatenate suites of the same recordings, padding their routes and paths."""
         arrays: dict[str, Any] = {}
         for name, example in suites[0].arrays().items():
             parts = [getattr(suite, name) for suite in suites]
@@ -74,6 +80,7 @@ class Suite:
     def tensors(
         self, settings: Settings, recordings: Sequence[Recording], timeline: Timeline
     ) -> Episodes:
+        """The Episodes that the engine reads, on the timeline of these recordings."""
         column = {name: torch.tensor(array) for name, array in self.arrays().items()}
         route, position = Route(column["route"]), column["recorded"][:, 0]
         length = remaining(route.at(torch.zeros(len(self), dtype=torch.long)), position)

@@ -1,4 +1,4 @@
-"""From the options that users give to a scenario's settings, recordings and episodes."""
+"""`World`: the settings, recordings and episodes that a set of options names."""
 
 import re
 from dataclasses import asdict, dataclass, replace
@@ -93,6 +93,7 @@ class World:
         return replace(self, traffic=traffic)
 
     def with_perturbed(self, perturbed: PerturbedSuite) -> Self:
+        """The same world, with a perturbed suite and its recordings in place of its own."""
         return replace(self, suite=perturbed.suite, perturbed=perturbed)
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -100,6 +101,7 @@ class World:
 
     @cached_property
     def recordings(self) -> list[Recording]:
+        """The recordings that the episodes run in: the split's, or a perturbed suite's own."""
         return self.perturbed.recordings if self.perturbed else self.dataset.split(self.split)
 
     @property
@@ -109,18 +111,22 @@ class World:
 
     @cached_property
     def timeline(self) -> Timeline:
+        """The recordings as dense tensors, on the CPU."""
         ends = self.suite.start + time_limit(self.settings, self.suite.duration)
         return Timeline.of(self.recordings, int(ends.max()) + 1 if self.perturbed else 0)
 
     @cached_property
     def episodes(self) -> Episodes:
+        """The suite as tensors, on the CPU."""
         return self.suite.tensors(self.settings, self.recordings, self.timeline)
 
     def terrain(self, device: torch.device | str = "cpu") -> Terrain:
+        """The dataset's maps on a device. The latest are cached."""
         return _terrain(self.dataset, self.settings.map, torch.device(device))
 
     @property
     def task(self) -> Task:
+        """The predictor's task in this world, with its number of samples."""
         return self.scenario.task()._replace(samples=self.settings.samples)
 
     def check_unseen(self, model: object, name: str) -> None:
@@ -129,7 +135,10 @@ class World:
         leakage.check_unseen(model, name, self.dataset, self.split, spans)
 
     def _perturbed_spans(self) -> list[leakage.Span]:
-        """A suite file keeps its traffic however the splits change. Its ids say whence it came."""
+        """The spans of the source recordings that a perturbed suite holds, read from its ids.
+
+        A suite file keeps its traffic however the splits change.
+        """
         spans, dt = [], self.settings.dt
         for id, copy, steps in zip(
             self.suite.ids, self.recordings, self.suite.duration.tolist(), strict=True
@@ -154,7 +163,7 @@ class World:
 
 
 def _settings(settings: Settings, options: Options) -> Settings:
-    """A scenario's own, with the changes that the options ask for."""
+    """A scenario's settings, with the changes that the options ask for."""
     weights = asdict(settings.reward)
     if isinstance(options, EnvOptions):
         for name, term in (options.reward or {}).items():
@@ -179,6 +188,7 @@ def _terrain(dataset: Dataset, rules: MapRules, device: torch.device) -> Terrain
 
 
 def suite_size(dataset: Dataset, split: str) -> int:
+    """The most episodes to mine for a suite of this split."""
     if dataset.name == DEMO:
         return 1000 if split == "train" else 100
     return 10_000 if split == "train" else 500

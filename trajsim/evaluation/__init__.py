@@ -1,1 +1,1 @@
-"""Scoring planners in the loop and predictors out of it."""
+"""Closed-loop evaluation of agents: rollouts, metrics, saved runs and stress searches."""

@@ -84,7 +84,7 @@ def run_cells(
     metrics: MetricsLike = None,
     admit: Callable[[dict[str, Any]], None] = lambda description: None,
 ) -> list[Run]:
-    """A Run for each cell. Every cell is checked, and passed to `admit`, before any is run."""
+    """Evaluate each cell to a Run. All are checked, and passed to `admit`, before any is run."""
     size = jobs.batch_size(options, how)
     check_count("the number of runs", len(cells), most=MOST_RUNS)
     if destination is None:

@@ -91,6 +91,7 @@ class Evaluator:
 
     @cached_property
     def calibrated(self) -> Predictor | None:
+        """The predictor, with regions fitted on `val` if the agent reads them."""
         if self.model is None or not self.agent.reads_regions:
             return self.model
         dataset, settings = self.world.dataset, self.world.settings
@@ -99,7 +100,7 @@ class Evaluator:
 
     @cached_property
     def simulator(self) -> Simulator:
-        """With the calibrated predictor. It is made at its first use."""
+        """The Simulator, with the calibrated predictor. It is made at its first use."""
         # The engine's share of an evaluation is too small to repay compiling, so only on request.
         options = EnvOptions(
             self.options.scenario,
@@ -111,7 +112,7 @@ class Evaluator:
         return Simulator.adapted(options, 1, mode, self.world)
 
     def on(self, world: World) -> Self:
-        """The same agent and predictor, for other episodes of the same place."""
+        """A copy with the same agent and predictor, for other episodes of the same place."""
         evaluator = copy(self)
         evaluator.calibrated = self.calibrated
         vars(evaluator).pop("simulator", None)
@@ -119,7 +120,7 @@ class Evaluator:
         return evaluator
 
     def begin(self, index: Array, batch: int) -> Rollout:
-        """These episodes at their first step, repeated to fill a batch."""
+        """A Rollout of these episodes at their first step, repeated to fill a batch."""
         padded = np.resize(index, batch).tolist()
         return Rollout(self.simulator, self.agent, padded, len(index), self.seed)
 
@@ -133,7 +134,7 @@ class Evaluator:
 
 
 def header(world: World, description: dict[str, Any]) -> dict[str, Any]:
-    """All that is known of a run before it begins."""
+    """The sections of a run's header that are known before it begins."""
     robot = world.settings.robot
     robot = robot if registry.is_built_in(robot) else Described.of(robot)
     return {

@@ -9,26 +9,30 @@ WAYS = {"scene_min": "Scene best", "agent_min": "Agent best", "most_likely": "Mo
 
 
 def number(value: float | None) -> str:
+    """A number with 0, 2 or 3 decimals, by its size; `-` for None."""
     if value is None:
         return "-"
     return f"{value:.{0 if abs(value) >= 100 else 2 if abs(value) >= 2 else 3}f}"
 
 
 def percent(value: float | None) -> str:
+    """A share as a percentage with one decimal; `-` for None."""
     return "-" if value is None else f"{100 * value:.1f}%"
 
 
 def interval(ends: Sequence[float] | None, style: Callable[[float], str] = number) -> str:
+    """An interval as `low to high`; `-` for None."""
     return " to ".join(map(style, ends)) if ends else "-"
 
 
 def rate_with_interval(result: dict[str, Any], name: str) -> str:
-    """Such as `91.6% (85–97)`."""
+    """A result's rate with its interval, such as `91.6% (85–97)`."""
     ends = result["intervals"][name]
     return percent(result[name]) + (f" ({100 * ends[0]:.0f}–{100 * ends[1]:.0f})" if ends else "")
 
 
 def markdown(header: Sequence[str], rows: Sequence[Sequence[str | None]]) -> str:
+    """A Markdown table. None is an empty cell."""
     lines = header, ["---"] * len(header), *rows
     return "\n".join(f"| {' | '.join(text or '' for text in line)} |" for line in lines)
 
@@ -43,7 +47,7 @@ def source(result: dict[str, Any]) -> str:
 
 
 def difference_rows(comparison: dict[str, Any]) -> list[tuple[str, ...]]:
-    """A star marks a difference whose interval leaves out zero."""
+    """A comparison's table rows. A star marks a difference whose interval leaves out zero."""
     rows: list[tuple[str, ...]] = []
     for name, both in comparison["metrics"].items():
         style = percent if name in RATES else number
@@ -55,6 +59,7 @@ def difference_rows(comparison: dict[str, Any]) -> list[tuple[str, ...]]:
 
 
 def verdict(comparison: dict[str, Any]) -> str:
+    """One sentence on whether B succeeds significantly more or less often than A."""
     success = comparison["metrics"]["success_rate"]
     if not success["significant"]:
         return "These episodes do not show that either succeeds more often."

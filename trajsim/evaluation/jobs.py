@@ -43,7 +43,7 @@ class Job:
     sources: dict[str, str | None] = field(default_factory=dict)  # as at the first set-up
 
     def evaluator(self, world: World | None = None) -> Evaluator:
-        """Set up once in each process. A world that is at hand need not be loaded again."""
+        """The job's Evaluator, set up once in each process. A given world is not loaded again."""
         kept = vars(_local).setdefault("evaluators", {})
         if self.token not in kept:
             # An object can be started for only one job at a time.
@@ -62,7 +62,7 @@ class Job:
         return kept[self.token]
 
     def _check_sources(self) -> None:
-        """A name is looked up anew at each set-up, and must still mean the same."""
+        """Fingerprint the job's parts, and refuse a name whose code has changed since it began."""
         options, traffic = self.options, self.options.traffic
         parts = {"agent": self.agent, "predictor": options.predictor}
         parts["traffic"] = driver_of(traffic) or traffic
@@ -78,6 +78,8 @@ class Job:
 
 
 class Batch(NamedTuple):
+    """One task for a worker: some episodes of a job, run as a batch of `size`."""
+
     job: Job
     episodes: Array  # places in the suite
     size: int
@@ -85,6 +87,7 @@ class Batch(NamedTuple):
 
 
 def perform(batch: Batch) -> Tables:
+    """Run a batch in this process, and give its rows of the run's tables."""
     evaluator = batch.job.evaluator()
     if batch.perturbed:
         evaluator = evaluator.on(evaluator.world.with_perturbed(batch.perturbed))
@@ -92,6 +95,7 @@ def perform(batch: Batch) -> Tables:
 
 
 def forget_evaluators() -> None:
+    """Release the Evaluators that this thread has kept."""
     vars(_local).clear()
 
 
@@ -114,6 +118,6 @@ def batch_size(options: Options, run_options: RunOptions) -> int:
 
 
 def cut(duration: Array, size: int) -> list[Array]:
-    """Episodes of like length share a batch, so that few sit idle while the last one ends."""
+    """Split episodes into batches of like length, so that few sit idle while the last one ends."""
     order = np.argsort(duration, kind="stable")
     return [order[first : first + size] for first in range(0, len(order), size)]

@@ -27,11 +27,14 @@ from trajsim.simulator import Simulator
 
 
 class Crash(Exception):
-    """A batched planner or predictor raised, so it is not known which episode is the cause."""
+    """Raised when a batched planner or predictor fails, and the episode to blame is not known."""
 
 
 class Trace(NamedTuple):
-    """On the CPU. Axis 1 is time: entry t is the step from t to t + 1, but robot t is the state."""
+    """The record of a batch of episodes, on the CPU.
+
+    Axis 1 is time. Entry t is the step from t to t + 1, but for `robot` it is the state at t.
+    """
 
     steps: Tensor  # (B,) that each episode took
     robot: Robot  # (B, T + 1, ...)
@@ -99,7 +102,7 @@ class Rollout:
             self.others.append((after.scene.trail[:, -1].clone(), after.scene.tags))
 
     def trace(self) -> Trace:
-        """All that has happened so far."""
+        """The Trace of the wanted episodes so far."""
         plans = stack_padded([self.plans.get(step) for step in range(len(self.moves))])
         plans = None if plans is None else plans.transpose(0, 1)
         robot, moves = map_tensors(_in_time, *self.robots), map_tensors(_in_time, *self.moves)

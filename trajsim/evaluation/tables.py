@@ -1,4 +1,4 @@
-"""From a batch's trace to the rows of a run's tables. docs/metrics.md defines each column."""
+"""Turning a batch's Trace into rows of a run's tables. docs/metrics.md defines each column."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -71,6 +71,7 @@ def tabulate(
 
 
 def join(parts: list[Tables]) -> Tables:
+    """Concatenate the tables of several batches."""
     tables = {}
     for name, first in parts[0].items():
         filled = [part[name] for part in parts if len(part[name])]
@@ -94,7 +95,7 @@ def traffic_table(world: World, episodes: pd.DataFrame) -> pd.DataFrame:
 
 
 def _describe(world: World, episode: int) -> Columns:
-    """Enough to find the episode's traffic and draw its route, without the suite."""
+    """The columns that locate an episode's traffic and draw its route, without the suite."""
     suite, dt = world.suite, world.settings.dt
     route = suite.route[episode]
     hidden = int(suite.hidden[episode])
@@ -132,7 +133,7 @@ def _events(trace: Any, count: int, dt: float) -> Columns:
 
 
 def _episode(world: World, episode: int, trace: Any, crowd: others.Crowd | None) -> Episode:
-    """What metrics see. Its arrays are copies, so that none can change the run."""
+    """The Episode that metrics see. Its arrays are copies, so that none can change the run."""
     suite, count = world.suite, int(trace.steps)
     robot, step = (
         take_rows(trace.robot, np.arange(count + 1)),
@@ -175,7 +176,7 @@ def _errors(forecast_log: dict[int, Any]) -> Columns:
 
 
 def _steps(name: str, trace: Any, count: int) -> Columns:
-    """Row t holds the state at step t, with the action and events of the step that led to it."""
+    """An episode's `steps` columns: row t has state t, and the action and events that led to it."""
     robot, step = (
         take_rows(trace.robot, slice(count + 1)),
         take_rows(trace.transition, slice(count)),
@@ -204,7 +205,7 @@ def _steps(name: str, trace: Any, count: int) -> Columns:
 
 
 def _forecast(name: str, step: int, seen: Any) -> Columns:
-    """`x`, `y` and `z` are (futures, agents, steps), flattened."""
+    """One row of `forecasts`. Its `x`, `y` and `z` are (futures, agents, steps), flattened."""
     row = {"episode": name, "step": step, "agents": seen.id[seen.valid], "weights": seen.weight}
     patterns = {} if seen.patterns is None else _flat("pattern_", seen.patterns[seen.valid])
     return row | _flat("", seen.position[:, seen.valid]) | patterns

@@ -39,6 +39,8 @@ FOLDS = {  # of `eth-ucy`: the files that each leaves out
 
 @dataclass(frozen=True)
 class Benchmark:
+    """A forecasting task with its data, its windows and its scoring thresholds."""
+
     task: Task
     dataset: str  # the usual name of its recordings
     load: Callable[[str | Path], Dataset]
@@ -55,12 +57,12 @@ class Benchmark:
         return self.dataset if self.task.name in folds_of(self.dataset) else self.task.name
 
     def partial_windows(self, dataset: Dataset) -> Windows:
-        """More from the train split: any moment, with whatever is known of each track."""
+        """Extra training windows: at any moment, with whatever is known of each track."""
         neighbours = self.neighbours or NEIGHBOURS
         return LoopWindows(dataset.split("train"), self.task.horizon, neighbours, self.unscored)
 
     def windows(self, dataset: Dataset, split: str, sensed_by: Settings | None = None) -> Windows:
-        """With `sensed_by`, a loop's windows are as that run's sensor shows them."""
+        """A split's windows. With `sensed_by`, they are as that run's sensor shows them."""
         recordings, horizon = dataset.split(split), self.task.horizon
         windows: Windows
         if sensed_by and sensed_by.sensing != Sensing():
@@ -92,7 +94,7 @@ def folds_of(name: str) -> list[str]:
 
 
 def loop_benchmark(scenario: Scenario, settings: Settings | None = None) -> Benchmark:
-    """Windows as the scenario's loop shows them, under its own settings or changed ones."""
+    """The benchmark of windows as a scenario's loop shows them, under its own or other settings."""
     settings = settings or scenario.settings
     return Benchmark(
         scenario.task(),
@@ -156,7 +158,7 @@ def _trajnet_sdd() -> Benchmark:
 
 
 def _eth_ucy(fold: str) -> Benchmark:
-    """One site is `test`; each file of the others is 80% `train`, then 20% `val`."""
+    """One fold: a site is `test`; each file of the others is 80% `train`, then 20% `val`."""
 
     def read(path: Path) -> list[Recording]:
         recording = trajnet.read_trajnet(path)

@@ -115,7 +115,7 @@ def calibrate(
 
 @torch.no_grad()
 def _scores(predictor: Predictor, batch: Batch, samples: int) -> tuple[Tensor, Tensor, Tensor]:
-    """For each agent: the least factor (F,) that would hold it, NaN where unknown; class; track."""
+    """Each agent's least factor (F,) that would hold it (NaN if unknown), class and track."""
     history = batch.history._replace(true_future=batch.future if predictor.looks_ahead else None)
     made = checked_forecast(predictor, history, batch.future.shape[2], samples)
     score = (miss(made.position - batch.future[:, None]) / _spread(made)).amin(1)
@@ -140,7 +140,7 @@ def _factors(found: list[tuple[Tensor, Tensor, Tensor]], benchmark: Benchmark) -
 
 
 def _quantile(scores: Tensor) -> Tensor:
-    """The finite-sample one of split conformal prediction."""
+    """The finite-sample quantile of split conformal prediction, at `LEVEL`."""
     return scores.kthvalue(min(math.ceil((len(scores) + 1) * LEVEL), len(scores))).values
 
 

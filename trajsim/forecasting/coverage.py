@@ -12,7 +12,7 @@ from trajsim.forecasting.windows import Batch
 
 
 def of_windows(made: Forecast, batch: Batch, stretch: Array) -> pd.DataFrame:
-    """A row a window: sums over its true positions. No rows if the forecast is not calibrated."""
+    """A table of each window's coverage sums. It has no rows if the forecast is not calibrated."""
     if made.radius is None:
         return pd.DataFrame(columns=["positions"])
     inside = (miss(made.position - batch.future[:, None]) <= made.radius).any(1)

@@ -45,7 +45,7 @@ class _Asker:
         ), faults
 
     def orders(self, state: State, rows: Tensor, heed: bool = True) -> tuple[Tensor, Tensor]:
-        """The traffic's memory, with orders that send the robot's nearest along one future.
+        """The traffic's memory, with orders that send the robot's neighbours along one future.
 
         That future is drawn by its weight.
         """
@@ -67,7 +67,7 @@ class _Asker:
         ), faults
 
     def _predict(self, history: History, state: State, rows: Tensor) -> tuple[Forecast, Tensor]:
-        """Of the others alone: the robot, which is the history's last agent, is cut off."""
+        """The forecast of the others, and its faults. The robot, the last agent, is cut off."""
         settings = self.engine.settings
         history = replaced(history, environment=rows, step=state.step)
         made = shaped_forecast(self.predictor, history, settings.forecast.future, settings.samples)

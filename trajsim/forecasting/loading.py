@@ -12,6 +12,7 @@ from trajsim.interfaces.predictor import Predictor, Task
 
 
 def load_predictor(predictor: PredictorLike, task: Task, device: torch.device) -> Predictor | None:
+    """A Predictor from the option `predictor`, fit for the task and on the device; or None."""
     if predictor is None or predictor == "none":
         return None
     found: object = predictor

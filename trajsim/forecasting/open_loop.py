@@ -52,7 +52,22 @@ def forecast(
     device: str | None = None,
     progress: bool = False,
 ) -> dict[str, Any]:
-    """Plain JSON values; lengths are in `unit`. docs/metrics.md defines them."""
+    """Score a predictor open loop, on a benchmark's windows.
+
+    Args:
+        benchmark: A benchmark's name; or a scenario or its file, for the windows of its loop.
+        predictor: A built-in name, a checkpoint, `file.py:Name`, a Predictor or a function.
+        data: Other recordings than the benchmark's usual ones; for a scenario, `demo` too.
+        split: `test`, `val` or `train`.
+        samples: Futures in a forecast; by default the benchmark's.
+        windows: Score only so many, evenly spread.
+        seed: For the predictor's sampling.
+        device: `cpu` or `cuda`; by default the best at hand.
+        progress: Show a progress bar.
+
+    Returns:
+        Plain JSON values, with lengths in `unit`. docs/metrics.md defines them.
+    """
     if folds := folds_of(benchmark):
         options: dict[str, Any] = {"data": data, "split": split, "samples": samples, "seed": seed}
         options |= {"device": device, "progress": progress, "windows": windows}
@@ -216,7 +231,10 @@ def _by_stretch(tracks: pd.DataFrame, protocol: Benchmark, unit: float) -> dict[
 
 
 def _refuse_leak(trained_on: dict[str, Any], protocol: Benchmark) -> None:
-    """Two datasets cut from the same videos, or two folds of one, hold each other's test tracks."""
+    """Refuse a predictor that was trained on this benchmark's test tracks.
+
+    Two datasets cut from the same videos, or two folds of one, hold each other's.
+    """
     ours, theirs = trained_on.get("dataset"), protocol.dataset
     other_fold = ours == theirs == "eth-ucy" and trained_on["benchmark"] != protocol.task.name
     if other_fold or {ours, theirs} == SAME_VIDEOS:
@@ -229,13 +247,13 @@ def _refuse_leak(trained_on: dict[str, Any], protocol: Benchmark) -> None:
 
 
 def _in_fold(predictor: PredictorLike, fold: str) -> PredictorLike:
-    """Training on all the folds leaves a folder for each."""
+    """The predictor's folder for this fold, if it was trained on all; else the predictor."""
     nested = isinstance(predictor, str | Path) and Path(predictor, fold).is_dir()
     return Path(str(predictor), fold) if nested else predictor
 
 
 def _mean_of_folds(name: str, folds: list[dict[str, Any]]) -> dict[str, Any]:
-    """Each fold counts the same, as in the papers."""
+    """The mean of the folds' results. Each counts the same, as in the papers."""
 
     def mean(results: list[dict[str, Any]], names: tuple[str, ...]) -> dict[str, float | None]:
         values = {name: [result[name] for result in results] for name in names}

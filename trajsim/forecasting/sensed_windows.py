@@ -13,7 +13,7 @@ from trajsim.sensors.sensor import Sensor
 
 
 class SensedWindows(LoopWindows):
-    """Histories are the engine's sensor readings; futures are the truth, from the real present.
+    """Windows whose histories are sensor readings, and futures the truth from the real present.
 
     A limited range is measured from the window's own agent, which stands in for the robot: it knows
     its own track, and is not scored.

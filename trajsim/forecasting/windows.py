@@ -18,6 +18,8 @@ AGENTS_A_BATCH = 128
 
 
 class Batch(NamedTuple):
+    """B windows, padded to N agents: their histories and true futures."""
+
     history: History
     future: Tensor  # (B, N, F, D) metres
     known: Tensor  # (B, N, F) bool
@@ -47,6 +49,7 @@ class Windows(ABC):
         """(B, N) timeline slots; window b's agents are the first `size[b]`."""
 
     def batch(self, index: Tensor) -> Batch:
+        """The windows at these indices (B,), as one padded batch."""
         frame, slot, past = self.frame[index], self.members(index), self.horizon.observed
         offsets = torch.arange(1 - past, self.horizon.future + 1) * self.stride
         offsets[past:] += self.delay
@@ -74,7 +77,7 @@ class Windows(ABC):
         return ends[:-1] + noise.mix(ends[:-1], 0) % ends.diff()
 
     def batches(self, most: int | None = None) -> Iterator[Batch]:
-        """The same windows in batches of about equal work, with little padding."""
+        """The windows of `spread(most)`, in batches of about equal work with little padding."""
         index = self.spread(most)
         index = index[self.size[index].argsort(stable=True)]
         counts = (self.size[index].cumsum(0) // AGENTS_A_BATCH).unique_consecutive(
@@ -107,7 +110,7 @@ class WholeWindows(Windows):
 
 
 class LoopWindows(Windows):
-    """As the loop shows traffic: at any moment, one agent and its nearest, with partial tracks."""
+    """Windows as a loop shows traffic: an agent and its nearest, at any step, partly seen."""
 
     def __init__(
         self,
@@ -117,7 +120,7 @@ class LoopWindows(Windows):
         unscored: Sequence[int] = (),
         distinct: bool = False,
     ):
-        """Where everyone fits in a window, each agent's is the same; `distinct` keeps only one."""
+        """`distinct` keeps one window of a frame in which everyone fits, since all are alike."""
         super().__init__(recordings, horizon, unscored)
         age = self.timeline.tags[:, AGE]
         self.present = age >= 0

@@ -15,7 +15,7 @@ from trajsim.datatypes.observation import Observation
 
 
 class Setup(NamedTuple):
-    """What stays the same through a run."""
+    """What an Agent is told once, at `start`: all that stays the same through a run."""
 
     settings: Settings
     predictor: str | None  # its name
@@ -26,7 +26,10 @@ class Setup(NamedTuple):
 
 
 class Agent(ABC):
-    """Steers B robots at once. The episodes of a batch begin together; ended ones stand frozen."""
+    """A planner or policy that steers B robots at once.
+
+    The episodes of a batch begin together, and those that have ended stand frozen.
+    """
 
     looks_ahead = False  # if true it replays the recording, and every output says so
     reads_regions = True  # if false, forecasts come without `radius`, which saves calibrating
@@ -42,9 +45,17 @@ class Agent(ABC):
 
     @abstractmethod
     def act(self, observation: Observation) -> Tensor:
-        """(B, A) actions, in the action space of the robot."""
+        """Choose an action for each robot.
+
+        Args:
+            observation: The present of B episodes.
+
+        Returns:
+            (B, A) actions, in the action space of the robot.
+        """
 
 
 def check_on_the_ground(name: str, settings: Settings) -> None:
+    """Raise InputError if the planner `name`, which is 2-D only, is used in the air."""
     if settings.robot.dimensions != 2:
         raise InputError(f"{name} is for robots on the ground, and {settings.name} is in the air")

@@ -47,7 +47,16 @@ class Dynamics(ABC):
 
     @abstractmethod
     def step(self, robot: Robot, action: Tensor, dt: float) -> Robot:
-        """The robot `dt` seconds later, under an action (..., A) that lies in the action space."""
+        """Move the robot by one step.
+
+        Args:
+            robot: Its state, with leading axes (...).
+            action: (..., A), within the action space.
+            dt: Seconds.
+
+        Returns:
+            Its state `dt` seconds later.
+        """
 
     def steer(self, robot: Robot, command: Command, dt: float) -> Tensor:
         """The action (..., A) that comes nearest to a wanted course and speed.

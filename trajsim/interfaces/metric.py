@@ -50,7 +50,7 @@ class Episode:
 
 
 class Metric(ABC):
-    """Measures episodes. It becomes a column of a run, and a mean with an interval."""
+    """A measure of one episode. It becomes a column of a run, and a mean with an interval."""
 
     name: str = ""  # of its column; by default the class's name in lower case
     title: str = ""  # in tables; by default its name
@@ -58,7 +58,14 @@ class Metric(ABC):
 
     @abstractmethod
     def measure(self, episode: Episode) -> float:
-        """Its value. NaN, where it has none, leaves the episode out of the mean."""
+        """Measure one finished episode.
+
+        Args:
+            episode: What happened in it.
+
+        Returns:
+            A finite number, or NaN to leave the episode out of the mean.
+        """
 
 
 class FunctionMetric(Metric):

@@ -41,7 +41,7 @@ class OneByOne(Agent):
 
 
 class Planner(OneByOne):
-    """A NumPy class with `act(snapshot)`. Each episode has an object of its own."""
+    """An Agent from a NumPy class with `act(snapshot)`. Each episode has an object of its own."""
 
     def __init__(self, given: Any) -> None:
         self.given = given

@@ -15,7 +15,10 @@ from trajsim.interfaces.predictor import Predictor, Task
 
 
 class Tracks(NamedTuple):
-    """The N agents of one scene, in the world frame. In a loop the robot is the last."""
+    """A NumPy predictor's input: one scene's N agents, in the world frame.
+
+    In a loop the robot is the last.
+    """
 
     id: Array  # (N,)
     kind: Array  # (N,) class names
@@ -30,7 +33,10 @@ class Tracks(NamedTuple):
 
 
 class NumpyPredictor(Predictor):
-    """Of a class, each episode has an object of its own, as does each window of a benchmark."""
+    """A Predictor from a NumPy function of Tracks, or from a class with `predict`.
+
+    With a class, each episode has an object of its own, as does each window of a benchmark.
+    """
 
     def __init__(self, given: Any) -> None:
         self.given, self.stateful = given, hasattr(given, "predict")

@@ -14,7 +14,11 @@ from trajsim.datatypes.robot import Robot
 
 
 class RobotFrame:
-    """Turns world coordinates into each of B robots' own, in which x is ahead and y to the left."""
+    """Turns world coordinates into each of B robots' own, in which x is ahead and y to the left.
+
+    Args:
+        robot: The B robots whose positions and headings are the frames.
+    """
 
     def __init__(self, robot: Robot) -> None:
         self._origin, heading = robot.position[:, None], robot.heading[:, None]
@@ -50,10 +54,18 @@ class ObservationBlock(ABC):
 
     @abstractmethod
     def observe(self, observation: Observation, frame: RobotFrame) -> Tensor:
-        """(B, *space.shape) its values."""
+        """Compute the block's values.
+
+        Args:
+            observation: The present of B episodes, in the world frame.
+            frame: Converts that to each robot's own frame.
+
+        Returns:
+            (B, *space.shape) values.
+        """
 
     def mirror(self, values: Array) -> Array | None:
-        """What it would give if left and right were swapped, or None if that is not known.
+        """The values with left and right swapped, or None if that is not known.
 
         `values` is (..., *space.shape). Training mirrors scenes only if every block can.
         """

@@ -50,6 +50,6 @@ def stack_padded(parts: Sequence[Tensor | None]) -> Tensor | None:
 
 
 def without_padding(plans: Array) -> Array:
-    """Of (M, T, D), the paths and the steps that hold any point."""
+    """Plans (M, T, D) without the paths and the steps that are only NaN padding."""
     known = np.isfinite(plans.sum(-1))
     return plans[known.any(1)][:, known.any(0)]

@@ -28,7 +28,7 @@ class Predictor(ABC):
 
     @classmethod
     def for_task(cls, task: Task) -> "Predictor":
-        """Called when the predictor is given by name; a learned one loads its weights here."""
+        """Make one for a task, when it is given by name or class. A learned one loads weights."""
         return cls()
 
     def is_built_in(self) -> bool:
@@ -39,10 +39,19 @@ class Predictor(ABC):
         """Raise InputError if this predictor cannot serve the task."""
 
     def suited_to(self, task: Task) -> "Predictor":
-        """What will serve the task: itself once checked, unless it has to adapt."""
+        """The predictor that will serve the task: itself once checked, or an adapted copy."""
         self.check(task)
         return self
 
     @abstractmethod
     def predict(self, history: History, steps: int, samples: int) -> Forecast:
-        """`steps` future steps, as `samples` futures or fewer."""
+        """Forecast B scenes.
+
+        Args:
+            history: The past of their agents.
+            steps: F, the future steps to forecast, each of `history.dt` seconds.
+            samples: The most futures to give.
+
+        Returns:
+            A Forecast with K futures, for any K up to `samples`.
+        """

@@ -25,7 +25,13 @@ if TYPE_CHECKING:
 
 
 class Leg(NamedTuple):
-    """A piece of a recorded track that a robot can be asked to travel."""
+    """A piece of a recorded track that a robot can be asked to travel.
+
+    Args:
+        recording: The one that holds the track.
+        rows: Its rows, from the start to the goal.
+        goal_heading: The heading on arrival.
+    """
 
     recording: Recording
     rows: slice
@@ -33,15 +39,19 @@ class Leg(NamedTuple):
 
 
 class Scenario(ABC):
-    """A folder with a `scenario.toml` and a subclass of this. The engine sees only its data."""
+    """A source of recordings and routes: a subclass of this, with a `scenario.toml` beside it.
+
+    The engine sees only its data.
+    """
 
     @cached_property
     def folder(self) -> Path:
+        """The folder of the file that defines the class."""
         return Path(inspect.getfile(type(self))).parent
 
     @cached_property
     def settings(self) -> Settings:
-        """Those of the `scenario.toml` beside the class."""
+        """The settings in the `scenario.toml` beside the class."""
         if not (path := self.folder / SCENARIO_FILE).is_file():
             raise InputError(f"{type(self).__name__} needs its settings in {path}")
         return parse(Settings, tomllib.loads(path.read_text(encoding="utf-8")), path)
@@ -75,7 +85,7 @@ class Scenario(ABC):
         return None
 
     def look(self) -> "Look | None":
-        """How it is drawn, if not plainly. Import it here, so that pygame loads only if needed."""
+        """Its own drawing style, if any. Import that here, so that pygame loads only if needed."""
         return None
 
     def photo(self, data: str | Path, recording: str) -> Photo | None:

@@ -32,7 +32,7 @@ class Neighbours(NamedTuple):
 
 
 class Futures(NamedTuple):
-    """K joint futures of the same N."""
+    """K joint futures of the N Neighbours."""
 
     position: Array  # (K, N, F, D) metres
     weight: Array  # (K,) sums to 1
@@ -42,6 +42,8 @@ class Futures(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
+    """One episode at one step, as a NumPy planner sees it: world frame and SI units."""
+
     settings: Settings
     free_space: Geometry  # where the robot's centre may be; in the air, where it may fly low
     time: float  # seconds since the episode began
@@ -60,23 +62,27 @@ class Snapshot:
 
     @property
     def dt(self) -> float:
+        """The seconds of a step."""
         return self.settings.dt
 
     @property
     def radius(self) -> float:
+        """The robot's radius in metres."""
         return self.settings.contact.robot_radius
 
     @property
     def limits(self) -> Dynamics:
+        """The robot's Dynamics, which holds its limits, such as `max_speed`."""
         return self.settings.robot
 
     @property
     def goal(self) -> Array:
+        """(D,) metres: the route's last waypoint."""
         return self.route[-1]
 
     @cached_property
     def rng(self) -> np.random.Generator:
-        """Seeded by the run's seed, the episode and the step."""
+        """A random generator seeded by the run's seed, the episode and the step."""
         return np.random.default_rng(int(self._batch.key[self._row]))
 
     def steer(self, velocity: ArrayLike) -> Array:
@@ -102,7 +108,7 @@ class Snapshot:
         return to_numpy(self._batch.terrain.clearance(layout, flat).view(given.shape[:-1]))
 
     def observation(self) -> Observation:
-        """The same moment as a batch of one, in torch."""
+        """This snapshot as a torch Observation, with a batch of one."""
         return take_rows(self._batch, slice(self._row, self._row + 1))
 
     def _robot(self, copies: torch.Size) -> Robot:

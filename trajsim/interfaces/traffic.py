@@ -12,10 +12,12 @@ from trajsim.datatypes.timeline import AGE, AGENT, KIND, Timeline
 
 
 class Traffic:
-    """The others in B scenes, during one step. Each has one of S slots for as long as it is there.
+    """A TrafficModel's input: the others in B scenes, during one step.
+
+    The engine makes it. Each agent has one of S slots for as long as it is there.
 
     Attributes:
-        settings: The scenario's.
+        settings: The scenario's settings.
         robot: The robot, which has already made its move of this step.
     """
 
@@ -105,6 +107,9 @@ class TrafficModel(ABC):
     @abstractmethod
     def step(self, traffic: Traffic) -> tuple[Tensor, Tensor | None]:
         """Move everyone on by `traffic.settings.dt` seconds.
+
+        Args:
+            traffic: The others before the step, their recording, and the robot.
 
         Returns:
             Their positions (B, S, D) in metres, which must be finite even in empty slots; and the

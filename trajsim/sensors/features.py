@@ -46,7 +46,7 @@ class Features:
     def load(
         cls, given: Sequence[Any] | None, settings: Settings, forecasts: bool, device: torch.device
     ) -> Self:
-        """From the option `observation`. By default, every built-in block that can be made."""
+        """Load the blocks of the option `observation`: by default, every built-in that fits."""
         if given is None:
             given = [name for name in registry.BLOCKS if forecasts or name != "forecast"]
         if not isinstance(given, list | tuple) or not given:
@@ -61,7 +61,7 @@ class Features:
 
     @property
     def blocks(self) -> list[ObservationBlock]:
-        """In the order of their keys."""
+        """The blocks, in the order of their keys."""
         return [key.block for key in self.keys.values()]
 
     def space(self) -> spaces.Dict:
@@ -71,7 +71,7 @@ class Features:
         )
 
     def only(self, keep: Callable[[ObservationBlock], bool]) -> Self:
-        """The same with fewer blocks."""
+        """A copy with only the blocks for which `keep` is true."""
         fewer = copy(self)
         fewer.keys = {name: key for name, key in self.keys.items() if keep(key.block)}
         return fewer

@@ -13,7 +13,7 @@ POINTS = 4  # of each future, evenly spread over the planning horizon
 
 
 class ForecastBlock(ScaledBlock):
-    """For each of the nearest, and each of its futures: some points, and then the probability."""
+    """Each neighbour's forecast: for each future, some points and then its probability."""
 
     name = "forecast"
 

@@ -15,7 +15,7 @@ from trajsim.sensors.scaled import ScaledBlock, by_neighbour
 
 
 class NeighboursBlock(ScaledBlock):
-    """For each of the nearest: its place, velocity, closest approach, nearness, size and class."""
+    """Each neighbour's place, velocity, closest approach, nearness, size and class."""
 
     name = "neighbours"
 

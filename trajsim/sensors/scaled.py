@@ -31,7 +31,7 @@ class ScaledBlock(ObservationBlock):
 
     @abstractmethod
     def signs(self, vector: list[int]) -> list[int]:
-        """For each value, -1 if a mirror negates it and else 1, given those of one vector."""
+        """The sign that mirroring gives each of the block's values, given those of one vector."""
 
     def space(self, settings: Settings) -> spaces.Box:
         return spaces.Box(-LIMIT, LIMIT, self._signs().shape, np.float32)

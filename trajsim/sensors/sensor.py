@@ -20,10 +20,12 @@ class Percept(NamedTuple):
 
 
 def truth(state: State) -> Percept:
+    """The others as they really are, whatever the sensor has measured."""
     return Percept(state.trail, state.tags, None)
 
 
 def perceive(state: State) -> Percept:
+    """The others as the robot knows them: the readings that have arrived, or else the truth."""
     if state.readings is None:
         return truth(state)
     (position, detected, tags), length = state.readings, state.trail.shape[1]
@@ -33,14 +35,21 @@ def perceive(state: State) -> Percept:
 
 
 class Sensor:
-    """Each reading is taken once, and kept for as long as the latency and the history need it."""
+    """Takes noisy, lossy and delayed readings of the others.
+
+    Each reading is taken once, and kept for as long as the latency and the history need it.
+    """
 
     def __init__(self, settings: Settings, trail: int, device: torch.device) -> None:
         self.rules, self.latency = settings.sensing, settings.latency
         self.offsets = torch.arange(1 - trail - self.latency, 1, device=device)
 
     def begin(self, key: Tensor, others: Tensor, tags: Tensor, robot: Tensor) -> Readings:
-        """From the others (B, T, D, S) and the robot (B, T, D) at `offsets`, and the tags now."""
+        """An episode's first readings.
+
+        They are of the others (B, T, D, S) from the robot (B, T, D) at `offsets`; `tags` are the
+        present ones.
+        """
         position, detected = self._read(key, self.offsets[None], others, tags, robot)
         age = (tags[:, None, AGE] + self.offsets[-1 - self.latency :, None]).clamp(min=-1).int()
         rest = tags[:, None, AGE + 1 :].expand(-1, 1 + self.latency, -1, -1)
@@ -49,6 +58,7 @@ class Sensor:
     def advance(
         self, old: Readings, key: Tensor, step: Tensor, others: Tensor, tags: Tensor, robot: Tensor
     ) -> Readings:
+        """The readings with a new one of the others (B, D, S) added, and the oldest dropped."""
         new = (
             *self._read(key, step[:, None], others[:, None], tags, robot[:, None]),
             tags[:, None],

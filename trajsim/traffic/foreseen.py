@@ -7,7 +7,7 @@ from trajsim.interfaces.traffic import Traffic, TrafficModel
 
 
 class Foreseen(TrafficModel):
-    """Everyone follows a given path, and goes straight on past its end."""
+    """Traffic in which everyone follows a given path, and goes straight on past its end."""
 
     def __init__(self, paths: Tensor, first_step: Tensor) -> None:
         self.paths = paths  # (episodes, T + 1, S, D) metres, a step apart

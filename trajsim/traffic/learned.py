@@ -9,7 +9,7 @@ from trajsim.interfaces.traffic import Traffic, TrafficModel
 
 
 class Learned(TrafficModel):
-    """Each agent makes the move that the predictor last ordered, or else its recorded one.
+    """Traffic in which each agent makes the predictor's last ordered move, or its recorded one.
 
     The memory holds its offset from the recording (D), that move (D), and whether there is one.
     """

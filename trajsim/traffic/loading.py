@@ -8,7 +8,7 @@ from trajsim.traffic.learned import Learned
 
 
 def load_traffic(given: Any) -> TrafficModel:
-    """From a built-in name, `learned:PREDICTOR`, `file.py:Name`, a class or an object."""
+    """A TrafficModel from a name, `learned:PREDICTOR`, `file.py:Name`, a class or an object."""
     if driver := driver_of(given):
         return Learned(driver)
     return registry.part("traffic", given, TrafficModel, registry.TRAFFIC)  # type: ignore[type-abstract]

@@ -35,7 +35,7 @@ class Detour(NamedTuple):
 
 
 class Reactive(TrafficModel):
-    """Agents keep to their recorded paths, but slow down and step aside for the robot."""
+    """Traffic that keeps to its recorded paths, but slows down and steps aside for the robot."""
 
     memory_size = len(Detour._fields)
     keeps_to_recording = True

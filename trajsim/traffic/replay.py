@@ -6,7 +6,7 @@ from trajsim.interfaces.traffic import Traffic, TrafficModel
 
 
 class Replay(TrafficModel):
-    """Everyone is where the recording has them, whatever the robot does."""
+    """Traffic that is where the recording has it, whatever the robot does."""
 
     keeps_to_recording = True
 

@@ -1,4 +1,4 @@
-"""Telling which kind of agent was given."""
+"""Loading an agent from a name, a path, a class, a model or a function."""
 
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from trajsim.interfaces.numpy_planner import Planner
 
 
 def load_agent(agent: AgentLike) -> Agent:
+    """An Agent from the option `agent`. NumPy planners, models and functions get adapters."""
     found = agent
     if isinstance(agent, str | Path):
         found = registry.find("agent", str(agent), registry.AGENTS, registry.AGENT_LOADER)

@@ -16,7 +16,7 @@ from trajsim.sensors.features import Features
 
 
 class Policy(OneByOne):
-    """A plain function of one episode's Gymnasium observation."""
+    """An Agent from a plain function of one episode's Gymnasium observation."""
 
     reads_regions = False
 

@@ -30,7 +30,7 @@ NO_STATISTICS = (
 
 
 class TrainingWrappers:
-    """All that stood between trajsim's environment and a model in its training.
+    """The wrappers that stood between trajsim's environment and a model in its training.
 
     They are those of the model's `env`. Where that is missing or out of reach, flattening and
     VecFrameStack are told from the spaces, and a model that shows signs of more is refused.
@@ -51,7 +51,7 @@ class TrainingWrappers:
             _check_not_rescaled(model, chain, self.observation_space)
 
     def replays(self, count: int) -> list[Replay]:
-        """For a new batch of episodes, from the outside in."""
+        """A Replay of each wrapper that matters, outermost first, for `count` new episodes."""
         return [
             Replay(layer, self.chain[place + 1 :], count)
             for place, layer in enumerate(self.chain[:-1])
@@ -64,7 +64,7 @@ def _is_wrapper(layer: Any) -> bool:
 
 
 def _layers(env: Any) -> Iterator[Any]:
-    """From the outside in. It stops at other processes, and at a VecNormalize that was pickled."""
+    """An env's layers, outermost first. They end at other processes or a pickled VecNormalize."""
     while isinstance(env, gymnasium.Env | vec_env.VecEnv):
         yield env
         if isinstance(env, vec_env.DummyVecEnv):
@@ -130,7 +130,7 @@ def _check_statistics(model: Any, chain: list[Any]) -> None:
 
 
 def _check_not_rescaled(model: Any, chain: list[Any], space: spaces.Dict) -> None:
-    """Look at the last observation that came up from the wrappers which are out of reach."""
+    """Refuse a model whose last observation was rescaled by wrappers that are out of reach."""
     known = [layer for layer in chain if _is_wrapper(layer) and not isinstance(layer, BYSTANDERS)]
     last = vars(known[-1]).get("old_obs") if known else getattr(model, "_last_obs", None)
     if last is None or not {"mask", "neighbours"} <= set(space):

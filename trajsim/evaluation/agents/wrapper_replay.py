@@ -23,7 +23,7 @@ BARE = "if it changes neither observations nor actions, pass `model.policy` as t
 
 
 class StandIn(gymnasium.Env[Any, Any]):
-    """Gives the observation that it was handed, and notes the actions that reach it.
+    """A dummy environment that gives the observation it was handed, and notes the actions it gets.
 
     Rewards and `info` are NaN, so that it shows if a wrapper puts them into observations.
     """
@@ -42,7 +42,7 @@ class StandIn(gymnasium.Env[Any, Any]):
 
 
 class VecStandIn(StandIn):
-    """The same, as far as a wrapper needs a Stable-Baselines3 `VecEnv`."""
+    """A StandIn with as much of Stable-Baselines3's `VecEnv` as a wrapper needs."""
 
     def __init__(
         self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any], num_envs: int
@@ -51,15 +51,18 @@ class VecStandIn(StandIn):
         self.num_envs = num_envs
 
     def get_attr(self, name: str, indices: Any = None) -> list[Any]:
+        """This object's attribute, once for each environment."""
         return [getattr(self, name)] * self.num_envs
 
     def reset(self, **_: Any) -> Any:
         return self.observation
 
     def step_async(self, actions: Array) -> None:
+        """Note the actions."""
         self.actions.append(np.array(actions))
 
     def step_wait(self) -> Any:
+        """The observation that was handed in, NaN rewards, no ends, and unknown infos."""
         count = self.num_envs
         infos = [_unknown_info() for _ in range(count)]
         return self.observation, np.full(count, np.nan), np.zeros(count, bool), infos
@@ -70,7 +73,7 @@ class VecStandIn(StandIn):
 
 
 class Replay:
-    """One wrapper, for a batch of episodes that begin together. `observe` and `act` take turns."""
+    """Runs one wrapper for episodes that begin together. `observe` and `act` take turns."""
 
     def __init__(self, wrapper: Any, beneath: Sequence[Any], count: int) -> None:
         """`beneath` is all that it wraps, from the outside in."""

@@ -14,13 +14,16 @@ NEAR_MISS = (152.4, 30.48)  # metres across and in height: 500 ft and 100 ft
 
 
 class Conflict(NamedTuple):
-    """A loss of separation ends an episode. The robot flies on to see how near it gets."""
+    """Each aircraft's loss of separation.
+
+    The loss ends the episode, but the robot flies on to see how near it gets.
+    """
 
     steps: Tensor  # (B,) without separation
     near_miss: Tensor  # (B,) bool
 
     def including(self, engine: Engine, before: State, after: State, lost: Tensor) -> "Conflict":
-        """With one more step, in which the rows `lost` (B,) had no separation."""
+        """The totals after one more step, in which the rows `lost` (B,) had no separation."""
         old, new = (s.trail[:, -1] - s.robot.position[..., None] for s in (before, after))
         radius = engine.radii[after.tags[:, KIND]]
         start, end, ghost = contact.sweep(old, new, after.tags[:, AGE], radius)

@@ -12,6 +12,8 @@ from trajsim.forecasting.metrics import likeliest
 
 
 class LoggedForecast(NamedTuple):
+    """One step's forecasts for B episodes, with their errors."""
+
     id: Tensor  # (B, N)
     valid: Tensor  # (B, N)
     position: Tensor  # (B, K, N, F, D) metres

@@ -43,5 +43,5 @@ def titles(*summaries: Mapping[str, Any]) -> dict[str, str]:
 
 
 def title_of(words: str, unit: str) -> str:
-    """Such as `Jerk (m/s³)`."""
+    """A title with its unit, such as `Jerk (m/s³)`."""
     return f"{words} ({unit})" if unit else words

@@ -21,7 +21,7 @@ TIE_BREAK = 0.02  # of the robot's top speed: a point of a path is this much fur
 
 
 class Crowd(NamedTuple):
-    """The others through an episode, or through each of a batch."""
+    """The others' positions through an episode, or through each of a batch."""
 
     position: Tensor  # (T + 1, D, S) metres
     undisturbed: Tensor  # the same, had there been no robot
@@ -53,7 +53,7 @@ def costs(crowd: Crowd, settings: Settings) -> dict[str, float]:
 
 
 def realism(crowd: Crowd, settings: Settings, terrain: Terrain, layout: int) -> dict[str, float]:
-    """Means over the moments at which an agent is astray, as simulated and as recorded."""
+    """Realism metrics, simulated and recorded: means over the steps at which an agent is astray."""
     stride, dt, age = settings.stride, settings.forecast.dt, crowd.tags[:, AGE]
     counted = crowd.astray & (age >= 2 * stride)
     counted[: 2 * stride] = False

@@ -39,7 +39,7 @@ def entries(given: MetricsLike) -> list[tuple[str | None, Any]]:
 
 
 def load_metrics(given: MetricsLike) -> dict[str, Metric]:
-    """By name, from Metrics, their classes, functions of an Episode, or `file.py:Name`."""
+    """Metrics by name, from objects, classes, functions of an Episode, or `file.py:Name`."""
     metrics: dict[str, Metric] = {}
     for key, each in entries(given):
         found = registry.find("metric", str(each), {}) if isinstance(each, str | Path) else each

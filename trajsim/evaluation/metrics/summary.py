@@ -12,7 +12,7 @@ from trajsim.evaluation.metrics.names import MEANS, RATES, REALISM, SOURCES
 
 
 def summarise(episodes: pd.DataFrame, own_metrics: Iterable[str] = ()) -> dict[str, Any]:
-    """Plain JSON values; what cannot be measured is None."""
+    """The rates, means and intervals of a run, as JSON values; None where not measurable."""
     stretch, replaced = episodes["stretch"].to_numpy(), episodes["mode"] == "replace"
     summary: dict[str, Any] = {
         "episodes": len(episodes),

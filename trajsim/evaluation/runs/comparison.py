@@ -24,12 +24,25 @@ SAME_SUITE = {
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
+    """The paired differences between two runs, from `compare`."""
+
     summary: dict[str, Any]  # for each metric: both means, the second less the first, its interval
     flipped: pd.DataFrame  # the episodes whose success differs
 
 
 def compare(first: RunLike | list[Run], second: RunLike | list[Run]) -> Comparison:
-    """Either side may be several seeds of one set-up; an episode then counts as their mean."""
+    """Compare two runs on the episodes that they share.
+
+    Either side may be several seeds of one set-up; an episode then counts as their mean.
+
+    Args:
+        first: A Run, a list of them, or the folder of a run or of a grid of seeds.
+        second: The same, on the same suite.
+
+    Returns:
+        Each metric's difference (second less first) with its 95% interval, and the episodes whose
+        success differs.
+    """
     sides = [seeds_of(given) for given in (first, second)]
     for run in (*sides[0], *sides[1]):
         check_same_suite(sides[0][0].summary, run.summary)
@@ -75,6 +88,7 @@ def compare(first: RunLike | list[Run], second: RunLike | list[Run]) -> Comparis
 
 
 def check_same_suite(ours: dict[str, Any], theirs: dict[str, Any]) -> None:
+    """Raise InputError unless two summaries have the same scenario, data, split and suite."""
     for key, what in SAME_SUITE.items():
         if ours[key] != theirs[key]:
             names = (" ".join(summary[part] for part in PLACE) for summary in (ours, theirs))
@@ -85,6 +99,7 @@ def check_same_suite(ours: dict[str, Any], theirs: dict[str, Any]) -> None:
 
 
 def seeds_of(given: RunLike | list[Run]) -> list[Run]:
+    """Load runs, and check that they differ in nothing but the seed."""
     runs = load_runs(given)
     set_ups = [([run.summary.get(key) for key in SET_UP], run.settings) for run in runs]
     if not runs or any(set_up != set_ups[0] for set_up in set_ups):

@@ -20,12 +20,15 @@ _FORM = re.compile(rf"\s*(\w+)\s*({'|'.join(RELATIONS)})\s*(-?\d*\.?\d+(?:e-?\d+
 
 
 class Requirement(NamedTuple):
+    """A bound on one metric, such as `success_rate>=0.9`."""
+
     metric: str
     relation: str
     bound: float
 
     @classmethod
     def parse(cls, text: str, own_metrics: Iterable[str]) -> "Requirement":
+        """Read a requirement on a built-in or own metric. The bound may have a % sign."""
         if not (match := _FORM.fullmatch(text)):
             raise InputError(
                 f"a requirement looks like 'success_rate>=0.9', in quotes; not {text!r}"
@@ -38,7 +41,10 @@ class Requirement(NamedTuple):
 
 
 class Gates:
-    """Read before a run, so that a slip in one does not cost it."""
+    """The requirements and the baseline that a run is checked against.
+
+    They are read before the run, so that a slip in one does not cost it.
+    """
 
     def __init__(
         self,
@@ -86,7 +92,7 @@ class Gates:
 
 
 def _against_baseline(name: str, compared: dict[str, Any]) -> dict[str, Any]:
-    """Fails if the metric is significantly worse, or if it could be much worse unnoticed."""
+    """A verdict that fails if the metric is significantly worse, or could be much worse unseen."""
     least, most = sorted(end * WORSE[name] for end in compared["interval"])
     gate, passed = f"no significant regression in {name}", least <= 0
     if passed and most > UNMISSABLE:

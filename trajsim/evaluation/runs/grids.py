@@ -30,7 +30,7 @@ class Cell:
 
     @cached_property
     def name(self) -> str:
-        """Such as `mppi_joint_replay_0`."""
+        """The name of its folder, such as `mppi_joint_replay_0`."""
         parts = (Path(registry.label(part)).name for part in (self.agent, self.predictor))
         words = [*parts, registry.label(self.traffic), str(self.seed)]
         return re.sub(r"[^\w.-]+", "-", "_".join(words))
@@ -103,7 +103,7 @@ class Destination:
 
 
 def _is_cell(folder: Path) -> bool:
-    """False for a run that the user saved there under a name of their own."""
+    """Whether a grid made this folder, rather than a user who saved a run under another name."""
     with suppress(*UNREADABLE):
         summary = stored_summary(folder)
         return Cell(*(summary[field.name] for field in fields(Cell))).is_name_of(folder)

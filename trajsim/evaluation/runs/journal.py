@@ -26,7 +26,10 @@ CHECKSUMS = "tables.json"  # of a batch's files
 
 
 class Journal:
-    """Opening one changes nothing on disk. An old run stays whole until its successor is."""
+    """Saves a run's batches as they finish, so that it can be resumed.
+
+    Opening one changes nothing on disk. An old run stays whole until its successor is.
+    """
 
     def __init__(self, folder: Path, plan: dict[str, Any], resume: bool, overwrite: bool) -> None:
         self.folder, self.unfinished, self.plan = folder, folder / UNFINISHED, plan
@@ -50,6 +53,7 @@ class Journal:
             )
 
     def add(self, number: int, tables: Tables) -> None:
+        """Save one finished batch. The first also replaces any unfinished run with this plan."""
         if not self.parts:
             shutil.rmtree(self.unfinished, ignore_errors=True)
             with replacing(self.unfinished) as partial:
@@ -61,7 +65,10 @@ class Journal:
         self.parts[number] = tables
 
     def finish(self, run: Run) -> None:
-        """The header goes first and comes last, so that no mixture ever looks like a run."""
+        """Move the whole run into the folder, and delete its batches.
+
+        The header goes first and comes last, so that no mixture ever looks like a run.
+        """
         shutil.rmtree(whole := self.unfinished / "whole", ignore_errors=True)
         run.save(whole)
         (self.folder / HEADER).unlink(missing_ok=True)

@@ -27,6 +27,11 @@ Tables = dict[str, pd.DataFrame]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
+    """The result of an evaluation: a summary, and tables of its episodes and steps.
+
+    `evaluate` returns one, and `Run.load` reads a saved one.
+    """
+
     summary: dict[str, Any]  # what was run, on which data, and the metrics with their intervals
     settings: dict[str, Any]  # the scenario's full description
     versions: dict[str, str]
@@ -46,7 +51,7 @@ class Run:
 
     @property
     def label(self) -> str:
-        """Such as `mppi + joint, reactive, seed 1`; what is as usual is left out."""
+        """A short name, such as `mppi + joint, reactive, seed 1`. Defaults are left out."""
         agent, predictor, traffic, seed = map(
             self.summary.get, ("agent", "predictor", "traffic", "seed")
         )
@@ -58,7 +63,11 @@ class Run:
         return printable(", ".join(parts))
 
     def save(self, folder: str | Path) -> None:
-        """The folder appears whole or not at all, and one that holds anything is never touched."""
+        """Write the run to a folder, which appears whole or not at all.
+
+        Args:
+            folder: A new or empty one. One that holds anything is refused.
+        """
         header = {"format": FORMAT, **{name: getattr(self, name) for name in SECTIONS}}
         with replacing(check_vacant(folder)) as partial:
             header["tables"] = write_tables(partial, {name: getattr(self, name) for name in TABLES})
@@ -67,6 +76,14 @@ class Run:
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
+        """Read a saved run, and verify its checksums.
+
+        Args:
+            folder: That of one finished run, not of a grid.
+
+        Returns:
+            The run, converted if it is of an older format.
+        """
         folder = Path(folder).expanduser()
         if not (folder / HEADER).exists():
             if (folder / UNFINISHED).is_dir():
@@ -122,7 +139,7 @@ def write_tables(folder: Path, tables: Tables) -> dict[str, str]:
 
 
 def read_tables(folder: Path, files: Mapping[str, str | None]) -> Tables:
-    """Those that `files` names, each verified against its checksum there, unless that is None."""
+    """Read the tables that `files` names, and verify each checksum there that is not None."""
     tables = {}
     for name, expected in files.items():
         path = folder / Path(name).name
@@ -134,11 +151,12 @@ def read_tables(folder: Path, files: Mapping[str, str | None]) -> Tables:
 
 
 def no_rows() -> pd.DataFrame:
+    """An empty table with the columns `episode` and `step`."""
     return pd.DataFrame({"episode": pd.Series(dtype=str), "step": pd.Series(dtype=int)})
 
 
 def _from_format_1(header: dict[str, Any], tables: Tables) -> None:
-    """It had replayed traffic and perfect sensing only, and an error ended the run."""
+    """Upgrade a run of format 1, which had replayed traffic, perfect sensing and no errors."""
     header["files"], tables["detours"] = {}, no_rows()
     tables["episodes"] = tables["episodes"].assign(error="")
     header["summary"] |= {"sensing": {}, "error_rate": 0.0}

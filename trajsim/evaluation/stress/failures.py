@@ -25,6 +25,8 @@ ROUNDS = 10
 
 @dataclass(frozen=True, eq=False)
 class Findings:
+    """The result of `stress`: a summary, and the avoidable failures that it found."""
+
     summary: dict[str, Any]
     failures: pd.DataFrame  # a row each: the episode, how it ended, and the change
 

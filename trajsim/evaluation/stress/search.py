@@ -23,6 +23,8 @@ FAILED, HOPELESS = -0.3, 0.3  # the safety given to a failure, and to one that w
 
 
 class Trial(NamedTuple):
+    """One change of one episode, and how it turned out."""
+
     episode: int
     point: Array  # (AXES,)
     safety: float  # 0 is a failure, 1 a comfortable success
@@ -30,7 +32,7 @@ class Trial(NamedTuple):
 
 
 class RandomSearch:
-    """The yardstick: any episode, any change."""
+    """A search that draws episodes and changes uniformly: the yardstick for `GuidedSearch`."""
 
     def __init__(self, unchanged: list[Trial], seed: int) -> None:
         self.rng = np.random.default_rng(seed)
@@ -39,11 +41,12 @@ class RandomSearch:
         self.waiting: dict[int, list[Array]] = defaultdict(list)  # offered, with no result yet
 
     def propose(self, count: int) -> list[tuple[int, Array]]:
+        """Up to `count` (episode, change) pairs to try next."""
         episodes = self.rng.choice(self.open(), count).tolist()
         return [(episode, self.rng.uniform(-1, 1, AXES)) for episode in episodes]
 
     def learn(self, trial: Trial) -> bool:
-        """Whether this is a failure worth keeping."""
+        """Record a trial, and return whether it is a failure worth keeping."""
         self.trials[trial.episode].append(trial)
         self.waiting.clear()
         kept = self.kept[trial.episode]
@@ -62,6 +65,7 @@ class RandomSearch:
                 self.trials[episode].append(Trial(episode, point, 0.0))
 
     def open(self) -> list[int]:
+        """The episodes from which more failures may still be kept."""
         return [episode for episode in self.trials if len(self.kept[episode]) < MOST_AN_EPISODE]
 
 
@@ -73,7 +77,7 @@ class GuidedSearch(RandomSearch):
         return [offer[1:] for offer in sorted(offers, key=lambda offer: -offer[0])[:count]]
 
     def _offers(self, episode: int) -> Iterator[tuple[float, int, Array]]:
-        """Its best few changes, each with its chance of failing."""
+        """An episode's best few changes, each with its chance of failing."""
         trials, kept, waiting = self.trials[episode], self.kept[episode], self.waiting[episode]
         points = self.rng.uniform(-1.3, 1.3, (CANDIDATES, AXES))  # so that many lie on the edge
         if kept:
@@ -90,7 +94,7 @@ class GuidedSearch(RandomSearch):
 
 
 def _chance_of_failing(trials: list[Trial], points: Array) -> Array:
-    """That safety is under zero at each point. The first trial is the unchanged episode."""
+    """The probability that safety is under zero at each point. Trial 0 is the unchanged episode."""
     tried = np.array([trial.point for trial in trials])
     safety = np.array([FAILED if t.found else t.safety or HOPELESS for t in trials])
     prior = (safety[0] + 0.3) / 2

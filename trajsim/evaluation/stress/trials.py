@@ -22,16 +22,18 @@ DELAY, TEMPO, SPEED, SHIFT = 0.2, 0.15, 0.2, 1.0
 
 
 class Trials:
+    """Runs a search's proposals with the planner, and its failures with the reference planner."""
+
     def __init__(
         self, world: World, planner: jobs.Job, reference: jobs.Job, size: int, run_all: Map
     ) -> None:
         self.world, self.planner, self.reference = world, planner, reference
         self.size, self.run_all = size, run_all
         self.passed_unchanged = self.tried = self.failed = 0
-        self.found: list[tuple[PerturbedSuite, str]] = []  # one variant each, and its outcome
+        self.found: list[tuple[PerturbedSuite, str]] = []  # one perturbation each, and its outcome
 
     def round(self, searcher: RandomSearch, count: int) -> bool:
-        """Try up to so many of its proposals. False if none was fit to try."""
+        """Try up to `count` of the search's proposals. False if none was fit to try."""
         proposed: list[tuple[int, Array]] = []
         for _ in range(DRAWS):
             if missing := count - len(proposed):
@@ -54,7 +56,7 @@ class Trials:
         return True
 
     def outcomes(self, job: jobs.Job, perturbed: PerturbedSuite | None, count: int) -> pd.DataFrame:
-        """The episodes table of the first so many, in their order."""
+        """Run the first `count` episodes, and give their `episodes` table in the suite's order."""
         suite = perturbed.suite if perturbed else self.world.suite
         tasks = [
             jobs.Batch(job, np.arange(len(rows)), self.size, perturbed.take(rows.tolist()))
@@ -66,6 +68,7 @@ class Trials:
         return table.drop_duplicates("episode").set_index("episode").loc[suite.ids[:count]]
 
     def rows(self) -> list[tuple[str, str, Perturbation]]:
+        """The id, outcome and change of each failure that was kept."""
         return [(one.suite.ids[0], outcome, one.changes[0]) for one, outcome in self.found]
 
     def _perturbed(self, proposed: Sequence[tuple[int, Array]]) -> PerturbedSuite:
@@ -75,7 +78,7 @@ class Trials:
         )
 
     def _fit(self, proposed: list[tuple[int, Array]]) -> list[tuple[int, Array]]:
-        """A changed episode too lies within its recording and starts clear and in bounds."""
+        """The proposals that lie within their recordings, and start clear and in bounds."""
         world, settings, suite = self.world, self.world.settings, self.world.suite
         within = []
         for episode, point in proposed:
@@ -116,7 +119,7 @@ def _change(settings: Settings, point: Array) -> Perturbation:
 
 
 def safety_of(settings: Settings, episodes: pd.DataFrame) -> list[float]:
-    """How far each was from failing, by touching someone or by running out of time."""
+    """Each episode's margin from a collision or a timeout: 0 for a failure, up to 1."""
     gap = episodes["closest_approach"].fillna(np.inf) / settings.contact.personal_space
     spare = (1 - episodes["time"] / episodes["time_limit"]) / 0.1
     safety = 1 - 0.99 / (1 + np.minimum(gap, spare + 0.2).clip(lower=0))

@@ -14,7 +14,7 @@ MIRRORED = slice(1, None, 2)
 
 def can_mirror(env: TrafficVecEnv) -> bool:
     """Whether the scenario, the robot and every observation block have a mirror image."""
-    simulator = env.simulator
+    simulator = env.core.simulator
     features = {name: box.low for name, box in simulator.observation_space.items()}  # type: ignore[attr-defined]
     robot = simulator.settings.robot
     mirrors = robot.mirror(robot.action_space.low), simulator.features.mirror(features)
@@ -26,7 +26,7 @@ class Mirror(VecEnvWrapper):
 
     def __init__(self, venv: TrafficVecEnv) -> None:
         super().__init__(venv)
-        self.features, self.robot = venv.simulator.features, venv.simulator.settings.robot
+        self.features, self.robot = venv.core.simulator.features, venv.core.simulator.settings.robot
 
     def reset(self) -> dict[str, Array]:
         return self._flip(self.venv.reset(), MIRRORED)

@@ -143,7 +143,9 @@ def train(
         seed=key_of(seed) // 2,
         device=env.core.device,
     )
-    seen = ppo.Seen.of(world.settings, env.simulator.predictor_name, env.simulator.features)
+    seen = ppo.Seen.of(
+        world.settings, env.core.simulator.predictor_name, env.core.simulator.features
+    )
     run = {"seen": asdict(seen), "data": Path(world.dataset.name).name, "seed": seed}
     run |= {"fingerprint": world.dataset.fingerprint, "recipe": asdict(recipe)}
     run |= {"conditions": _conditions(Options.among(given, scenario=scenario)) or None}

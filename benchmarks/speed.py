@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 
 import importing
 import interfaces
@@ -113,6 +114,24 @@ def models() -> Iterator[Row]:
         yield f"`{name}`", milliseconds(name, 1, "cpu"), milliseconds(name, 64, "cuda")
 
 
+def muon() -> Iterator[Row]:
+    from trajsim.predictors.optimisers import LEAST_SIDE, make_optimiser
+
+    yield "Muon, on the matrices of `joint`", "An update"
+    model = load_predictor("joint", load_benchmark("court").task, torch.device("cpu"))
+    matrices = [p for p in model.parameters() if p.ndim == 2 and min(p.shape) >= LEAST_SIDE]
+    gradients = [torch.randn_like(each) for each in matrices]
+
+    def update(optimiser: torch.optim.Optimizer) -> None:
+        for matrix, gradient in zip(matrices, gradients, strict=True):
+            matrix.grad = gradient
+        optimiser.step()
+
+    ours, theirs = make_optimiser("muon", model, 0.1), torch.optim.Muon(matrices)
+    for title, optimiser in (("trajsim's", ours), ("`torch.optim.Muon`", theirs)):
+        yield title, f"{1000 / rate(partial(update, optimiser)):.1f} ms"
+
+
 def ppo() -> Iterator[Row]:
     from stable_baselines3 import PPO
 
@@ -168,7 +187,7 @@ def playback() -> Iterator[Row]:
     yield "A seek to anywhere", *timed(np.random.default_rng(0).uniform(0, player.clip.steps, 200))
 
 
-TABLES = [against_peers, gpu, models, ppo, playback, start_up]
+TABLES = [against_peers, gpu, models, muon, ppo, playback, start_up]
 TABLES += [interfaces.environments, interfaces.plug_ins, interfaces.commands, scale.large_inputs]
 
 

@@ -8,6 +8,7 @@ import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
+from trajsim._compile.compiler import Compiler
 from trajsim._util.errors import InputError
 from trajsim._util.validation import Checked
 from trajsim.config import registry
@@ -172,7 +173,7 @@ class LearnedPredictor(Predictor, nn.Module):
             )
         return self._predict(history, steps, samples)
 
-    def fuse(self) -> None:
+    def fuse(self, compiler: Compiler) -> None:
         """Compile what is repeated at every time step, before a long training."""
 
     @abstractmethod

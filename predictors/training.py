@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from trajsim._compile.compiler import should_compile
+from trajsim._compile.compiler import Compiler, should_compile
 from trajsim._util.devices import pick_device
 from trajsim._util.errors import InputError, exit_as_error
 from trajsim._util.locks import locks_out_folder
@@ -123,8 +123,8 @@ def train(
     store_training(out, run, asdict(state), weights, optimiser)  # from here on it can be resumed
 
     remaining = 0 if schedule.minutes else schedule.steps - state.step
-    if should_compile(None, remaining >= STEPS_THAT_REPAY_COMPILING, where):
-        model.fuse()
+    pays = remaining >= STEPS_THAT_REPAY_COMPILING
+    model.fuse(Compiler(should_compile(None, pays, where), where))
     with progress_bar(f"training {model_name}", 100, progress) as show:
         while state.validations < schedule.validations and state.since_best < schedule.patience:
             torch.manual_seed(key_of((seed, state.step)))  # so that a resumed run is the same run

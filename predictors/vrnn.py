@@ -11,6 +11,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from trajsim._compile.compiler import Compiler
 from trajsim._util.trees import map_tensors, replaced, take_rows
 from trajsim.datatypes.forecast import Forecast, History
 from trajsim.forecasting.windows import Batch
@@ -89,8 +90,8 @@ class Vrnn(learned.LearnedPredictor):
         """(S, N, F, P, D) for models that foresee patterns, from each step's start (S, N, F, D)."""
         return None
 
-    def fuse(self) -> None:
-        self._generate = torch.compile(self._generate, dynamic=True)  # type: ignore[method-assign]
+    def fuse(self, compiler: Compiler) -> None:
+        self._generate = compiler.for_training(self._generate)  # type: ignore[method-assign]
 
     def _predict(self, history: History, steps: int, samples: int) -> Forecast:
         def unroll(scenes: History) -> tuple[Tensor, Tensor | None]:

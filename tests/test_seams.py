@@ -16,6 +16,7 @@ from trajsim import InputError, Simulator
 from trajsim._compile import library_cache, native
 from trajsim._compile.compiler import should_compile
 from trajsim.config import registry
+from trajsim.engine import noise
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 Scooter, Polite, Sectors = (
@@ -132,7 +133,24 @@ def test_a_block_is_mirrored_as_its_scene_is_and_can_ask_for_the_history():
     env = gym.make_vec("trajsim/Court-v0", 2, observation=[Past], **COURT)
     seen, _ = env.reset(seed=0)
     assert seen in env.observation_space and (seen["past"][:, -1] == 10).all()
-    assert env.simulator.features.mirror(seen) is None
+    assert env.core.simulator.features.mirror(seen) is None
+
+
+def test_a_block_draws_the_same_noise_in_training_as_in_an_evaluation():
+    class Noise(trajsim.ObservationBlock):
+        def space(self, settings):
+            return spaces.Box(0, 1, (1,), np.float32)
+
+        def observe(self, observation, frame):
+            return noise.uniform(observation.key, 1)
+
+    seen, options = [], COURT | {"observation": [Noise]}
+    trajsim.evaluate(
+        "court", agent=lambda o: seen.append(o["noise"]) or [0, 0], episodes=1, **options
+    )
+    env = gym.make("trajsim/Court-v0", **options)
+    drawn = [env.reset(seed=0, options={"episode": 0})[0], *(env.step([0, 0])[0] for _ in range(2))]
+    assert [each["noise"] for each in drawn] == seen[:3] and seen[0] != seen[1]
 
 
 def test_a_metric_sees_the_episode_and_is_summarised_compared_and_gated():
@@ -194,7 +212,7 @@ def steps_of(compile, **options):
     env = gym.make_vec("trajsim/Court-v0", 3, compile=compile, **COURT, **options)
     env.reset(seed=0)
     steps = [env.step(np.tile(np.float32([1, 0.5]), (3, 1)))[:3] for _ in range(25)]
-    return steps, env.simulator.stages
+    return steps, env.core.simulator.stages
 
 
 @pytest.mark.skipif(not should_compile(None, True, CPU), reason="no C++ compiler")

@@ -110,6 +110,7 @@ def test_what_it_cannot_do_is_refused():
 
     for options, cause in [
         ({"render_mode": "human"}, "unexpected keyword argument 'render_mode'"),
+        ({"predictor": None, "samples": 3}, "no effect with no predictor"),
         ({"predictor": Stateful}, "keeps state of its own"),
     ]:
         with pytest.raises(InputError, match=cause):
@@ -117,6 +118,10 @@ def test_what_it_cannot_do_is_refused():
     simulator = Simulator("court", num_envs=2, split="test", predictor=None)
     with pytest.raises(InputError, match="one value for each of 2"):
         simulator.reset(seed=[1, 2, 3])
+    with pytest.raises(InputError, match="one bool for each of 2"):
+        simulator.restart(simulator.reset()[0], [1])
+    with pytest.raises(InputError, match="has 2 rows, but 3"):
+        simulator.reset(0, [0, 1, 2], after=simulator.reset()[0])
     with pytest.raises(InputError, match="expected 2 action"):
         simulator.step(simulator.reset()[0], np.zeros((3, 2)))
 

@@ -1,7 +1,7 @@
 """`trajsim.Simulator`: the one loop, on which every other interface is an adapter."""
 
 from collections.abc import Callable, Sequence
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, Self
@@ -27,7 +27,7 @@ from trajsim.dynamics.actions import Actions
 from trajsim.engine.engine import Engine
 from trajsim.engine.observe import observe
 from trajsim.engine.stages import FastStages, Mode, View
-from trajsim.episodes.world import World
+from trajsim.episodes.world import World, check_forecast_options
 from trajsim.forecasting.in_loop import Driver, LoopForecaster
 from trajsim.forecasting.loading import load_predictor, name_of
 from trajsim.interfaces.numpy_predictor import NumpyPredictor
@@ -65,12 +65,11 @@ class Simulator:
     @takes(EnvOptions, without=["render_mode"])
     def __init__(self, scenario: str | Path | Scenario, *, num_envs: int = 1, **given: Any) -> None:
         self._load(EnvOptions.for_learning(scenario, given), num_envs, Mode())
-        for model in (self.forecaster, self.driver):
-            if model and isinstance(model.predictor, NumpyPredictor) and model.predictor.stateful:
-                raise InputError(
-                    f"{registry.label(model.predictor)} keeps state of its own, so a state could "
-                    "not be branched; give a function or a trajsim.Predictor"
-                )
+        for predictor in self.stateful_predictors:
+            raise InputError(
+                f"{registry.label(predictor)} keeps state of its own, so a state could not be "
+                "branched; give a function or a trajsim.Predictor"
+            )
 
     @classmethod
     def adapted(
@@ -110,6 +109,12 @@ class Simulator:
     def observation_space(self) -> spaces.Dict:
         """The space of one episode's `features`."""
         return self.features.space()
+
+    @property
+    def stateful_predictors(self) -> list[NumpyPredictor]:
+        """The predictors whose state is not in the SimState. Only environments take those."""
+        predictors = self.predictor, self.driver and self.driver.predictor
+        return [each for each in predictors if isinstance(each, NumpyPredictor) and each.stateful]
 
     def reset(
         self,
@@ -178,6 +183,8 @@ class Simulator:
             The state, in which the other rows are as they were, and its Observation.
         """
         marked = torch.as_tensor(marked, device=self.device)
+        if marked.dtype != torch.bool or marked.shape != state.running.shape:
+            raise InputError(f"restart needs one bool for each of {len(state.running)} rows")
         state = self._forecast(self.stages.restart(state, marked), marked)
         return state, self.observe(state)
 
@@ -209,7 +216,7 @@ class Simulator:
         # An evaluation times its predictor, which a graph would hide.
         if not self.mode.scoring and all(each.predictor.capturable for each in models):
             self._graph = self.stages.in_use.capture(self._step)
-        self.compiled = True
+        self.compiled = bool(how)
 
     def with_engine(self, engine: Engine) -> Self:
         """An eager copy with the same options and predictor, on another engine."""
@@ -218,7 +225,13 @@ class Simulator:
         return other
 
     def __deepcopy__(self, memo: Any) -> Self:
-        return self
+        """Itself, since it keeps no state; unless a NumPy predictor does."""
+        if not self.stateful_predictors:
+            return self
+        other, driver = copy(self), self.driver.predictor if self.driver else None
+        other._assemble(self.engine, *deepcopy((self.predictor, driver), memo))
+        other.compile(self.stages.compiler.how)
+        return other
 
     def _step(
         self, state: SimState, controls: Tensor
@@ -271,6 +284,8 @@ class Simulator:
                 np.random.default_rng().integers(2**32, size=count), device=self.device
             )
             draws = torch.zeros_like(keys)
+        elif len(after.running) != count:
+            raise InputError(f"`after` has {len(after.running)} rows, but {count} are to be reset")
         else:
             keys, draws = after.scene.seed.clone(), after.scene.draws.clone()
         seeds = range(int(seed), int(seed) + count) if isinstance(seed, int | np.integer) else seed
@@ -288,6 +303,7 @@ class Simulator:
     ) -> None:
         check_count("num_envs", num_envs)
         device = pick_device(options.device or ("cpu" if num_envs == 1 else None))
+        check_forecast_options([options])
         with progress_bar(f"preparing {options.data}", None, world is None):
             self.world = world = world or World.load(options)
         predictor = load_predictor(options.predictor, world.task, device)

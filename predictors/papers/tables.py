@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from trajsim._util import checksums
 from trajsim._util.devices import device_here
 from trajsim._util.errors import InputError, check_choice, check_count
-from trajsim._util.files import write_atomically
 from trajsim._util.tensor_files import RESUME_FILE
 from trajsim._util.validation import parse
 from trajsim._util.workers import task_map
@@ -112,7 +112,7 @@ def cells(table: Table, seeds: int) -> Iterator[Cell]:
 def finished(table: Table, out: Path, seeds: int) -> Records:
     """The results that `out` holds for a table."""
     paths = {cell: cell.folder(out) / "result.json" for cell in cells(table, seeds)}
-    return {cell: json.loads(path.read_bytes()) for cell, path in paths.items() if path.exists()}
+    return {cell: _read(path) for cell, path in paths.items() if path.exists()}
 
 
 def complete(
@@ -162,4 +162,11 @@ def fill(out: Path, budget: Budget, device: str | None, cell: Cell) -> None:
         title: {name: value for name, value in part.items() if name not in LOCAL} or None
         for title, part in (("training", training), ("score", score))
     }
-    write_atomically(folder / "result.json", json.dumps(record).encode() + b"\n")
+    checksums.write_sealed(folder / "result.json", record)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return checksums.unseal(json.loads(path.read_bytes()), path, required=False)
+    except ValueError as error:
+        raise InputError(f"{path} is damaged; delete it, and its row is done again") from error

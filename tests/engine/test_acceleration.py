@@ -67,7 +67,7 @@ def test_a_compiled_single_environment_agrees_with_an_eager_one():
             torch.testing.assert_close(ours, theirs, rtol=2e-3, atol=2e-3)
             assert info == expected
             resets += 1
-    assert resets >= 2 and fast.simulator.stages.in_use.active
+    assert resets >= 2 and fast.core.simulator.stages.in_use.active
 
 
 @needs_compiler
@@ -112,7 +112,7 @@ def test_an_environment_compiles_once_eager_steps_have_cost_as_much(monkeypatch)
         for _ in range(100):
             _, reward, *ended, _ = env.step(np.float32([1, 0]))
             found += [reward, *([env.reset()[1]["episode_id"]] if any(ended) else [])]
-        return found, env.unwrapped.simulator.compiled
+        return found, env.unwrapped.core.simulator.compiled
 
     (ours, switched), (theirs, never) = rewards(None), rewards(False)
     assert ours == theirs and switched and not never

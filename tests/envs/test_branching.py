@@ -81,7 +81,8 @@ def test_a_numpy_predictors_own_state_is_saved_too():
     env.reset(seed=0)
     saved, expected = env.get_state(), [env.step(RIGHT) for _ in range(4)]
     env.set_state(saved)
-    np.testing.assert_equal([env.step(RIGHT) for _ in range(4)], expected)
+    for each in (deepcopy(env), env):
+        np.testing.assert_equal([each.step(RIGHT) for _ in range(4)], expected)
 
 
 def test_a_state_of_other_options_is_refused():
@@ -91,6 +92,8 @@ def test_a_state_of_other_options_is_refused():
         single(split="val"),
         single(traffic="reactive"),
         single(predictor=None),
+        single(predictor="linear"),
+        single(reward={"time": -2}),
         vector(),
     ):
         with pytest.raises(InputError, match="other options"):

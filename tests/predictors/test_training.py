@@ -1,4 +1,5 @@
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -188,3 +189,14 @@ def test_a_table_is_written_and_finished_rows_are_not_done_again(folder, tmp_pat
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
     with pytest.raises(InputError, match="trained for 10 updates, not 5 minutes"):
         list(tables.complete(["small"], tmp_path, tables.Budget.of(minutes=5), 2))
+
+
+def test_a_long_training_goes_on_eager_if_compiling_fails(folder, tmp_path, monkeypatch):
+    settings = QUICK | {"steps": 3, "width": 16}
+    expected = train("vrnn", tmp_path / "eager", folder, settings=settings)["best_error"]
+    monkeypatch.setattr(training, "STEPS_THAT_REPAY_COMPILING", 1)
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    monkeypatch.setattr(torch, "compile", lambda *_, **__: Mock(side_effect=OSError("no headers")))
+    with pytest.warns(UserWarning, match="no headers") as caught:
+        run = train("vrnn", tmp_path / "tried", folder, settings=settings)
+    assert len(caught) == 1 and run["best_error"] == expected

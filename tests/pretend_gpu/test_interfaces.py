@@ -1,5 +1,7 @@
 """The main commands and interfaces on a GPU: on the real recordings where there are any."""
 
+from unittest.mock import patch
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -83,3 +85,12 @@ def test_train_predictor_and_forecast_with_it(tmp_path):
     line = f"forecast court --data demo --predictor {tmp_path}/run --windows 8"
     ours, theirs = result_of(line), result_of(f"{line} --device cpu")
     assert ours["scene_min_ade"] == pytest.approx(theirs["scene_min_ade"], rel=1e-3)
+
+
+def test_a_recurrent_predictor_trains_with_its_step_compiled(tmp_path):
+    changes = "steps=2,batch=2,validations=1,validation_windows=2,width=16"
+    line = f"train predictor social-patternn roundabout --data demo --out {tmp_path}/run"
+    traces = Traced.traces
+    with patch("trajsim.predictors.training.STEPS_THAT_REPAY_COMPILING", 1):
+        run = result_of(f"{line} --set {changes}")
+    assert Traced.traces > traces and np.isfinite(run["best_error"])

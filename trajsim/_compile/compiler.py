@@ -73,6 +73,12 @@ class Compiler:
         fast = Native(function, owner, self.single) if on_cpu else partial(_traced(function), owner)
         return partial(self._call, "kernels", fast, eager)
 
+    def for_training(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Compile a function with its gradient, for tensors of any size."""
+        if not self.how:
+            return function
+        return partial(self._call, "kernels", torch.compile(function, dynamic=True), function)
+
     def capture(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """On a GPU, the function as a CUDA graph. It must not wait for the device."""
         if not self.how or self.device.type != "cuda":

@@ -163,7 +163,8 @@ class FastStages:
             mode,
             self.features.only(lambda block: not is_eager(block)) if mode.features else None,
             shows=self.needs_observation or self._own_blocks is not None,
-            plans=self.needs_observation or any(b.reads_history for b in self.features.blocks),
+            plans=self.needs_observation
+            or not all(map(registry.is_built_in, self.features.blocks)),
         )
         self.in_use = self.compiler.for_parts([p for p in self.parts if not is_eager(p)])
         self._move, self._restart, self._look, self._move_and_look = map(

@@ -4,18 +4,12 @@ from typing import Any
 
 from trajsim.envs.core import EnvCore, EnvState
 from trajsim.interfaces.snapshot import Snapshot
-from trajsim.simulator import Simulator
 
 
 class Branching:
     """A mixin that gives every kind of environment `get_state`, `set_state` and `snapshot`."""
 
     core: EnvCore
-
-    @property
-    def simulator(self) -> Simulator:
-        """The Simulator that this environment is an adapter on."""
-        return self.core.simulator
 
     def get_state(self) -> EnvState:
         """A copy of the present state, which `set_state` can restore any number of times."""

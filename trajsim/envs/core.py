@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from functools import wraps
+from dataclasses import replace
+from functools import cached_property, wraps
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from trajsim._compile.compiler import should_compile
+from trajsim._util import cache
 from trajsim._util.errors import InputError
 from trajsim._util.trees import map_tensors, plain_copy, to_device
 from trajsim.config import registry
@@ -24,9 +26,9 @@ from trajsim.datatypes.state import (
     SimState,
     Transition,
 )
+from trajsim.dynamics.described import Described
 from trajsim.engine.stages import Mode
 from trajsim.envs.episode_ids import EpisodeIds
-from trajsim.interfaces.numpy_predictor import NumpyPredictor
 from trajsim.interfaces.snapshot import Snapshot
 from trajsim.simulator import Seeds, Simulator
 
@@ -42,7 +44,7 @@ class EnvState(NamedTuple):
     """A saved state of an environment, from `get_state`."""
 
     simulation: SimState
-    world: tuple[str, str, str]  # fingerprints of its data and suite, and the names of its parts
+    world: str  # a fingerprint of its data, suite, settings and parts
     predictors: list[Any]  # the objects of NumPy predictors that keep state
 
 
@@ -136,21 +138,25 @@ class EnvCore:
     @_without_gradients
     def get_state(self) -> EnvState:
         """A copy of all that the environments need to go on from here."""
-        return EnvState(plain_copy(self.now), self._identity(), deepcopy(self._predictor_objects()))
+        return EnvState(plain_copy(self.now), self._identity, deepcopy(self._predictor_objects()))
 
     @_without_gradients
     def set_state(self, saved: EnvState) -> Arrays:
         """Restore a state from `get_state`, and give its observations."""
-        if not isinstance(saved, EnvState):
-            raise InputError(f"set_state takes what get_state gave, not a {type(saved).__name__}")
-        ours = self.simulator.reset()[0] if self.state is None else self.state
-        if saved.world != self._identity() or _shapes(saved.simulation) != _shapes(ours):
-            raise InputError("this state is of an environment with other options")
+        self.check_state(saved)
         for objects, kept in zip(self._predictor_objects(), saved.predictors, strict=True):
             objects.clear()
             objects.update(deepcopy(kept))
         self.state = plain_copy(to_device(saved.simulation, self.device))
         return self._export(self.simulator.stages.look(self.now, eager=True).features)
+
+    def check_state(self, saved: EnvState) -> None:
+        """Refuse a state that is not of environments like these."""
+        if not isinstance(saved, EnvState):
+            raise InputError(f"set_state takes what get_state gave, not a {type(saved).__name__}")
+        ours = self.simulator.reset()[0] if self.state is None else self.state
+        if saved.world != self._identity or _shapes(saved.simulation) != _shapes(ours):
+            raise InputError("this state is of an environment with other options")
 
     @_without_gradients
     def snapshot(self, row: int) -> Snapshot:
@@ -194,15 +200,18 @@ class EnvCore:
         """A flag for each environment, all false."""
         return self._out(self.unmarked.clone())
 
-    def _identity(self) -> tuple[str, str, str]:
-        world, traffic = self.world, self.simulator.engine.traffic
-        parts = (type(part).__name__ for part in (world.settings.robot, traffic))
-        return world.dataset.fingerprint, world.suite.fingerprint, " ".join(parts)
+    @cached_property
+    def _identity(self) -> str:
+        """A fingerprint of all that a state depends on."""
+        simulator, world = self.simulator, self.world
+        settings = replace(world.settings, robot=Described.of(world.settings.robot))
+        parts = simulator.predictor_name, type(simulator.engine.traffic).__name__
+        return cache.fingerprint(
+            world.dataset.fingerprint, world.suite.fingerprint, settings, parts
+        )
 
     def _predictor_objects(self) -> list[dict[int, Any]]:
-        driver = self.simulator.driver
-        predictors = self.simulator.predictor, driver and driver.predictor
-        return [each.objects for each in predictors if isinstance(each, NumpyPredictor)]
+        return [each.objects for each in self.simulator.stateful_predictors]
 
     def _out(self, tensor: Tensor) -> Any:
         return tensor if self.tensors else tensor.numpy(force=not tensor.is_cpu)

@@ -110,7 +110,7 @@ class TrafficParallelEnv(Branching, ParallelEnv[str, Arrays, Any]):
         scene, agents, rng = deepcopy(state[1])
         if self.core.state is None:
             self.reset()
-        self.core.set_state(state[0])  # first, as it refuses one with other options
+        self.core.check_state(state[0])
         self._set_scene(*scene)
         features, self.agents, self.rng = self.core.set_state(state[0]), agents, rng
         return self._each(row_of, features)

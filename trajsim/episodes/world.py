@@ -1,6 +1,7 @@
 """`World`: the settings, recordings and episodes that a set of options names."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -160,6 +161,16 @@ class World:
             history=history or isinstance(traffic, Learned),
             free_motion=free_motion,
         )
+
+
+def check_forecast_options(runs: Sequence[Options]) -> None:
+    """Refuse options about forecasts, unless one of these runs has a predictor to use them."""
+    if not any(
+        each.predictor not in (None, "none") or isinstance(load_traffic(each.traffic), Learned)
+        for each in runs
+    ):
+        unused = {"samples": runs[0].samples, "forecast_every": runs[0].forecast_every}
+        check_unused(unused, "with no predictor")
 
 
 def _settings(settings: Settings, options: Options) -> Settings:

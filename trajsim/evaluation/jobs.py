@@ -10,18 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from trajsim._util.devices import pick_device
-from trajsim._util.errors import InputError, check_unused
+from trajsim._util.errors import InputError
 from trajsim.config import fingerprints
 from trajsim.config.options import AgentLike, Options, RunOptions
 from trajsim.datatypes.arrays import Array
 from trajsim.episodes.perturbations import PerturbedSuite
-from trajsim.episodes.world import World
+from trajsim.episodes.world import World, check_forecast_options
 from trajsim.evaluation.evaluator import Evaluator
 from trajsim.evaluation.metrics.own import MetricsLike, entries
 from trajsim.evaluation.runs.grids import Cell
 from trajsim.evaluation.runs.run import Tables
-from trajsim.traffic.learned import Learned
-from trajsim.traffic.loading import driver_of, load_traffic
+from trajsim.traffic.loading import driver_of
 
 CPU_BATCH, GPU_BATCH = 50, 500
 COMPILING_PAYS_FROM = 200  # episodes
@@ -101,14 +100,9 @@ def forget_evaluators() -> None:
 
 def load_world(options: Options, cells: Sequence[Cell]) -> World:
     """The world that these cells run in. Options that none of them would use are refused."""
-    if not any(cell.predictor not in (None, "none") or _is_learned(cell.traffic) for cell in cells):
-        unused = {"samples": options.samples, "forecast_every": options.forecast_every}
-        check_unused(unused, "with no predictor")
-    return World.load(cells[0].applied_to(options))
-
-
-def _is_learned(traffic: object) -> bool:
-    return isinstance(load_traffic(traffic), Learned)
+    runs = [cell.applied_to(options) for cell in cells]
+    check_forecast_options(runs)
+    return World.load(runs[0])
 
 
 def batch_size(options: Options, run_options: RunOptions) -> int:

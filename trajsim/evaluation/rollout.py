@@ -180,7 +180,8 @@ class _WatchedForecaster(LoopForecaster):
     """Times a rollout's predictor, and keeps its failure for the episode that is to blame."""
 
     def __init__(self, watched: LoopForecaster, rollout: Rollout) -> None:
-        vars(self).update(vars(watched))
+        super().__init__(watched.engine, watched.predictor)
+        self.ask = watched.ask  # which may be compiled
         self.rollout, self.calls = proxy(rollout), 0
         self.failure: str | None = None
 

@@ -16,6 +16,7 @@ from trajsim.config.settings import Settings
 from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.observation import Observation
 from trajsim.interfaces.observation_block import ObservationBlock, RobotFrame
+from trajsim.sensors.forecast import ForecastBlock
 
 
 class _Key(NamedTuple):
@@ -51,12 +52,12 @@ class Features:
             given = [name for name in registry.BLOCKS if forecasts or name != "forecast"]
         if not isinstance(given, list | tuple) or not given:
             raise InputError("observation is a list of blocks, such as ['robot', 'route']")
-        if "forecast" in given and not forecasts:
-            raise InputError("the observation block 'forecast' needs a predictor")
         blocks = [
             registry.part("observation block", each, ObservationBlock, registry.BLOCKS)  # type: ignore[type-abstract]
             for each in given
         ]
+        if not forecasts and any(isinstance(block, ForecastBlock) for block in blocks):
+            raise InputError("the observation block 'forecast' needs a predictor")
         return cls(blocks, settings, device)
 
     @property

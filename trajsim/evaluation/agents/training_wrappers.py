@@ -41,7 +41,8 @@ class TrainingWrappers:
         lowest = chain[-1] if chain else model
         self.action_space = lowest.action_space  # of trajsim's environment
         inferred = []
-        if not isinstance(getattr(lowest, "simulator", None), Simulator):
+        core = getattr(lowest, "core", None)
+        if not isinstance(getattr(core, "simulator", None), Simulator):
             inferred = _infer(lowest.observation_space, self.action_space, offered)
         self.chain = chain + inferred  # from the outside in; the last is an environment
         self.observation_space = self.chain[-1].observation_space  # of trajsim's environment

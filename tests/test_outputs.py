@@ -67,7 +67,7 @@ def test_every_command_keeps_out_of_an_output_that_is_held(trajsim, tmp_path, li
 
 
 def test_a_killed_command_holds_nothing(tmp_path):
-    code = "import sys, trajsim.locks as l\nwith l.lock_folder(sys.argv[1]): input('held\\n')"
+    code = "import sys, trajsim._util.locks as l\nwith l.lock_folder(sys.argv[1]): input('held\\n')"
     command = [sys.executable, "-c", code, tmp_path]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import trajsim
-from trajsim import InputError
+from trajsim import InputError, SimState
 from trajsim._util.trees import take_rows
 from trajsim.datatypes.timeline import AGE, AGENT
 from trajsim.viewer.driving import Driven
@@ -19,10 +19,10 @@ from trajsim.viewer.driving import Driven
 def path_of(world, agent_id, steps, action=(0.0, 0.0)):
     """(steps + 1, D) where one of the others goes while the robot holds an action."""
     simulator, path = simulator_of(world), []
-    scene = simulator.reset(0, [0])[0].scene
+    state, _ = simulator.reset(0, [0])
     for _ in range(steps + 1):
-        path.append(scene.trail[0, -1][:, scene.tags[0, AGENT] == agent_id][:, 0])
-        scene = simulator.engine.step(scene, torch.tensor([action]))[0]
+        path.append(state.scene.trail[0, -1][:, state.scene.tags[0, AGENT] == agent_id][:, 0])
+        state = simulator.step(SimState.beginning(state.scene), [action])[0]  # even if it has ended
     return torch.stack(path).numpy()
 
 

@@ -124,7 +124,7 @@ def test_shapes_are_in_the_imported_files_coordinates(tmp_path):
     ("old", "new", "message"),
     [
         ("format = 1", "format = 2", "upgrade"),
-        ("max_speed", "top_speed", "robot.point-mass.max_speed"),
+        ("max_speed", "top_speed", "robot.max_speed"),
         ("[map]", "[map]\nsize = 3", "map.size: unknown setting"),
         ("dt = 0.2", "dt = 0.3", "multiple of dt"),
         ("dt = 0.2", "dt = 1e-9", "dt is too short"),

@@ -15,7 +15,7 @@ from trajsim.viewer.playlists import Runs
 STORED = Path(__file__).parents[1] / "stored"
 OWN_SCENARIO = """
 from dataclasses import replace
-from trajsim.scenario import Scenario
+from trajsim import Scenario
 from trajsim.scenarios.court import Court
 
 class Gym(Scenario):

@@ -41,7 +41,7 @@ class TrainingWrappers:
         lowest = chain[-1] if chain else model
         self.action_space = lowest.action_space  # of trajsim's environment
         inferred = []
-        core = getattr(lowest, "core", None)
+        core = vars(lowest).get("core")  # a wrapper's `getattr` looks into what it wraps
         if not isinstance(getattr(core, "simulator", None), Simulator):
             inferred = _infer(lowest.observation_space, self.action_space, offered)
         self.chain = chain + inferred  # from the outside in; the last is an environment

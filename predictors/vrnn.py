@@ -4,6 +4,7 @@ At each step a latent is drawn given the hidden state and a context, decoded int
 and fed to a GRU. Models differ in their context, and in how agents share their hidden states.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
@@ -55,6 +56,7 @@ class Vrnn(learned.LearnedPredictor):
         decoder_noise: bool = False  # draw each displacement, as well as its latent
 
     options: Options
+    fused: Callable[[Carry, Tensor], tuple[Carry, Tensor]] | None = None  # `_generate`, compiled
 
     def __init__(self, task: Task, scales: learned.Scales, options: Options, context: int) -> None:
         super().__init__(task, scales, options)
@@ -91,7 +93,7 @@ class Vrnn(learned.LearnedPredictor):
         return None
 
     def fuse(self, compiler: Compiler) -> None:
-        self._generate = compiler.for_training(self._generate)  # type: ignore[method-assign]
+        self.fused = compiler.for_training(Vrnn._generate, self)
 
     def _predict(self, history: History, steps: int, samples: int) -> Forecast:
         def unroll(scenes: History) -> tuple[Tensor, Tensor | None]:
@@ -181,9 +183,9 @@ class Vrnn(learned.LearnedPredictor):
         if self.training and torch.is_grad_enabled():  # so that one compiled step serves them all
             carry.position.requires_grad_()
             carry.move.requires_grad_()
-        path, foreseen = [carry.position], []
+        generate, path, foreseen = self.fused or self._generate, [carry.position], []
         for draw in noise.flatten(0, 1).unbind(2):
-            carry, sight = self._generate(carry, draw.clone(memory_format=torch.contiguous_format))
+            carry, sight = generate(carry, draw.clone(memory_format=torch.contiguous_format))
             path.append(carry.position)
             foreseen.append(sight)
         return torch.stack(path, 2), torch.stack(foreseen, 2)

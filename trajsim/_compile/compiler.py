@@ -73,11 +73,14 @@ class Compiler:
         fast = Native(function, owner, self.single) if on_cpu else partial(_traced(function), owner)
         return partial(self._call, "kernels", fast, eager)
 
-    def for_training(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """Compile a function with its gradient, for tensors of any size."""
+    def for_training(self, function: Callable[..., Any], owner: object) -> Callable[..., Any]:
+        """Like `compile`, but with gradients, and for tensors of any size."""
+        eager = partial(function, owner)
         if not self.how:
-            return function
-        return partial(self._call, "kernels", torch.compile(function, dynamic=True), function)
+            return eager
+        return partial(
+            self._call, "kernels", partial(_traced(function, dynamic=True), owner), eager
+        )
 
     def capture(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """On a GPU, the function as a CUDA graph. It must not wait for the device."""
@@ -111,10 +114,10 @@ class Compiler:
         self.failed.add(stage)
 
 
-def _traced(function: Callable[..., Any]) -> Callable[..., Any]:
+def _traced(function: Callable[..., Any], dynamic: bool = False) -> Callable[..., Any]:
     def call(*arguments: Any) -> Any:
         return function(*arguments)
 
     # The compiler keeps only a few versions of each code object, so every use gets its own.
     own = types.FunctionType(call.__code__.replace(), globals(), closure=call.__closure__)
-    return torch.compile(own, fullgraph=True, dynamic=False)
+    return torch.compile(own, fullgraph=True, dynamic=dynamic)

@@ -12,7 +12,7 @@ from trajsim.config.settings import Settings
 from trajsim.datatypes.robot import Robot
 from trajsim.datatypes.route import Route
 from trajsim.datatypes.terrain import Terrain
-from trajsim.engine import route
+from trajsim.engine import bodies, route
 from trajsim.engine.contact import swept_gap
 
 from . import manoeuvres
@@ -25,6 +25,7 @@ class Given(NamedTuple):
     layout: Tensor  # (B,)
     route: Route
     plans: Tensor  # (B, 3, 4, M)
+    outline: Tensor | None  # of a robot that is a box
 
 
 class PlanEnds(NamedTuple):
@@ -40,6 +41,14 @@ class PlanEnds(NamedTuple):
     outside: Tensor  # (B, M) the worst breach of the bounds
 
 
+class Boxes(NamedTuple):
+    """The bodies in P Encounters."""
+
+    ours: Tensor  # (P, 2, T, M) the cosine and sine of the robot's heading
+    theirs: Tensor  # (P, 2, K, T) and of the other's
+    half_size: Tensor  # (P, 2) metres, of the other
+
+
 class Encounters(NamedTuple):
     """P pairs of an episode's plans and one of its other agents."""
 
@@ -50,6 +59,7 @@ class Encounters(NamedTuple):
     reach: Tensor  # (P,) metres: the sum of the radii
     margin: Tensor  # (P, K, T) metres: the gap to keep
     steepness: Tensor  # (P, K, T) intrusion for each metre by which it is not kept
+    boxes: Boxes | None
 
 
 def advance(
@@ -61,7 +71,10 @@ def advance(
     action = manoeuvres.action(settings, given.plans, target, before, seconds)
     robot = settings.robot.step(before, action, settings.dt)
     leeway = height / 15 if height else settings.map.cell
-    breach = (1 - given.terrain.clearance(given.layout, robot.position) / leeway).clamp(min=0)
+    room = bodies.clearance(
+        given.terrain, given.layout, robot.position, robot.heading, given.outline
+    )
+    breach = (1 - room / leeway).clamp(min=0)
     breach = breach.square().minimum(breach) * discount * ends.going
     there = route.arrived(settings.route, given.route.goal[:, None], target, before, robot)
     return PlanEnds(
@@ -84,7 +97,19 @@ def risk(settings: Settings, pairs: Encounters) -> Tensor:
     """(P, M) the square of the worst intrusion along each plan, averaged over the futures."""
     offset = pairs.futures[..., None] - pairs.path[:, :, None]  # (P, D, K, T + 1, M)
     start, end = offset[..., :-1, :].unbind(1), offset[..., 1:, :].unbind(1)
-    gap = swept_gap(start, end, pairs.reach[:, None, None, None], settings.contact.height)
+    if pairs.boxes is None:
+        gap = swept_gap(start, end, pairs.reach[:, None, None, None], settings.contact.height)
+    else:
+        robot, (ours, theirs, half_size) = settings.robot, pairs.boxes
+        own = bodies.Box(
+            (robot.length or 0) / 2, (robot.width or 0) / 2, *ours[:, :, None].unbind(1)
+        )
+        other = bodies.Box(
+            *half_size[..., None, None, None].unbind(1), *theirs[..., None].unbind(1)
+        )
+        gap = bodies.separation(start, end, own, other) - (
+            0 if robot.length else settings.robot_reach
+        )
     intrusion = (pairs.margin[..., None] - gap) * pairs.steepness[..., None]
     step = torch.arange(gap.shape[2], device=gap.device, dtype=gap.dtype)[:, None]
     worst = torch.where(step < pairs.steps[:, None, None], intrusion, 0).amax(2).clamp(min=0)

@@ -8,17 +8,18 @@ from trajsim._util.trees import map_tensors, take_rows
 from trajsim._util.vectors import norm
 from trajsim.datatypes.observation import Observation
 from trajsim.datatypes.route import Route
-from trajsim.engine import route
+from trajsim.engine import bodies, route
 from trajsim.interfaces.agent import Agent, Setup
 
 from . import manoeuvres
-from .foresight import Encounters, Given, PlanEnds, advance, risk
+from .foresight import Boxes, Encounters, Given, PlanEnds, advance, risk
 from .manoeuvres import CLIMB, COURSE, SECONDS
 
 SHOWN = 8  # rejected paths kept for playback
 PAIRS = 4  # at once in eager code on the CPU, to stay in the cache
 GAPS = 2**24  # measured at once otherwise, which bounds the memory
 WAYPOINTS = 32  # routes are padded to a multiple of this, so that suites share compiled code
+TURNING = 1.0  # m/s: a forecast that is any slower says nothing of where a body will face
 
 # Costs, in units of one horizon of travel time.
 INTRUSION, OUT_OF_BOUNDS, TIMEOUT = 70.0, 15.0, 2.0
@@ -46,6 +47,7 @@ class Mppi(Agent):
         steps = torch.arange(settings.steps(self.horizon) + 1, device=setup.device)
         self.seconds = steps * settings.dt
         self.discount = (self.seconds[1:] * (-DISCOUNT / self.horizon)).exp()
+        self.outline = bodies.outline_of(settings, self.seconds)
         self.compiler = compiler = Compiler(setup.compile, setup.device)
         with_robot = compiler.for_parts([settings.robot])
         self.advance = with_robot.compile(advance, settings)
@@ -66,12 +68,12 @@ class Mppi(Agent):
         rows = running.nonzero()[:, 0] if running.is_cpu else slice(None)
         own = take_rows(observation, rows)
         plans = manoeuvres.sample(last[rows], own.key, self.samples, self.horizon)
-        end, paths = self._roll_out(own, plans)
+        end, paths, headings = self._roll_out(own, plans)
         size = SWERVING * plans[:, :2, COURSE].abs() + CLIMBING * plans[:, :2, CLIMB].abs()
         cost = self._delay(own, end) + (size * plans[:, :2, SECONDS]).sum(1) / self.horizon
         cost += OUT_OF_BOUNDS * end.outside
         if own.forecast is not None:
-            cost += INTRUSION * self._intrusion(own, paths, end.steps)
+            cost += INTRUSION * self._intrusion(own, paths, headings, end.steps)
         each, best = torch.arange(len(cost), device=cost.device), cost.argmin(1)
         paths = paths.permute(0, 3, 2, 1)
         shown = torch.cat([paths[each, best, None], paths[:, :: -(-self.samples // SHOWN)]], 1)
@@ -81,20 +83,23 @@ class Mppi(Agent):
         action = manoeuvres.action(self.settings, chosen, *now)
         return action, manoeuvres.shifted(chosen, self.settings.dt), drawn[:, :, 1:]
 
-    def _roll_out(self, observation: Observation, plans: Tensor) -> tuple[PlanEnds, Tensor]:
-        """Where each plan ends, and its path (B, D, T + 1, M)."""
+    def _roll_out(
+        self, observation: Observation, plans: Tensor
+    ) -> tuple[PlanEnds, Tensor, list[Tensor]]:
+        """Where each plan ends, its path (B, D, T + 1, M), and its headings: T of (B, M)."""
         table = observation.route.table
         padded = torch.arange(-(-table.shape[1] // WAYPOINTS) * WAYPOINTS, device=table.device)
         way = Route(table[:, padded.clamp(max=table.shape[1] - 1)])
-        given = Given(observation.terrain, observation.layout, way, plans)
+        given = Given(observation.terrain, observation.layout, way, plans, self.outline)
         zero = torch.zeros_like(observation.pace)
         start = PlanEnds(*observation.robot, observation.waypoint, zero + 1, zero, zero)
         ends = map_tensors(lambda t: t[..., None].repeat_interleave(self.samples, -1), start)
-        path = [ends.position]
+        path, headings = [ends.position], []
         for seconds, discount in zip(self.seconds, self.discount, strict=False):
             ends = self.advance(given, seconds, discount, ends)
             path.append(ends.position)
-        return ends, torch.stack(path, 2)
+            headings.append(ends.heading)
+        return ends, torch.stack(path, 2), headings
 
     def _delay(self, observation: Observation, end: PlanEnds) -> Tensor:
         """(B, M) the cost of the time that each plan takes to the goal."""
@@ -107,13 +112,16 @@ class Mppi(Agent):
         cost = (seconds + rest + LATENESS * late.clamp(min=0)) / self.horizon
         return cost + TIMEOUT * (late > 0)
 
-    def _intrusion(self, observation: Observation, paths: Tensor, steps: Tensor) -> Tensor:
+    def _intrusion(
+        self, observation: Observation, paths: Tensor, headings: list[Tensor], steps: Tensor
+    ) -> Tensor:
         """(B, M) each plan's risk of coming too near, summed over the others."""
         assert observation.forecast is not None
         radius, others = self.settings.contact.robot_radius, observation.others
         futures = observation.futures(self.seconds).permute(0, 2, 4, 1, 3)  # (B, N, D, K, T + 1)
         margin = self._margin(observation).expand_as(futures[:, :, 0, :, 1:].transpose(1, 2))
-        margin, reach, solid = margin.transpose(1, 2), others.radius + radius, others.radius > 0
+        margin, solid = margin.transpose(1, 2), others.radius > 0
+        reach = others.radius + self.settings.robot_reach
         if paths.is_cpu:
             row, other = (solid & _within_reach(paths, futures, margin, reach)).nonzero().unbind(1)
         else:  # choosing would wait for the GPU
@@ -123,17 +131,32 @@ class Mppi(Agent):
         # A wide margin is a soft one: a vague forecast is less likely to be met at any one place.
         steepness = (self.discount * radius / (margin + radius)).sqrt() / (margin + radius)
         rest = futures[row, other], weight, reach[row, other], margin, steepness
+        if others.size is not None:
+            heading = torch.stack(headings, 1)
+            ours = torch.stack([heading.cos(), heading.sin()], 1)
+            theirs = self._facing(observation, futures)[row, other], others.size[row, other] / 2
         size = max(GAPS // (margin.shape[1:].numel() * self.samples), 1)
         size = PAIRS if paths.is_cpu and not self.compiler.active else size
         risks = steps.new_empty(len(row), self.samples)
         for first in range(0, len(row), size):
             some = slice(first, first + size)
-            pairs = Encounters(paths[row[some]], steps[row[some]], *take_rows(rest, some))
+            boxes = (
+                None if others.size is None else Boxes(ours[row[some]], *take_rows(theirs, some))
+            )
+            pairs = Encounters(paths[row[some]], steps[row[some]], *take_rows(rest, some), boxes)
             risks[some] = self.risk(pairs)
         if paths.is_cpu:
             return torch.zeros_like(steps).index_add_(0, row, risks)
         # On a GPU, adding by index would round differently in every run.
         return torch.where(solid[..., None], risks.view(*solid.shape, -1), 0).sum(1)
+
+    def _facing(self, observation: Observation, futures: Tensor) -> Tensor:
+        """(B, N, 2, K, T) unit vectors: the way that each future goes, or else the heading."""
+        heading, move = observation.others.heading, futures.diff()
+        assert heading is not None
+        now = torch.stack([heading.cos(), heading.sin()], 2)[..., None, None]
+        length = move.square().sum(2, keepdim=True).sqrt()
+        return torch.where(length > TURNING * self.settings.dt, move / length, now)
 
     def _margin(self, observation: Observation) -> Tensor:
         """The gap to keep in metres, as (B, K, N, T) or just (T,)."""

@@ -33,7 +33,7 @@ class Seen(Checked):
     predictor: str | None
     samples: int | None
     forecast_every: int | None
-    robot: str | None = None  # the class's name, unless it is the scenario's own
+    robot: str | None = None  # which, unless it is the scenario's own
     observation: tuple[str, ...] | None = None  # the blocks' keys, unless they are the usual ones
 
     @classmethod
@@ -42,9 +42,9 @@ class Seen(Checked):
         samples, every = (
             (settings.samples, settings.steps_between_forecasts) if predictor else (None, None)
         )
-        robot = None if registry.is_built_in(settings.robot) else type(settings.robot).__name__
+        robot = settings.other_robot
         keys = tuple(sorted(features.keys))
-        usual = {name for name in registry.BLOCKS if predictor or name != "forecast"}
+        usual = {name for name in registry.USUAL_BLOCKS if predictor or name != "forecast"}
         is_usual = set(keys) == usual and all(map(registry.is_built_in, features.blocks))
         return cls(
             settings.name,

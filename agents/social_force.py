@@ -40,7 +40,7 @@ class SocialForce(Agent):
         closing = robot.velocity[:, None] - others.velocity
         when = (-(offset * closing).sum(2) / (norm(closing).square() + 1e-6)).clamp(0, horizon)
         miss = offset + closing * when[..., None]
-        gap = norm(miss) - others.radius - settings.contact.robot_radius
+        gap = norm(miss) - others.radius - settings.robot_reach
         size = (-gap.clamp(min=0) / reach - 3 * when / horizon).exp() * (others.radius > 0)
         force = self.push * (miss * (size / (norm(miss) + 1e-6))[..., None]).sum(1)
 

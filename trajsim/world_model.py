@@ -27,7 +27,8 @@ class WorldModel:
     Its rewards are the built-in terms; terms that are users' functions are left out.
 
     It is made from an observation alone, so it cannot know the recording. It holds only the agents
-    that were seen, who do not react. With no forecast, they keep their velocities.
+    that were seen, who neither react nor turn their bodies. With no forecast, they keep their
+    velocities. The robot's actuators have no noise.
 
     Args:
         now: An Observation of B episodes, or a Snapshot, for which B is 1.
@@ -51,6 +52,7 @@ class WorldModel:
             Foreseen(paths.flatten(0, 1), each.step),
             history=False,
         )
+        engine.actuator_noise = 0.0
         self._simulator = Simulator.of_engine(engine, Mode(history=False))
 
     def reset(self, future: Tensor | int | None = None) -> tuple[SimState, Observation]:
@@ -118,7 +120,11 @@ def _timeline(now: Observation) -> Timeline:
     others, frame = now.others, torch.arange(len(now.step), device=now.step.device)
     age = torch.where(others.valid, LONG_PRESENT, -1)
     tags = torch.stack([age, others.id, others.kind], 1).int()
-    return Timeline(others.position.mT.contiguous(), tags, now.wind, frame, frame, frame)
+    body = None
+    if others.size is not None and others.heading is not None:
+        is_box = others.size.new_tensor(now.settings.class_boxes)[others.kind] > 0
+        body = torch.cat([(others.size * is_box / 2).mT, others.heading[:, None]], 1)
+    return Timeline(others.position.mT.contiguous(), tags, now.wind, frame, frame, frame, body)
 
 
 def _episodes(now: Observation) -> Episodes:

@@ -124,10 +124,10 @@ def _rules(description: Description) -> list[tuple[bool, str]]:
         (s.robot.min_speed < s.robot.max_speed, "robot.min_speed must be under robot.max_speed"),
         (
             None not in heights or not flying,
-            "a fixed-wing robot needs contact.height and route.goal_height",
+            "a flying robot needs contact.height and route.goal_height",
         ),
         (
             flying or all(each is None for each in (*air_only, s.episodes.surprise)),
-            "heights, floors and episodes.surprise are only for a fixed-wing robot",
+            "heights, floors and episodes.surprise are only for a fixed-wing robot or a multirotor",
         ),
     ]

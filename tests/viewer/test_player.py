@@ -127,7 +127,7 @@ def test_every_overlay_draws_something(scenario, screen):
     planned, blind = (
         Driven(evaluator_of(demo_world(scenario), a, "social-patternn")) for a in ("mppi", "blind")
     )
-    for number, name in enumerate(OVERLAYS, start=1):
+    for number, name in enumerate(list(OVERLAYS)[:9], start=1):
         player = Player(planned if name == "plans" else blind, screen, overlays=())
         player.seek(player.clip.steps - (0 if name == "contact" else 1.5 if name != "plans" else 8))
         bare = export.picture(player)

@@ -6,7 +6,7 @@ import math
 import torch
 from torch import Tensor
 
-EPISODE, PREDICTOR, PLANNER, SENSOR, TRAFFIC = range(1, 6)  # streams
+EPISODE, PREDICTOR, PLANNER, SENSOR, TRAFFIC, ACTUATOR, LIDAR = range(1, 8)  # streams
 _MASK = 2**32 - 1
 
 

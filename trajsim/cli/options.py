@@ -80,7 +80,7 @@ def as_flags(given: Mapping[str, Any]) -> list[str]:
     words = []
     for name, value in given.items():
         if isinstance(value, dict):
-            value = [f"{key}={each}" for key, each in value.items()]
+            value = ",".join(f"{key}={each}" for key, each in value.items())
         for each in value if isinstance(value, list) else [value]:
             words += [f"--{name.replace('_', '-')}", str(each)]
     return words
@@ -107,6 +107,8 @@ def _flag(field: Field[Any], several: bool) -> inspect.Parameter:
 def _parsed(name: str, value: Any) -> Any:
     if name == "sensing":
         return parse_changes(value)
+    if name == "robot" and re.match(r"\w+=", value):
+        return parse_changes([value])
     if not isinstance(value, list):
         return value
     return parse_several(name, value) if name == "observation" else one_or_several(name, value)

@@ -13,7 +13,7 @@ import torch
 import trajsim
 from trajsim._util import cache
 from trajsim._util.trees import to_numpy
-from trajsim.config.registry import AGENTS, BLOCKS, PREDICTORS, TRAFFIC
+from trajsim.config.registry import AGENTS, BLOCKS, PREDICTORS, ROBOTS, TRAFFIC
 
 PLAIN = (bool, int, float, str, tuple, type(None))
 
@@ -36,7 +36,7 @@ def of_name(name: str | Path) -> str | None:
 
     Imports are not followed. A built-in name gives None.
     """
-    if name in ("none", *AGENTS, *PREDICTORS, *TRAFFIC, *BLOCKS):
+    if name in ("none", *AGENTS, *PREDICTORS, *TRAFFIC, *BLOCKS, *ROBOTS):
         return None
     source = str(name).rpartition(":")[0]
     module = None if source.endswith(".py") else sys.modules.get(source)
@@ -63,6 +63,6 @@ def of_object(given: Any) -> str:
 
 def of(given: Any) -> str | None:
     """The fingerprint of a plug-in, given as a name, a path or an object; None for None."""
-    if given is None:
+    if given is None or isinstance(given, dict):  # a dict of changes shows in the settings
         return None
     return of_name(given) if isinstance(given, str | Path) else of_object(given)

@@ -67,8 +67,8 @@ class Options(_Group):
     suite: str | Path | None = _option(
         None, "hard (the default: a blind robot collides), all, mix (both), or a file from stress."
     )
-    robot: "str | Dynamics | type[Dynamics] | None" = _option(
-        None, f"Your Dynamics in place of the scenario's: {OWN_CODE}."
+    robot: "str | Path | Mapping[str, Any] | Dynamics | type[Dynamics] | None" = _option(
+        None, f"{', '.join(registry.ROBOTS)}, a TOML file, changes such as max_speed=3, {OWN_CODE}."
     )
     predictor: PredictorLike = _option(
         "joint", f"none, {', '.join(registry.PREDICTORS)}, a checkpoint, {OWN_CODE}."
@@ -78,7 +78,9 @@ class Options(_Group):
         f"replay, reactive (the others give way), learned (a predictor drives them), {OWN_CODE}.",
     )
     sensing: Mapping[str, float] | None = _option(
-        None, "range (m), noise (m), dropout (0 to 1), latency (s)."
+        None,
+        "range (m), noise (m), dropout (0 to 1), latency (s), field_of_view (degrees), "
+        "occlusion (0 or 1), lidar (rays), grid (cells).",
     )
     observation: "Sequence[str | ObservationBlock | type[ObservationBlock]] | None" = _option(
         None, f"The blocks that a policy sees: {', '.join(registry.BLOCKS)}, {OWN_CODE}."

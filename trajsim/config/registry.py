@@ -49,6 +49,9 @@ DYNAMICS = {
     "unicycle": "trajsim.dynamics.unicycle:Unicycle",
     "point-mass": "trajsim.dynamics.point_mass:PointMass",
     "fixed-wing": "trajsim.dynamics.fixed_wing:FixedWing",
+    "differential-drive": "trajsim.dynamics.differential_drive:DifferentialDrive",
+    "bicycle": "trajsim.dynamics.bicycle:Bicycle",
+    "multirotor": "trajsim.dynamics.multirotor:Multirotor",
     "own": "trajsim.dynamics.described:Described",
 }
 TRAFFIC = {
@@ -56,12 +59,16 @@ TRAFFIC = {
     "reactive": "trajsim.traffic.reactive:Reactive",
     "learned": "trajsim.traffic.learned:Learned",
 }
+ROBOTS = ("delivery", "car", "drone")  # the tables of dynamics/robots.toml
+USUAL_BLOCKS = ("robot", "route", "neighbours", "forecast", "mask")
 BLOCKS = {
     "robot": "trajsim.sensors.robot:RobotBlock",
     "route": "trajsim.sensors.route:RouteBlock",
     "neighbours": "trajsim.sensors.neighbours:NeighboursBlock",
     "forecast": "trajsim.sensors.forecast:ForecastBlock",
     "mask": "trajsim.sensors.neighbours:MaskBlock",
+    "lidar": "trajsim.sensors.lidar:LidarBlock",
+    "grid": "trajsim.sensors.grid:GridBlock",
 }
 SCENARIO_FILE = "scenario.toml"
 OWN = "own/"  # before a scenario file's name, so that it never gets a built-in map's weights
@@ -107,7 +114,7 @@ def part(what: str, given: Any, kind: type[Part], built_in: Mapping[str, str]) -
 
 def is_built_in(plug_in: object) -> bool:
     """Whether an object's class is one of trajsim's."""
-    return type(plug_in).__module__.startswith("trajsim.")
+    return type(vars(plug_in).get("wrapped", plug_in)).__module__.startswith("trajsim.")
 
 
 def load(reference: str) -> Any:
@@ -125,6 +132,8 @@ def label(plug_in: object) -> str:
         return "none"
     if isinstance(plug_in, str | Path):
         return str(plug_in)
+    if isinstance(plug_in, Mapping):
+        return ",".join(f"{name}={value}" for name, value in plug_in.items())
     return getattr(plug_in, "__name__", type(plug_in).__name__)
 
 

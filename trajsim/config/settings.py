@@ -13,8 +13,12 @@ from pydantic import (
     TypeAdapter,
 )
 
+from trajsim._util.errors import InputError
 from trajsim._util.validation import Checked
 from trajsim.config import registry
+
+LIDAR_RAYS, LIDAR_RANGE = 64, 10.0
+GRID_CELLS, GRID_CELL = 48, 0.25
 
 
 def _dynamics(given: Any) -> Any:
@@ -22,14 +26,17 @@ def _dynamics(given: Any) -> Any:
     if not isinstance(given, dict):
         raise ValueError("expected a table")
     if str(given.get("kind")) not in registry.DYNAMICS:
-        raise ValueError("its kind must be unicycle, point-mass or fixed-wing")
+        kinds = ", ".join(kind for kind in registry.DYNAMICS if kind != "own")
+        raise ValueError(f"its kind must be one of {kinds}")
     return TypeAdapter(registry.load(registry.DYNAMICS[given["kind"]])).validate_python(given)
 
 
 if TYPE_CHECKING:
     from trajsim.interfaces.dynamics import Dynamics
+
+    RobotTable = Dynamics
 else:
-    Dynamics = Annotated[Any, PlainValidator(_dynamics)]
+    RobotTable = Annotated[Any, PlainValidator(_dynamics)]
 
 
 @dataclass(frozen=True)
@@ -136,7 +143,39 @@ class Sensing(Checked):
     range: PositiveFloat | None = None  # over the ground
     noise: NonNegativeFloat = 0.0  # standard deviation on each axis
     dropout: Annotated[float, Field(ge=0, le=1)] = 0.0  # chance that a detection is missed
+    field_of_view: Annotated[float, Field(gt=0, le=360)] | None = None  # centred on the heading
+    occlusion: bool = False  # other agents and obstacles hide what is behind them
+    lidar: Annotated[int, Field(gt=1, le=2048)] | None = None  # rays; with None there is no lidar
+    lidar_range: PositiveFloat | None = None  # by default `range`, or else LIDAR_RANGE
+    grid: Annotated[int, Field(ge=4, le=256)] | None = None  # cells across; by default GRID_CELLS
+    grid_cell: PositiveFloat | None = None  # by default GRID_CELL
     latency: NonNegativeFloat = 0.0
+
+    @property
+    def needs_sight(self) -> bool:
+        """Whether an agent can be out of view, or hidden."""
+        return bool(self.field_of_view or self.occlusion)
+
+    @property
+    def is_perfect(self) -> bool:
+        """Whether everyone is seen, at once and exactly."""
+        return not (self.needs_sight or self.range or self.noise or self.dropout or self.latency)
+
+    @property
+    def grid_shape(self) -> tuple[int, float]:
+        """The occupancy grid's cells across, and the metres of one."""
+        return self.grid or GRID_CELLS, self.grid_cell or GRID_CELL
+
+    @property
+    def lidar_angles(self) -> list[float]:
+        """Each ray's radians from the heading: the middles of equal sectors, from right to left."""
+        count, width = self.lidar or 0, math.radians(self.field_of_view or 360)
+        return [((ray + 0.5) / count - 0.5) * width for ray in range(count)]
+
+    @property
+    def lidar_reach(self) -> float:
+        """Metres that a ray of the lidar goes."""
+        return self.lidar_range or self.range or LIDAR_RANGE
 
 
 @dataclass(frozen=True)
@@ -164,7 +203,7 @@ class Settings(Checked):
     dataset: str  # the usual name of the real recordings
     dt: PositiveFloat
     classes: dict[str, NonNegativeFloat]  # radius by name; 0 is seen but cannot be hit
-    robot: Dynamics
+    robot: RobotTable
     contact: ContactRules
     map: MapRules
     route: RouteRules
@@ -178,6 +217,38 @@ class Settings(Checked):
     neighbours: PositiveInt = 16  # how many of the nearest others the robot sees
     samples: PositiveInt = 6  # futures in a forecast
     forecast_every: PositiveInt | None = None  # engine steps; by default one predictor step
+    # The classes that are boxes, each with the length and width to use where a recording has none.
+    bodies: dict[str, tuple[PositiveFloat, PositiveFloat]] = field(default_factory=dict)
+    other_robot: str | None = None  # set when the robot is not the scenario's own: which it is
+
+    def __post_init__(self) -> None:
+        sensing, flying = self.sensing, self.robot.dimensions == 3
+        for name in self.bodies:
+            if not self.classes.get(name):
+                raise InputError(f"bodies: {name!r} is not a class with a radius")
+        if flying and (self.has_boxes or sensing.occlusion or sensing.lidar or sensing.grid):
+            raise InputError("boxes, occlusion, the lidar and the grid are for the ground only")
+        if sensing.lidar_range and not sensing.lidar:
+            raise InputError("sensing: lidar_range would have no effect with no lidar")
+        if sensing.lidar and sensing.latency:
+            raise InputError("sensing: the lidar cannot have a latency")
+
+    @property
+    def has_boxes(self) -> bool:
+        """Whether the robot or any class is an oriented box, and not a disc."""
+        return bool(self.bodies or self.robot.length)
+
+    @property
+    def class_boxes(self) -> list[tuple[float, float]] | None:
+        """Each class's usual length and width, or zeros for a disc; None with no boxes at all."""
+        boxes = [self.bodies.get(name, (0.0, 0.0)) for name in self.classes]
+        return boxes if self.has_boxes else None
+
+    @property
+    def robot_reach(self) -> float:
+        """Metres from the robot's centre to the farthest point of its body."""
+        length, width = self.robot.length, self.robot.width
+        return math.hypot(length, width) / 2 if length and width else self.contact.robot_radius
 
     def steps(self, seconds: float) -> int:
         """The whole number of engine steps nearest to a duration."""

@@ -13,7 +13,7 @@ from trajsim._util.errors import InputError
 from trajsim.data import provenance
 from trajsim.datatypes.dataset import Contents, Dataset
 from trajsim.datatypes.layout import Grids, Layout, bake
-from trajsim.datatypes.recording import COLUMNS, Recording
+from trajsim.datatypes.recording import Recording
 
 
 def data_folder() -> Path:
@@ -67,7 +67,7 @@ def cached_dataset(
         if count > 1:
             raise InputError(f"{name} holds {count} recordings named {twice}; remove the copies")
         rows = Recording.concatenate(recordings)
-        arrays = {column: getattr(rows, column) for column in COLUMNS}
+        arrays = rows.arrays()
         details: dict[str, Any] = {
             "recordings": [[r.name, r.dt, len(r), r.details()] for r in recordings],
             "layouts": [layout.to_text() for layout in layouts],

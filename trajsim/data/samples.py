@@ -1,7 +1,7 @@
 """Tracks as they were measured, at any times, before they are put on a regular clock."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
 
@@ -28,6 +28,7 @@ class Samples:
     time: Array  # (rows,) float64 seconds
     position: Array  # (rows, D) metres
     first: Array  # (rows,) bool, true where a track begins
+    body: Array | None = None  # (rows, 3) as in Recording
 
     @classmethod
     def gather(
@@ -39,6 +40,7 @@ class Samples:
         position: Array,
         place: Callable[[int], str],
         tally: Tally,
+        body: Array | None = None,
     ) -> Self:
         """Build samples from rows in any order. A row given twice counts once.
 
@@ -48,6 +50,7 @@ class Samples:
         order = np.lexsort((time, owner))
         first = np.diff(owner[order], prepend=owner[order[:1]] - 1) != 0
         rows = cls(scene[order], agent[order], kind[order], time[order], position[order], first)
+        rows = replace(rows, body=None if body is None else body[order])
         repeated = np.flatnonzero(~first & (rows.interval == 0))
         for row in repeated[(rows.position[repeated] != rows.position[repeated - 1]).any(1)]:
             raise InputError(
@@ -85,7 +88,7 @@ class Samples:
 
     def take(self, rows: Array | slice) -> Self:
         """These rows of every column. `first` is not recomputed."""
-        return type(self)(*(getattr(self, each.name)[rows] for each in fields(self)))
+        return replace(self, **{k: v[rows] for k, v in vars(self).items() if v is not None})
 
     def drop(self, drop: Array, tally: Tally, reason: str) -> Self:
         """Drop and tally the masked rows. A track's first row may go only if all of it does."""
@@ -129,4 +132,10 @@ class Samples:
         before = np.searchsorted(known, wanted, "right") - 1
         calm = np.zeros((len(step), 2 if position.shape[1] == 3 else 0), dtype=np.float32)
         agent, kind = self.agent[before], self.kind[before]
-        return Recording(name, dt, step.astype(np.int32), agent, kind, position, calm, age == 0)
+        body = None if self.body is None else self.body[before]
+        if self.body is not None and body is not None:
+            facing = np.column_stack([np.cos(self.body[:, 2]), np.sin(self.body[:, 2])])
+            between = np.arctan2(*interpolate(wanted, known, facing).T[::-1])
+            body[:, 2] = np.where(np.isnan(between), body[:, 2], between)
+        columns = step.astype(np.int32), agent, kind, position, calm, age == 0
+        return Recording(name, dt, *columns, body=body)

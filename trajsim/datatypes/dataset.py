@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from trajsim._util import cache
 from trajsim._util.errors import InputError, check_choice
 from trajsim.datatypes.layout import Grids, Layout
-from trajsim.datatypes.recording import COLUMNS, SPLITS, Recording
+from trajsim.datatypes.recording import SPLITS, Recording
 
 
 class Contents(NamedTuple):
@@ -47,7 +47,7 @@ class Dataset:
         parts: list[Any] = [layout.to_text()["free"] for layout in self.layouts]
         for recording in self.recordings:
             parts += [recording.name, recording.dt, recording.details()]
-            parts += [getattr(recording, column) for column in COLUMNS]
+            parts += recording.arrays().values()
         return cache.fingerprint(*parts)
 
     def split(self, split: str) -> list[Recording]:

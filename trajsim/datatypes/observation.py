@@ -23,6 +23,9 @@ class Others(NamedTuple):
     radius: Tensor  # (B, N) metres; 0 for what cannot be hit, such as the ball
     position: Tensor  # (B, N, D) metres
     velocity: Tensor  # (B, N, D) m/s over the last step; 0 for one that has just appeared
+    # Only where the robot or some class is a box. `radius` is then that of a disc round the body.
+    heading: Tensor | None = None  # (B, N) radians
+    size: Tensor | None = None  # (B, N, 2) length and width in metres
 
 
 class Observation(NamedTuple):
@@ -46,6 +49,7 @@ class Observation(NamedTuple):
     forecast_age: Tensor  # (B,) seconds since the forecast was made
     running: Tensor  # (B,) bool; false for episodes that are over
     recorded_next: Tensor | None = None  # (B, D), only for an agent that replays the recording
+    lidar: Tensor | None = None  # (B, rays) metres, from right to left; None with no lidar
 
     @property
     def target(self) -> Waypoint:

@@ -13,6 +13,7 @@ from trajsim.datatypes.arrays import Array
 
 SPLITS = ("train", "val", "test")
 COLUMNS = ("step", "agent", "kind", "position", "context", "first")
+BODY = ("length", "width", "heading")
 MAX_STEPS = 10_000_000
 MAX_ROWS = 50_000_000
 MAX_AGENTS = 4096  # at once
@@ -41,6 +42,8 @@ class Recording:
     group: str = ""  # recordings of one group, such as a game's plays, are correlated
     layout: int = 0  # index into the dataset's layouts
     pixel: float | None = None  # metres a pixel, if the source is a video
+    # (rows, 3) float32: length and width in metres, and heading in radians; NaN where unknown
+    body: Array | None = None
 
     @classmethod
     def from_rows(
@@ -52,6 +55,7 @@ class Recording:
         position: ArrayLike,
         kind: ArrayLike = 0,
         context: ArrayLike | None = None,
+        body: ArrayLike | None = None,
         **details: Any,
     ) -> Self:
         """Build a recording from rows in any order. A row given twice counts once.
@@ -91,6 +95,7 @@ class Recording:
             position=positions[~repeated].astype(np.float32),
             context=contexts[rows].astype(np.float32),
             first=~(same_agent & (advance == 1))[~repeated],
+            body=None if body is None else np.asarray(body, np.float32)[rows],
             **details,
         )
 
@@ -111,6 +116,10 @@ class Recording:
         columns: dict[str, Any] = {
             column: np.concatenate([getattr(part, column) for part in parts]) for column in COLUMNS
         }
+        if any(part.body is not None for part in parts):
+            unknown = [np.full((len(part), 3), np.nan, np.float32) for part in parts]
+            bodies = [u if p.body is None else p.body for p, u in zip(parts, unknown, strict=True)]
+            columns["body"] = np.concatenate(bodies)
         return replace(parts[0], **columns)
 
     @classmethod
@@ -118,10 +127,19 @@ class Recording:
         """Undo `concatenate`, given each part's name, dt, number of rows and `details`."""
         recordings, end = [], 0
         for name, dt, rows, details in parts:
-            own = {column: columns[column][end : end + rows] for column in COLUMNS}
+            own = {
+                column: columns[column][end : end + rows]
+                for column in (*COLUMNS, "body")
+                if column in columns
+            }
             recordings.append(cls(name, dt, **own, **details))
             end += rows
         return recordings
+
+    def arrays(self) -> dict[str, Array]:
+        """The columns that it has, by name."""
+        columns = {column: getattr(self, column) for column in COLUMNS}
+        return columns if self.body is None else columns | {"body": self.body}
 
     def __len__(self) -> int:
         return len(self.step)
@@ -164,7 +182,8 @@ class Recording:
 
     def take(self, rows: Array) -> Self:
         """The recording with only these rows. Unlike `select`, it does not update `first`."""
-        return replace(self, **{column: getattr(self, column)[rows] for column in COLUMNS})
+        chosen: dict[str, Any] = {name: values[rows] for name, values in self.arrays().items()}
+        return replace(self, **chosen)
 
     def select(self, keep: Array) -> Self:
         """Keep these rows. A track that loses rows in its middle becomes two."""
@@ -177,7 +196,14 @@ class Recording:
     def every(self, stride: int) -> Self:
         """The rows whose step divides by `stride`, with no interpolation. Shorter gaps close."""
         kept = self.take(self.step % stride == 0)
-        columns = (kept.step // stride, kept.agent, kept.position, kept.kind, kept.context)
+        columns = (
+            kept.step // stride,
+            kept.agent,
+            kept.position,
+            kept.kind,
+            kept.context,
+            kept.body,
+        )
         return self.from_rows(self.name, self.dt * stride, *columns, **self.details())
 
     def resample(self, dt: float) -> Self:
@@ -211,6 +237,7 @@ class Recording:
         """The rows as one-dimensional columns by name, for a table."""
         columns = {"step": self.step, "agent": self.agent, "kind": self.kind, "first": self.first}
         columns |= zip(_POSITION, self.position.T, strict=False)
+        columns |= zip(BODY, () if self.body is None else self.body.T, strict=False)
         return columns | dict(zip(_WIND, self.context.T, strict=False))
 
     @classmethod
@@ -220,7 +247,8 @@ class Recording:
             table[key].to_numpy() for key in ("step", "agent", "kind", "first")
         )
         position, wind = (table.filter(keys).to_numpy(np.float32) for keys in (_POSITION, _WIND))
-        return cls(name, dt, step, agent, kind, position, wind, first)
+        body = table[list(BODY)].to_numpy(np.float32) if BODY[0] in table else None
+        return cls(name, dt, step, agent, kind, position, wind, first, body=body)
 
     def details(self) -> dict[str, Any]:
         """The fields `split`, `group`, `layout` and `pixel`, by name."""

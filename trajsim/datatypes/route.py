@@ -79,7 +79,7 @@ def follow(rules: "RouteRules", target: Waypoint, robot: Robot, speed: Tensor) -
     if offset.shape[-1] == 2:
         return Command(bearing(aim), speed, torch.zeros_like(distance))
     reach = torch.where(target.to_goal == 0, rules.goal_radius, rules.waypoint_radius)
-    ground_speed = norm(robot.velocity)
+    ground_speed = norm(robot.velocity).clamp(min=1e-3)
     seconds = ((distance - reach) / ground_speed).clamp(min=5.0)
     return Command(bearing(aim), speed, offset[..., 2] / seconds)
 

@@ -54,6 +54,7 @@ class State(NamedTuple):
     draws: Tensor  # (B,) episodes drawn so far
     traffic_memory: Tensor | None = None  # (B, M, S) what the TrafficModel keeps of each agent
     readings: Readings | None = None  # None with perfect sensing
+    body: Tensor | None = None  # (B, 3, S) as in Timeline
 
 
 class SimState(NamedTuple):

@@ -11,6 +11,7 @@ from torch import Tensor
 from trajsim._util.errors import InputError
 from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.recording import MAX_AGENTS, Recording
+from trajsim.datatypes.robot import STOPPED
 
 AGE, AGENT, KIND = range(3)  # the planes of `Timeline.tags`
 LANES = 16  # slots come in whole vectors, which spares compiled loops their remainders
@@ -29,9 +30,16 @@ class Timeline(NamedTuple):
     origin: Tensor  # (recordings,) the frame that each recording's step 0 would have
     begin: Tensor  # (recordings,) first frame
     end: Tensor  # (recordings,) last frame
+    # (T, 3, S) where any is a box: half the length and half the width, 0 for a disc; the heading
+    body: Tensor | None = None
 
     @classmethod
-    def of(cls, recordings: Sequence[Recording], least: int = 0) -> "Timeline":
+    def of(
+        cls,
+        recordings: Sequence[Recording],
+        least: int = 0,
+        boxes: Sequence[tuple[float, float]] | None = None,
+    ) -> "Timeline":
         """Lay recordings end to end. Each keeps its first `least` steps, even empty ones."""
         first_step = np.array([r.step.min() for r in recordings], dtype=np.int64)
         last_step = np.array([r.step.max() for r in recordings])
@@ -66,7 +74,12 @@ class Timeline(NamedTuple):
         context[frame] = rows.context
         context = context[np.maximum.accumulate(known)]
         arrays = (position, tags, context, begin - first_step, begin, begin + steps - 1)
-        return cls(*map(torch.from_numpy, arrays))
+        timeline = cls(*map(torch.from_numpy, arrays))
+        if boxes is None:
+            return timeline
+        body = np.zeros((frames, 3, slots), dtype=np.float32)
+        body[frame, :, slot] = _bodies(rows, np.array(boxes))
+        return timeline._replace(body=torch.from_numpy(body))
 
     def follow(self, frame: Tensor, slot: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
         """Look up the tracks in `slot` (B, N) at `frame` (B,), `offsets` (L,) frames later.
@@ -78,6 +91,23 @@ class Timeline(NamedTuple):
         age_now = age[frame[:, None, None], slot]
         present = (age[then, slot] == age_now + offsets) & (age_now >= 0) & (age_now >= -offsets)
         return self.position[then, :, slot] * present[..., None], present
+
+
+def _bodies(rows: Recording, boxes: Array) -> Array:
+    """(rows, 3) as in `Timeline.body`, from each class's usual length and width (classes, 2).
+
+    With no recorded heading, an agent faces the way that it last moved, or else will first move.
+    """
+    index, track = np.arange(len(rows)), rows.track
+    moving = rows.speed > STOPPED
+    last = np.maximum.accumulate(np.where(moving, index, 0))
+    following = np.minimum.accumulate(np.where(moving, index, len(rows) - 1)[::-1])[::-1]
+    source = np.where(moving[last] & (track[last] == track), last, following)
+    east, north = (rows.velocity[source, :2] * (track[source] == track)[:, None]).T
+    usual = np.column_stack([boxes[rows.kind], np.arctan2(north, east)])
+    body = usual if rows.body is None else np.where(np.isnan(rows.body), usual, rows.body)
+    body[:, :2] *= (usual[:, :2] > 0) / 2
+    return body
 
 
 def _assign_slots(begin: Array, length: Array) -> Array:

@@ -1,6 +1,9 @@
 """What the built-in robots share."""
 
+from dataclasses import dataclass
+
 import torch
+from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 from torch.nn import functional
 
@@ -11,8 +14,16 @@ from trajsim.datatypes.robot import Robot
 from trajsim.interfaces.dynamics import Dynamics
 
 
+@dataclass(frozen=True, kw_only=True)
 class BuiltInDynamics(Dynamics, Checked):
-    """A robot that a scenario's file describes. Its second action is to the left."""
+    """A robot that a TOML table describes. Its second action is to the left."""
+
+    length: PositiveFloat | None = None
+    width: PositiveFloat | None = None
+    radius: PositiveFloat | None = None
+    lag: NonNegativeFloat = 0.0
+    delay: NonNegativeFloat = 0.0
+    noise: NonNegativeFloat = 0.0
 
     def mirror(self, action: Array) -> Array:
         mirrored = action.copy()

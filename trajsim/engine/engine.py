@@ -1,5 +1,6 @@
 """The step: a pure function of (state, action), the same for every scenario."""
 
+from collections.abc import Sequence
 from dataclasses import astuple
 from typing import NamedTuple
 
@@ -11,7 +12,8 @@ from trajsim._util import noise
 from trajsim._util.boxes import bounds_of
 from trajsim._util.errors import InputError
 from trajsim._util.trees import map_tensors, replaced, take_rows
-from trajsim.config.settings import Sensing, Settings
+from trajsim.config.settings import Settings
+from trajsim.datatypes.layout import Layout
 from trajsim.datatypes.robot import Robot
 from trajsim.datatypes.route import Route, Waypoint, remaining
 from trajsim.datatypes.state import (
@@ -29,10 +31,12 @@ from trajsim.datatypes.state import (
 from trajsim.datatypes.terrain import Terrain
 from trajsim.datatypes.timeline import AGE, AGENT, KIND, Timeline
 from trajsim.dynamics.motion import move_freely
-from trajsim.engine import contact, rules
+from trajsim.engine import bodies, contact, rules
 from trajsim.engine.route import passed
 from trajsim.interfaces.traffic import Traffic, TrafficModel
+from trajsim.sensors.lidar import Lidar
 from trajsim.sensors.sensor import Sensor
+from trajsim.sensors.sight import Sight, Viewpoint
 from trajsim.traffic.replay import Replay
 
 
@@ -51,6 +55,7 @@ class Engine:
 
     Args:
         traffic: A model that has not been started.
+        layouts: The maps as shapes, for a lidar and for occlusion.
         history: Keep a trail long enough for predictors and planners, not just for velocities.
         free_motion: Take actions as displacements in metres, for replaying recorded agents.
     """
@@ -62,13 +67,15 @@ class Engine:
         terrain: Terrain,
         episodes: Episodes,
         traffic: TrafficModel,
+        layouts: Sequence[Layout] = (),
         *,
         history: bool,
         free_motion: bool = False,
     ) -> None:
         self.settings, self.timeline, self.terrain = settings, timeline, terrain
         self.episodes, self.traffic, self.free_motion = episodes, traffic, free_motion
-        imperfect = settings.sensing != Sensing()
+        sensing = settings.sensing
+        imperfect = not sensing.is_perfect
         self.history = history = history or imperfect  # a velocity may have to span a gap
         self.device = device = timeline.position.device
         traffic.start(settings, device)
@@ -76,7 +83,11 @@ class Engine:
         trail = (settings.forecast.observed - 1) * settings.stride + 1 if history else 2
         self.trail_offsets = torch.arange(1 - trail, 1, device=device)
         self.sensor = Sensor(settings, trail, device) if imperfect else None
+        self.sight = Sight(settings, layouts, device) if sensing.needs_sight else None
+        self.lidar = Lidar(settings, layouts, device) if sensing.lidar else None
         self.radii = torch.tensor(list(settings.classes.values()), device=device)
+        self.outline = bodies.outline_of(settings, self.radii)
+        self.actuator_noise = settings.robot.noise
         self.weights = torch.tensor(astuple(settings.reward), device=device)
         self.empty = torch.tensor([-1, NOBODY, 0], dtype=torch.int32, device=device)[:, None]
 
@@ -113,9 +124,12 @@ class Engine:
         if size := self.traffic.memory_size:
             memory = state.trail.new_zeros(tags.shape[0], size, tags.shape[2])
             state = replaced(state, traffic_memory=memory)
+        if self.timeline.body is not None:
+            state = replaced(state, body=self._bodies(frame, robot))
         if self.sensor is not None:
             path, others = past(self.sensor.offsets)
-            state = replaced(state, readings=self.sensor.begin(self.key(state), others, tags, path))
+            readings = self.sensor.begin(self.key(state), others, tags, path, self._in_sight(state))
+            state = replaced(state, readings=readings)
         return state
 
     def key(self, state: State) -> Tensor:
@@ -142,7 +156,7 @@ class Engine:
         `robot` and `others` are the results of those moves, where they have been made already.
         """
         settings, episode, before = self.settings, state.episode, state.robot
-        robot = self.move_robot(before, action) if robot is None else robot
+        robot = self.move_robot(state, action) if robot is None else robot
         after = self.advance(state, robot, others)
         gap, time_to_collision, at_fault, struck = self._meet(state, after)
         way, limit = Route(self.episodes.route[episode]), self.episodes.limit[episode]
@@ -175,12 +189,16 @@ class Engine:
         )
         return replaced(after, waypoint=waypoint), Transition(terms.sum(1), terms, *events)
 
-    def move_robot(self, robot: Robot, action: Tensor) -> Robot:
+    def move_robot(self, state: State, action: Tensor) -> Robot:
         """The robot after one step under an action, which is clipped to its space."""
         if self.free_motion:
-            return move_freely(robot, action, self.settings.dt)
+            return move_freely(state.robot, action, self.settings.dt)
         low, high = self.action_bounds
-        return self.settings.robot.step(robot, action.clamp(low, high), self.settings.dt)
+        if self.actuator_noise:
+            key = noise.mix(noise.mix(self.key(state), noise.ACTUATOR), state.step)
+            error = noise.normal(key, action.shape[1]) * ((high - low) * (self.actuator_noise / 2))
+            action = action.clamp(low, high) + error
+        return self.settings.robot.step(state.robot, action.clamp(low, high), self.settings.dt)
 
     def move_traffic(self, state: State, robot: Robot) -> TrafficStep:
         """The others after one step, given the robot after its own move."""
@@ -192,11 +210,8 @@ class Engine:
     def advance(self, state: State, robot: Robot, moved: TrafficStep | None = None) -> State:
         """The scene after one step, given the robot after its own move. Nothing is judged."""
         others, tags, memory = self.move_traffic(state, robot) if moved is None else moved
-        step, readings = state.step + 1, state.readings
-        if self.sensor is not None and readings is not None:
-            key = self.key(state)
-            readings = self.sensor.advance(readings, key, step, others, tags, robot.position)
-        return replaced(
+        step = state.step + 1
+        state = replaced(
             state,
             step=step,
             robot=robot,
@@ -204,7 +219,21 @@ class Engine:
             trail=torch.cat([state.trail[:, 1:], others[:, None]], 1),
             tags=tags,
             traffic_memory=memory,
-            readings=readings,
+        )
+        if state.body is not None:
+            state = replaced(state, body=self._bodies(self.frame(state.episode, step), robot))
+        if self.sensor is not None and state.readings is not None:
+            new = others, tags, robot.position, self._in_sight(state)
+            readings = self.sensor.advance(state.readings, self.key(state), step, *new)
+            state = replaced(state, readings=readings)
+        return state
+
+    def viewpoint(self, state: State) -> Viewpoint:
+        """Where each robot looks from, and the true bodies round it."""
+        radius = self.radii[state.tags[:, KIND]] * (state.tags[:, AGE] >= 0)
+        robot, layout = state.robot, self.episodes.layout[state.episode]
+        return Viewpoint(
+            robot.position, robot.heading, layout, state.trail[:, -1], radius, state.body
         )
 
     def idle(self, like: Transition, outcome: int = RUNNING) -> Transition:
@@ -220,7 +249,7 @@ class Engine:
     def _ending_alone(
         self, before: State, after: State, way: Route, target: Waypoint, limit: Tensor
     ) -> Tensor:
-        place = self.terrain, self.episodes.layout[before.episode], way.goal, target
+        place = self.terrain, self.outline, self.episodes.layout[before.episode], way.goal, target
         return rules.ending_alone(
             self.settings.route, *place, before.robot, after.robot, after.step >= limit
         )
@@ -257,6 +286,13 @@ class Engine:
         hidden = tags[:, AGENT, None] == self.episodes.hidden[episode].view(-1, 1, 1)
         return torch.where(hidden, self.empty, tags)
 
+    def _bodies(self, frame: Tensor, robot: Robot) -> Tensor:
+        assert self.timeline.body is not None
+        return self.timeline.body[frame]
+
+    def _in_sight(self, state: State) -> Tensor | None:
+        return None if self.sight is None else self.sight.sees(self.viewpoint(state))
+
     def _meet(self, state: State, moved: State) -> tuple[Tensor, ...]:
         """The step's least gap, least time to collision, fault, and who was touched: (B,) each."""
         settings, robot, tags = self.settings, moved.robot, moved.tags
@@ -264,16 +300,29 @@ class Engine:
         after = moved.trail[:, -1] - robot.position[..., None]
         before = state.trail[:, -1] - state.robot.position[..., None]
         start, end, ghost = contact.sweep(before, after, age, radius)
-        radius = radius + settings.contact.robot_radius
-        gap = contact.swept_gap(start, end, radius, settings.contact.height).masked_fill(ghost, FAR)
-        onset = contact.time_to_contact(start, end, radius, settings.contact.height).masked_fill(
-            ghost, FAR
-        )
+        pair = None
+        if state.body is None or moved.body is None:
+            radius, height = radius + settings.contact.robot_radius, settings.contact.height
+            gap = contact.swept_gap(start, end, radius, height)
+            onset = contact.time_to_contact(start, end, radius, height)
+        else:
+            headings = state.robot.heading, robot.heading
+            pair = bodies.Pair.of(settings, headings, (state.body, moved.body), age, radius)
+            gap, onset = (
+                bodies.swept_gap(start, end, pair),
+                bodies.time_to_contact(start, end, pair),
+            )
+            onset = torch.where(
+                gap < 0, onset.clamp(max=1), onset
+            )  # a turn can bring them together
+        gap, onset = gap.masked_fill(ghost, FAR), onset.masked_fill(ghost, FAR)
 
         touched, share = gap < 0, onset.clamp(max=1)
         velocity = torch.lerp(
             state.robot.velocity[..., None], robot.velocity[..., None], share[:, None]
         )
+        if pair is not None:
+            start = end = bodies.point_of_contact(start, end, share, pair)
         blameless = contact.excused(start, end, share, velocity.unbind(1))
         blameless = blameless | (age < settings.steps(settings.contact.newcomer_time))
         soonest = onset.amin(1)

@@ -45,6 +45,12 @@ class MultiRobotEngine(Engine):
         recorded, own = state.tags.split([state.tags.shape[2] - len(ended), len(ended)], 2)
         return state._replace(tags=torch.cat([recorded, torch.where(ended, self.empty, own)], 2))
 
+    def _bodies(self, frame: Tensor, robot: Robot) -> Tensor:
+        own, heading = self.settings.robot, robot.heading
+        halves = [torch.full_like(heading, (side or 0) / 2) for side in (own.length, own.width)]
+        robots = torch.stack([*halves, heading]).expand(len(heading), -1, -1)
+        return torch.cat([super()._bodies(frame, robot), robots], 2)
+
     def _tags(self, episode: Tensor, frame: Tensor) -> Tensor:
         tags = self.timeline.tags[frame]
         return torch.where(torch.isin(tags[:, AGENT, None], self.episodes.hidden), self.empty, tags)

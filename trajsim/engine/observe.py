@@ -47,6 +47,8 @@ def observe(engine: Engine, whole: SimState, for_planning: bool) -> Observation:
         position=now * valid[..., None],
         velocity=move / settings.dt,
     )
+    if state.body is not None:
+        others = _with_bodies(engine, state, slot, others)
     forecast_age = (state.step - (state.step if cache is None else cache.step)) * settings.dt
     wind = engine.timeline.context[engine.frame(episode, state.step)]
     return Observation(
@@ -70,6 +72,11 @@ def observe(engine: Engine, whole: SimState, for_planning: bool) -> Observation:
         forecast_age=forecast_age,
         running=whole.running,
         recorded_next=_recorded_next(engine, state) if engine.free_motion else None,
+        lidar=None
+        if engine.lidar is None
+        else engine.lidar.scan(
+            engine.viewpoint(state), noise.mix(_key(engine, state), noise.LIDAR)
+        ),
     )
 
 
@@ -100,6 +107,20 @@ def with_robot(engine: Engine, state: State, history: History, shown: bool = Tru
         id=functional.pad(history.id, (0, 1), value=NOBODY),
         kind=torch.cat([history.kind, engine.episodes.kind[state.episode, None]], 1),
     )
+
+
+def _with_bodies(engine: Engine, state: State, slot: Tensor, others: Others) -> Others:
+    """The others with their headings and sizes, which are as late as their positions."""
+    body, latency = state.body, engine.settings.latency
+    assert body is not None and engine.timeline.body is not None
+    if latency:
+        body = engine.timeline.body[engine.frame(state.episode, state.step - latency).clamp(min=0)]
+    body = body.gather(2, slot[:, None].expand(-1, 3, -1)) * others.valid[:, None]
+    half_length, half_width, heading = body.unbind(1)
+    is_box = half_length > 0
+    halves = [torch.where(is_box, half, others.radius) for half in (half_length, half_width)]
+    radius = torch.where(is_box, half_length.hypot(half_width), others.radius)
+    return replaced(others, radius=radius, heading=heading, size=2 * vector(halves))
 
 
 def _seen(engine: Engine, percept: Percept, slot: Tensor, stride: int) -> Tensor:

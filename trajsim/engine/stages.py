@@ -183,7 +183,7 @@ class FastStages:
     ) -> tuple[Robot | None, TrafficStep | None]:
         if not self._own_robot:
             return None, None
-        robot = self.engine.move_robot(state.robot, action)
+        robot = self.engine.move_robot(state.scene, action)
         return robot, self.engine.move_traffic(state.scene, robot) if self._own_traffic else None
 
     def _with(self, blocks: Features, view: View) -> View:

@@ -26,7 +26,7 @@ from trajsim.datatypes.state import (
     SimState,
     Transition,
 )
-from trajsim.dynamics.described import Described
+from trajsim.dynamics.described import describe
 from trajsim.engine.stages import Mode
 from trajsim.envs.episode_ids import EpisodeIds
 from trajsim.interfaces.snapshot import Snapshot
@@ -204,7 +204,7 @@ class EnvCore:
     def _identity(self) -> str:
         """A fingerprint of all that a state depends on."""
         simulator, world = self.simulator, self.world
-        settings = replace(world.settings, robot=Described.of(world.settings.robot))
+        settings = replace(world.settings, robot=describe(world.settings.robot))
         parts = simulator.predictor_name, type(simulator.engine.traffic).__name__
         return cache.fingerprint(
             world.dataset.fingerprint, world.suite.fingerprint, settings, parts

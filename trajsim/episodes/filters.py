@@ -10,6 +10,7 @@ from trajsim._util.trees import take_rows
 from trajsim.config.settings import Settings
 from trajsim.datatypes.state import FAR
 from trajsim.datatypes.timeline import AGE, AGENT, KIND, Timeline
+from trajsim.engine import bodies
 from trajsim.engine.contact import sweep, swept_gap
 from trajsim.episodes.blind_rollouts import FLAT_OUT, JUST_IN_TIME, RECORDED_PACE, BlindRollouts
 
@@ -31,7 +32,9 @@ class Judge:
 
     def __init__(self, settings: Settings, timeline: Timeline, rollouts: BlindRollouts) -> None:
         self.settings, self.timeline, self.rollouts = settings, timeline, rollouts
-        self.radii = torch.tensor(list(settings.classes.values()), dtype=torch.float64)
+        self.reach = settings.robot_reach + max(settings.classes.values())
+        if timeline.body is not None:
+            self.reach += float(timeline.body[:, :2].norm(dim=1).max())
         self.boxes = _boxes(timeline)
 
     def passing(self, candidates: Candidates, hard: bool) -> Tensor:
@@ -55,14 +58,14 @@ class Judge:
 
     def _starts_clear(self, some: Candidates) -> Tensor:
         start = self.rollouts.recorded[some.rollout, 0]
-        return starts_clear(self.settings, self.timeline, some.frame, some.hidden, start)
+        heading = self.rollouts.blind_heading[some.rollout, 0, 0]
+        return starts_clear(self.settings, self.timeline, some.frame, some.hidden, start, heading)
 
     def _blind_collides(self, some: Candidates, speed: int) -> Tensor:
         """(C,) whether the blind robot's first contact is after the grace, and with no newcomer."""
         settings, steps = self.settings, self.rollouts.blind_steps[some.rollout, speed]
-        gap, age = self._gaps(
-            some, self.rollouts.blind[some.rollout, speed, : int(steps.max()) + 1]
-        )
+        drive = some.rollout, speed, slice(int(steps.max()) + 1)
+        gap, age = self._gaps(some, self.rollouts.blind[drive], self.rollouts.blind_heading[drive])
         touched = gap < 0
         collides, first = touched.any(2).max(1)
         rows = torch.arange(len(first))
@@ -71,8 +74,14 @@ class Judge:
         return collides & in_time & ~(touched[rows, first] & newcomer).any(1)
 
     def _replaced_agent_succeeds(self, some: Candidates) -> Tensor:
-        gap, _ = self._gaps(some, self.rollouts.recorded[some.rollout])
-        under_way = torch.arange(gap.shape[1]) < self.rollouts.duration[some.rollout, None]
+        path = self.rollouts.recorded[some.rollout]
+        heading = torch.zeros_like(path[..., 0])
+        if self.timeline.body is not None:
+            tags = self.timeline.tags[some.frame]
+            slot = ((tags[:, AGENT] == some.hidden[:, None]) & (tags[:, AGE] >= 0)).max(1).indices
+            heading = self.timeline.body[self._frames(some, path.shape[1]), 2, slot[:, None]]
+        gap, _ = self._gaps(some, path, heading.to(path))
+        under_way = torch.arange(gap.shape[1]) < self.rollouts.recorded_steps[some.rollout, None]
         touched = ((gap < 0).any(2) & under_way).any(1)
         return ~some.replaces | (~touched & self.rollouts.recorded_in_bounds[some.rollout])
 
@@ -92,23 +101,15 @@ class Judge:
         near &= steps <= self.rollouts.blind_steps[some.rollout[row], RECORDED_PACE, None]
         return torch.ones_like(some.replaces).index_fill(0, row[near.any(1)], False)
 
-    def _gaps(self, some: Candidates, path: Tensor) -> tuple[Tensor, Tensor]:
-        """(C, T, n) each near slot's gap and age, at each step of paths (C, T + 1, D)."""
-        rules = self.settings.contact
+    def _gaps(self, some: Candidates, path: Tensor, heading: Tensor) -> tuple[Tensor, Tensor]:
         frames = self._frames(some, path.shape[1])
-        index = frames[..., None], slice(None), self._near(frames, path)[:, None]
-        position, tags = (table[index].mT for table in (self.timeline.position, self.timeline.tags))
-        age, agent, kind = (tags[:, 1:, plane] for plane in (AGE, AGENT, KIND))
-        offset, radius = position - path[..., None], self.radii[kind]
-        start, end, ghost = sweep(offset[:, :-1], offset[:, 1:], age, radius)
-        gap = swept_gap(start, end, radius + rules.robot_radius, rules.height)
-        ghost |= agent == some.hidden[:, None, None]
-        return gap.masked_fill(ghost, FAR), age
+        slots = self._near(frames, path)
+        return _gaps(self.settings, self.timeline, frames, slots, some.hidden, path, heading)
 
     def _near(self, frames: Tensor, path: Tensor) -> Tensor:
         """(C, n) slots: all whose box meets the path's in some block, and others as padding."""
         block = frames[:, 1:] // BLOCK
-        first, reach = block[:, :1], self.radii.max() + self.settings.contact.robot_radius
+        first, reach = block[:, :1], self.reach
         place, count = (block - first)[..., None].expand(-1, -1, 2), block.shape[1] // BLOCK + 2
         start, end = path[:, :-1, :2], path[:, 1:, :2]
         empty = path.new_full((len(path), count, 2), FAR)
@@ -137,12 +138,53 @@ def _boxes(timeline: Timeline) -> tuple[Tensor, Tensor]:
 
 
 def starts_clear(
-    settings: Settings, timeline: Timeline, frame: Tensor, hidden: Tensor, start: Tensor
+    settings: Settings,
+    timeline: Timeline,
+    frame: Tensor,
+    hidden: Tensor,
+    start: Tensor,
+    heading: Tensor,
 ) -> Tensor:
     """(C,) whether robots at `start` (C, D) are outside everyone's personal space."""
-    rules, (age, agent, kind) = settings.contact, timeline.tags[frame].unbind(1)
-    offset = timeline.position[frame] - start[..., None]
-    radius = start.new_tensor(list(settings.classes.values()))[kind]
-    before, after, ghost = sweep(offset, offset, age, radius)
-    gap = swept_gap(before, after, radius + rules.robot_radius, rules.height)
-    return (ghost | (agent == hidden[:, None]) | (gap > rules.personal_space)).all(1)
+    frames, path, heading = (torch.stack([each, each], 1) for each in (frame, start, heading))
+    slots = torch.arange(timeline.tags.shape[2])[None]
+    gap, _ = _gaps(settings, timeline, frames, slots, hidden, path, heading)
+    return (gap[:, 0] > settings.contact.personal_space).all(1)
+
+
+def _gaps(
+    settings: Settings,
+    timeline: Timeline,
+    frames: Tensor,
+    slots: Tensor,
+    hidden: Tensor,
+    path: Tensor,
+    heading: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """(C, T, n) the gap and the age of `slots` (C, n), at each step of paths (C, T + 1, D).
+
+    Gaps between boxes are exact only within the personal space.
+    """
+    rules, index = settings.contact, (frames[..., None], slice(None), slots[:, None])
+    position, tags = (table[index].mT for table in (timeline.position, timeline.tags))
+    age, agent, kind = (tags[:, 1:, plane] for plane in (AGE, AGENT, KIND))
+    offset = position - path[..., None]
+    radius = path.new_tensor(list(settings.classes.values()))[kind]
+    start, end, ghost = sweep(offset[:, :-1], offset[:, 1:], age, radius)
+    ghost |= agent == hidden[:, None, None]
+    if timeline.body is None:
+        gap = swept_gap(start, end, radius + rules.robot_radius, rules.height)
+        return gap.masked_fill(ghost, FAR), age
+    body = timeline.body[index].to(path)  # (C, T + 1, n, 3)
+    reach = radius.maximum(body[:, 1:, :, :2].norm(dim=-1)) + settings.robot_reach
+    gap = swept_gap(start, end, reach, None).masked_fill(ghost, FAR)
+    near = row, step, slot = (gap <= rules.personal_space).nonzero(as_tuple=True)
+    pair = bodies.Pair.of(
+        settings,
+        (heading[row, step], heading[row, step + 1]),
+        (body[near][..., None], body[row, step + 1, slot, :, None]),
+        age[near][:, None],
+        radius[near][:, None],
+    )
+    start, end = ([axis[near][:, None] for axis in each] for each in (start, end))
+    return gap.index_put(near, bodies.swept_gap(start, end, pair)[:, 0]), age

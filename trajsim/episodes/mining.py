@@ -9,6 +9,7 @@ import torch
 
 from trajsim._util import noise
 from trajsim._util.trees import to_numpy
+from trajsim.config.settings import Settings
 from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.dataset import Dataset
 from trajsim.datatypes.recording import Recording
@@ -16,7 +17,7 @@ from trajsim.datatypes.route import pad_with_last
 from trajsim.datatypes.state import NOBODY
 from trajsim.datatypes.terrain import Terrain
 from trajsim.datatypes.timeline import Timeline
-from trajsim.episodes.blind_rollouts import BlindRollouts, roll_out_blind
+from trajsim.episodes.blind_rollouts import BlindRollouts, duration_of, roll_out_blind
 from trajsim.episodes.filters import Candidates, Judge
 from trajsim.episodes.suite import Suite, time_limit
 from trajsim.interfaces.scenario import Leg, Scenario
@@ -42,11 +43,13 @@ class Miner:
     It draws from a seed of its own, on the CPU, so a suite is the same for everyone.
     """
 
-    def __init__(self, scenario: Scenario, dataset: Dataset, split: str, hard: bool) -> None:
+    def __init__(
+        self, scenario: Scenario, settings: Settings, dataset: Dataset, split: str, hard: bool
+    ) -> None:
         assert dataset.grids
-        self.scenario, self.settings, self.dataset = scenario, scenario.settings, dataset
+        self.scenario, self.settings, self.dataset = scenario, settings, dataset
         self.hard, self.training, self.recordings = hard, split == "train", dataset.split(split)
-        self.timeline = Timeline.of(self.recordings)
+        self.timeline = Timeline.of(self.recordings, boxes=settings.class_boxes)
         self.terrain = Terrain(dataset.grids, self.settings.map, torch.device("cpu"), torch.float64)
         self.rng = np.random.default_rng(noise.key_of((self.settings.name, split, hard)))
         self.legs = [leg for each in dataset.recordings for leg in scenario.legs(dataset, each)]
@@ -196,11 +199,11 @@ class Miner:
 
     def _limits(self, legs: Sequence[Leg]) -> Array:
         return time_limit(
-            self.settings, np.array([leg.rows.stop - leg.rows.start - 1 for leg in legs])
+            self.settings, np.array([duration_of(self.settings, leg) for leg in legs])
         )
 
     def _sample(self, legs: list[Leg], most: int) -> list[Leg]:
         return [legs[i] for i in self.rng.permutation(len(legs))[:most]]
 
     def _plan(self, wanted: Sequence[tuple[Leg, int]]) -> BlindRollouts:
-        return roll_out_blind(self.scenario, self.dataset, self.terrain, wanted)
+        return roll_out_blind(self.scenario, self.settings, self.dataset, self.terrain, wanted)

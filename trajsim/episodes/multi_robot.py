@@ -24,7 +24,7 @@ def gather_robots(
     """
     episodes, timeline, settings = world.episodes, world.timeline, world.settings
     recording, frame = world.suite.recording, episodes.frame[lead]
-    start, room = episodes.start.position, 2 * ROOM * settings.contact.robot_radius
+    start, room = episodes.start.position, 2 * ROOM * settings.robot_reach
     tags = timeline.tags[frame]
     others = timeline.position[frame].T[(tags[AGE] >= 0) & (tags[AGENT] != episodes.hidden[lead])]
     fits = (episodes.layout == episodes.layout[lead]) & (

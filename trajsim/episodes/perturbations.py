@@ -14,7 +14,7 @@ from trajsim._util.errors import InputError
 from trajsim._util.tensor_files import read_tensors, write_tensors
 from trajsim._util.validation import Checked, parse
 from trajsim.config.settings import Settings
-from trajsim.datatypes.recording import COLUMNS, Recording
+from trajsim.datatypes.recording import Recording
 from trajsim.episodes.suite import Suite, time_limit
 
 MARK = "="  # between an id or a name, and the hash of its change
@@ -104,7 +104,7 @@ class PerturbedSuite(NamedTuple):
         """Write a suite file, with its traffic and its origin."""
         rows = Recording.concatenate(self.recordings)
         arrays = {f"suite/{name}": array for name, array in self.suite.arrays().items()}
-        arrays |= {f"traffic/{column}": getattr(rows, column) for column in COLUMNS}
+        arrays |= {f"traffic/{column}": values for column, values in rows.arrays().items()}
         header = {
             "origin": vars(origin),
             "ids": self.suite.ids,

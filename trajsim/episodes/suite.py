@@ -31,7 +31,7 @@ class Suite:
     replaces: Array  # (E,) bool: the robot takes over an agent at its own time; else inserted
     hidden: Array  # (E,) id of the route's owner if it is in this recording, else NOBODY
     kind: Array  # (E,) the owner's class
-    duration: Array  # (E,) steps that the owner took
+    duration: Array  # (E,) steps that the owner took, or that a slower robot needs
     velocity: Array  # (E, D) m/s, the owner's at the start
     route: Array  # (E, W, D + 3), see Route
     recorded: Array  # (E, steps, D) the owner's path

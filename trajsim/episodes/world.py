@@ -15,7 +15,14 @@ from trajsim._util.errors import InputError, check_choice, check_count, check_un
 from trajsim._util.trees import to_device
 from trajsim._util.validation import parse
 from trajsim.config.options import DEMO, SUITES, EnvOptions, Options
-from trajsim.config.settings import MapRules, RewardWeights, Sensing, Settings
+from trajsim.config.settings import (
+    GRID_CELLS,
+    LIDAR_RAYS,
+    MapRules,
+    RewardWeights,
+    Sensing,
+    Settings,
+)
 from trajsim.data import leakage
 from trajsim.data.scenarios import load_dataset, load_scenario
 from trajsim.datatypes.dataset import Dataset
@@ -23,7 +30,8 @@ from trajsim.datatypes.recording import SPLITS, Recording
 from trajsim.datatypes.state import Episodes
 from trajsim.datatypes.terrain import Terrain
 from trajsim.datatypes.timeline import Timeline
-from trajsim.dynamics.loading import with_robot
+from trajsim.dynamics.actuators import bare
+from trajsim.dynamics.loading import behaviour, with_robot
 from trajsim.engine.engine import Engine
 from trajsim.episodes.mining import Miner
 from trajsim.episodes.perturbations import PerturbedSuite, original
@@ -64,7 +72,9 @@ class World:
         settings = _settings(scenario.settings, options)
         if suite in SUITES:
             dataset, name = load_dataset(scenario, options.data), str(suite)
-            mined = _suite(scenario, dataset, split, name)
+            mined = _suite(
+                scenario, _mining_settings(scenario.settings, settings), dataset, split, name
+            )
             return cls(scenario, settings, dataset, split, name, mined, traffic)
         perturbed, origin = PerturbedSuite.load(Path(suite).expanduser())
         if (origin.scenario, origin.dt) != (settings.name, settings.dt):
@@ -114,7 +124,8 @@ class World:
     def timeline(self) -> Timeline:
         """The recordings as dense tensors, on the CPU."""
         ends = self.suite.start + time_limit(self.settings, self.suite.duration)
-        return Timeline.of(self.recordings, int(ends.max()) + 1 if self.perturbed else 0)
+        least = int(ends.max()) + 1 if self.perturbed else 0
+        return Timeline.of(self.recordings, least, self.settings.class_boxes)
 
     @cached_property
     def episodes(self) -> Episodes:
@@ -158,6 +169,7 @@ class World:
             self.terrain(device),
             to_device(self.episodes, device),
             traffic,
+            self.dataset.layouts,
             history=history or isinstance(traffic, Learned),
             free_motion=free_motion,
         )
@@ -180,7 +192,12 @@ def _settings(settings: Settings, options: Options) -> Settings:
         for name, term in (options.reward or {}).items():
             if not callable(term) or name in weights:
                 weights[name] = 0.0 if callable(term) else term
-    sensing = parse(Sensing, {**asdict(settings.sensing), **(options.sensing or {})}, "sensing")
+    sensed = {**asdict(settings.sensing), **(options.sensing or {})}
+    blocks = getattr(options, "observation", None)
+    for name, usual in (("lidar", LIDAR_RAYS), ("grid", GRID_CELLS)):
+        if isinstance(blocks, list | tuple) and name in blocks and sensed[name] is None:
+            sensed[name] = usual
+    sensing = parse(Sensing, sensed, "sensing")
     settings = replace(settings, reward=parse(RewardWeights, weights, "reward"), sensing=sensing)
     if settings.latency > MAX_LATENCY:
         raise InputError(f"sensing: latency: at most {MAX_LATENCY * settings.dt:g} s here")
@@ -205,13 +222,31 @@ def suite_size(dataset: Dataset, split: str) -> int:
     return 10_000 if split == "train" else 500
 
 
-def _suite(scenario: Scenario, dataset: Dataset, split: str, name: str) -> Suite:
+def _mining_settings(own: Settings, run: Settings) -> Settings:
+    """The scenario's settings with the run's robot, as far as that changes the episodes.
+
+    Actuators do not, so that their effect shows on the same episodes. A robot with no `steer`
+    cannot be driven blind, and keeps the scenario's.
+    """
+    robot = bare(run.robot)
+    if not robot.steers:
+        return own
+    if run.other_robot is None or behaviour(robot, own.dt) == behaviour(own.robot, own.dt):
+        return replace(own, contact=run.contact)
+    return replace(own, robot=robot, contact=run.contact, other_robot=behaviour(robot, own.dt))
+
+
+def _suite(
+    scenario: Scenario, settings: Settings, dataset: Dataset, split: str, name: str
+) -> Suite:
     def mine() -> cache.Entry:
         if name == "mix":
-            hard, easy = (_suite(scenario, dataset, split, part) for part in ("hard", "all"))
+            hard, easy = (
+                _suite(scenario, settings, dataset, split, part) for part in ("hard", "all")
+            )
             both = Suite.join([hard, easy])
             suite = both.take(np.array(list({id: i for i, id in enumerate(both.ids)}.values())))
-        elif mined := Miner(scenario, dataset, split, name == "hard").mine(size):
+        elif mined := Miner(scenario, settings, dataset, split, name == "hard").mine(size):
             suite = mined
         else:
             raise InputError(
@@ -220,9 +255,19 @@ def _suite(scenario: Scenario, dataset: Dataset, split: str, name: str) -> Suite
             )
         return suite.arrays(), {"ids": suite.ids}
 
-    s, size = scenario.settings, suite_size(dataset, split)
-    rules = (s.dt, s.forecast.dt, s.classes, s.robot, s.contact, s.map, s.route, s.episodes)
+    s, size = settings, suite_size(dataset, split)
+    rules = (
+        s.dt,
+        s.forecast.dt,
+        s.classes,
+        s.bodies,
+        s.other_robot or s.robot,
+        s.contact,
+        s.map,
+        s.route,
+        s.episodes,
+    )
     code = cache.code_stamp(scenario.folder, *(cache.CORE / name for name in MINING_CODE))
-    identity = (s.name, dataset.fingerprint, split, name, size)
+    identity = (s.name, dataset.fingerprint, split, name, size, s.other_robot)
     arrays, details = cache.cached("suite", identity, (rules, scenario.route_rules(), code), mine)
     return Suite(details["ids"], **arrays)

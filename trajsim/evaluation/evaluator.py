@@ -18,7 +18,7 @@ from trajsim._util.errors import check_unused
 from trajsim.config import registry
 from trajsim.config.options import AgentLike, EnvOptions, Options
 from trajsim.datatypes.arrays import Array
-from trajsim.dynamics.described import Described
+from trajsim.dynamics.described import describe
 from trajsim.engine.stages import Mode
 from trajsim.episodes.world import World
 from trajsim.evaluation.agents.loading import load_agent
@@ -135,8 +135,7 @@ class Evaluator:
 
 def header(world: World, description: dict[str, Any]) -> dict[str, Any]:
     """The sections of a run's header that are known before it begins."""
-    robot = world.settings.robot
-    robot = robot if registry.is_built_in(robot) else Described.of(robot)
+    robot = describe(world.settings.robot)
     return {
         "summary": to_jsonable_python(description),
         "settings": to_jsonable_python(asdict(replace(world.settings, robot=robot))),

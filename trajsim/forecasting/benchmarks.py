@@ -10,7 +10,7 @@ import numpy as np
 from trajsim._util import cache
 from trajsim._util.errors import InputError, check_choice
 from trajsim.config import registry
-from trajsim.config.settings import Horizon, Sensing, Settings, Symmetry
+from trajsim.config.settings import Horizon, Settings, Symmetry
 from trajsim.data import cleaning
 from trajsim.data.loading import cached_dataset, locate
 from trajsim.data.provenance import Sources
@@ -65,7 +65,7 @@ class Benchmark:
         """A split's windows. With `sensed_by`, they are as that run's sensor shows them."""
         recordings, horizon = dataset.split(split), self.task.horizon
         windows: Windows
-        if sensed_by and sensed_by.sensing != Sensing():
+        if sensed_by and not sensed_by.sensing.is_perfect:
             windows = SensedWindows(recordings, sensed_by, self.unscored)
         elif self.neighbours:
             windows = LoopWindows(

@@ -23,6 +23,14 @@ class Dynamics(ABC):
     min_speed: float = 0.0
     dimensions: int = 2  # D; 3 in the air
     extra_size: int = 0  # E, the numbers in `Robot.extra`
+    # Its body: a box, a disc, or with none of these the disc of the scenario's robot. Metres.
+    length: float | None = None
+    width: float | None = None
+    radius: float | None = None
+    # Its actuators, which the simulator puts between the action and `step`.
+    lag: float = 0.0  # seconds: the time constant with which they follow
+    delay: float = 0.0  # seconds before they begin to, rounded up to whole steps
+    noise: float = 0.0  # the standard deviation of their error, as a share of half their range
     compiles: bool = True  # false keeps it out of compiled code
 
     @property
@@ -64,6 +72,11 @@ class Dynamics(ABC):
         The built-in planners need it; policies do not.
         """
         raise InputError(f"this planner needs a `steer` method, which {type(self).__name__} lacks")
+
+    @property
+    def steers(self) -> bool:
+        """Whether it has a `steer` of its own."""
+        return type(self).steer is not Dynamics.steer
 
     def mirror(self, action: Array) -> Array | None:
         """The actions (..., A) with left and right swapped, or None if it has no such symmetry."""

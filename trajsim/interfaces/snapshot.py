@@ -10,11 +10,13 @@ from numpy.typing import ArrayLike
 from shapely import Geometry
 from torch import Tensor
 
+from trajsim._util.errors import InputError
 from trajsim._util.trees import map_tensors, take_rows, to_numpy
 from trajsim._util.vectors import bearing, norm
 from trajsim.config.settings import Settings
 from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.observation import Observation
+from trajsim.datatypes.occupancy import occupancy
 from trajsim.datatypes.robot import Command, Robot
 from trajsim.datatypes.route import follow
 from trajsim.interfaces.dynamics import Dynamics
@@ -29,6 +31,9 @@ class Neighbours(NamedTuple):
     position: Array  # (N, D) metres
     velocity: Array  # (N, D) m/s
     history: Array  # (N, H, D) metres at the predictor's step, oldest first; NaN where unseen
+    # Only where the robot or some class is a box. `radius` is then that of a disc round the body.
+    heading: Array | None = None  # (N,) radians
+    size: Array | None = None  # (N, 2) length and width in metres
 
 
 class Futures(NamedTuple):
@@ -57,6 +62,7 @@ class Snapshot:
     wind: Array  # (2,) m/s in the air, else (0,)
     others: Neighbours
     forecast: Futures | None
+    lidar: Array | None  # (rays,) metres, at `settings.sensing.lidar_angles` from the heading
     _batch: Observation
     _row: int
 
@@ -67,8 +73,15 @@ class Snapshot:
 
     @property
     def radius(self) -> float:
-        """The robot's radius in metres."""
-        return self.settings.contact.robot_radius
+        """The robot's radius in metres; for a box, that of a disc round it."""
+        return self.settings.robot_reach
+
+    @cached_property
+    def grid(self) -> Array:
+        """(3, cells, cells) bool: the bounds, the agents, and the same a second on; up is ahead."""
+        if self.limits.dimensions == 3:
+            raise InputError("the grid is for the ground only")
+        return to_numpy(occupancy(self.observation(), *self.settings.sensing.grid_shape)[0])
 
     @property
     def limits(self) -> Dynamics:
@@ -165,8 +178,10 @@ class Snapshots:
                 others.position[who],
                 others.velocity[who],
                 past,
+                *(None if each is None else each[who] for each in (others.heading, others.size)),
             ),
             forecast=futures,
+            lidar=None if seen.lidar is None else seen.lidar[row],
             _batch=self.batch,
             _row=row,
         )

@@ -49,7 +49,7 @@ class Features:
     ) -> Self:
         """Load the blocks of the option `observation`: by default, every built-in that fits."""
         if given is None:
-            given = [name for name in registry.BLOCKS if forecasts or name != "forecast"]
+            given = [name for name in registry.USUAL_BLOCKS if forecasts or name != "forecast"]
         if not isinstance(given, list | tuple) or not given:
             raise InputError("observation is a list of blocks, such as ['robot', 'route']")
         blocks = [

@@ -15,12 +15,18 @@ from trajsim.sensors.scaled import ScaledBlock, by_neighbour
 
 
 class NeighboursBlock(ScaledBlock):
-    """Each neighbour's place, velocity, closest approach, nearness, size and class."""
+    """Each neighbour's place, velocity, closest approach, nearness, size and class.
+
+    Where there are boxes, its heading, length and width follow.
+    """
 
     name = "neighbours"
 
     def signs(self, vector: list[int]) -> list[int]:
-        return (vector * 3 + [1] * (3 + len(self.settings.classes))) * self.settings.neighbours
+        body = [1, -1, 1, 1] * self.settings.has_boxes
+        return (
+            vector * 3 + [1] * (3 + len(self.settings.classes)) + body
+        ) * self.settings.neighbours
 
     def observe(self, observation: Observation, frame: RobotFrame) -> Tensor:
         settings, others = self.settings, observation.others
@@ -34,6 +40,10 @@ class NeighboursBlock(ScaledBlock):
             others.radius / (2 * settings.contact.robot_radius),
             *((others.kind == kind).float() for kind in range(len(settings.classes))),
         ]
+        if others.heading is not None and others.size is not None:
+            turn = others.heading - observation.robot.heading[:, None]
+            sizes = others.size / (2 * settings.robot_reach)
+            columns += [turn.cos(), turn.sin(), *sizes.unbind(2)]
         return by_neighbour(vector(columns), others.valid, settings.neighbours)
 
     def _passing(self, places: Tensor, velocities: Tensor) -> list[Tensor]:

@@ -44,29 +44,49 @@ class Sensor:
         self.rules, self.latency = settings.sensing, settings.latency
         self.offsets = torch.arange(1 - trail - self.latency, 1, device=device)
 
-    def begin(self, key: Tensor, others: Tensor, tags: Tensor, robot: Tensor) -> Readings:
+    def begin(
+        self,
+        key: Tensor,
+        others: Tensor,
+        tags: Tensor,
+        robot: Tensor,
+        in_sight: Tensor | None = None,
+    ) -> Readings:
         """An episode's first readings.
 
         They are of the others (B, T, D, S) from the robot (B, T, D) at `offsets`; `tags` are the
-        present ones.
+        present ones. Whoever is not `in_sight` (B, S) now has not been before.
         """
-        position, detected = self._read(key, self.offsets[None], others, tags, robot)
+        position, detected = self._read(key, self.offsets[None], others, tags, robot, in_sight)
         age = (tags[:, None, AGE] + self.offsets[-1 - self.latency :, None]).clamp(min=-1).int()
         rest = tags[:, None, AGE + 1 :].expand(-1, 1 + self.latency, -1, -1)
         return Readings(position, detected, torch.cat([age[:, :, None], rest], 2))
 
     def advance(
-        self, old: Readings, key: Tensor, step: Tensor, others: Tensor, tags: Tensor, robot: Tensor
+        self,
+        old: Readings,
+        key: Tensor,
+        step: Tensor,
+        others: Tensor,
+        tags: Tensor,
+        robot: Tensor,
+        in_sight: Tensor | None,
     ) -> Readings:
         """The readings with a new one of the others (B, D, S) added, and the oldest dropped."""
         new = (
-            *self._read(key, step[:, None], others[:, None], tags, robot[:, None]),
+            *self._read(key, step[:, None], others[:, None], tags, robot[:, None], in_sight),
             tags[:, None],
         )
         return Readings(*(torch.cat([a[:, 1:], b], 1) for a, b in zip(old, new, strict=True)))
 
     def _read(
-        self, key: Tensor, step: Tensor, others: Tensor, tags: Tensor, robot: Tensor
+        self,
+        key: Tensor,
+        step: Tensor,
+        others: Tensor,
+        tags: Tensor,
+        robot: Tensor,
+        in_sight: Tensor | None,
     ) -> tuple[Tensor, Tensor]:
         rules = self.rules
         key = noise.mix(noise.mix(key, noise.SENSOR)[:, None], step)
@@ -75,6 +95,8 @@ class Sensor:
         if rules.range is not None:
             x, y, *_ = (others - robot[..., None]).unbind(2)
             detected = x * x + y * y <= rules.range**2
+        if in_sight is not None:
+            detected = detected & in_sight[:, None]
         if rules.dropout:
             detected = detected & (noise.uniform(noise.mix(key, 1), 1)[..., 0] >= rules.dropout)
         if rules.noise:

@@ -106,7 +106,7 @@ class Reactive(TrafficModel):
         closing, distance = _length(dx, dy), _length(x, y)
         when = ((x * dx + y * dy) / (-closing * closing)).clamp(0, self.ahead)
         miss_x, miss_y = x + when * dx, y + when * dy
-        room = radius + (rules.robot_radius + rules.personal_space)
+        room = radius + (self.settings.robot_reach + rules.personal_space)
         behind = x * move[0] + y * move[1] > BLIND_SPOT * distance * speed
         heeds = (radius > 0) & ~(behind & (speed > STOPPED * dt))
         if rules.height is not None:

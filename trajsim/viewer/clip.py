@@ -57,6 +57,7 @@ class Crowd(NamedTuple):
     position: Array  # (n, D) metres
     velocity: Array  # (n, D) m/s
     heading: Array  # (n,) radians
+    half_size: Array  # (n, 2) metres; zeros for a disc
 
 
 @dataclass(eq=False)
@@ -78,6 +79,7 @@ class Clip:
     drives: list[Drive] = field(default_factory=list)
     foresight: Callable[[int], Foresight | None] = lambda step: None  # the latest by that step
     photo: Photo | None = None
+    body: Array | None = None  # (rows, 3, S) as in Timeline
 
     @property
     def failure_step(self) -> int:
@@ -99,6 +101,7 @@ class Clip:
             )
 
         velocity, facing = self._motion
+        half_size = np.zeros((len(slot), 2)) if self.body is None else self.body[row, :2, slot]
         direction = between(facing)
         return Crowd(
             slot,
@@ -107,6 +110,7 @@ class Clip:
             between(self.position),
             between(velocity),
             np.arctan2(direction[:, 1], direction[:, 0]),
+            half_size,
         )
 
     def path(self, slot: int, step: int, before: int, after: int) -> Array:
@@ -118,13 +122,18 @@ class Clip:
 
     @cached_property
     def _motion(self) -> tuple[Array, Array]:
-        """Smoothed velocity (rows, D, S), and the last one fast enough to show a heading."""
+        """Smoothed velocity (rows, D, S), and the last one fast enough to show a heading.
+
+        Bodies have headings of their own, which take the place of those.
+        """
         rows, age = np.arange(len(self.tags))[:, None], self.tags[:, AGE]
         back = np.minimum(age.clip(0, HEADING_STEPS), rows)
         earlier = np.take_along_axis(self.position, (rows - back)[:, None], 0)
         velocity = (self.position - earlier) / (back.clip(min=1) * self.settings.dt)[:, None]
         first = ((age == 0) & (np.roll(age, -1, 0) == 1))[:, None]
         velocity = np.where(first, np.roll(velocity, -1, 0), velocity)
+        if self.body is not None:
+            return velocity, np.stack([np.cos(self.body[:, 2]), np.sin(self.body[:, 2])], 1)
         moving = np.linalg.norm(velocity[:, :2], axis=1) > 0.08 * self.settings.robot.max_speed
         latest = np.maximum.accumulate(np.where(moving | (age == 0), rows, 0), 0)
         return velocity, np.take_along_axis(velocity, latest[:, None], 0)

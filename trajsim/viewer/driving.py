@@ -11,6 +11,9 @@ from torch import Tensor
 from trajsim._util.vectors import bearing, norm
 from trajsim.datatypes.observation import Observation
 from trajsim.datatypes.robot import Command
+from trajsim.dynamics.actuators import bare
+from trajsim.dynamics.bicycle import Bicycle
+from trajsim.dynamics.differential_drive import DifferentialDrive
 from trajsim.dynamics.fixed_wing import FixedWing
 from trajsim.dynamics.unicycle import Unicycle
 from trajsim.evaluation.evaluator import Evaluator, assemble
@@ -30,7 +33,7 @@ DRIVING_KEYS = (
 class Keyboard(Agent):
     """An agent driven by the keys held: arrows for throttle and steering, W and S to climb.
 
-    A robot that is neither a unicycle nor a fixed wing goes where the arrows point.
+    A robot that is not steered like a vehicle goes where the arrows point.
     """
 
     __name__ = "keyboard"
@@ -43,7 +46,7 @@ class Keyboard(Agent):
         axes = observation.pace.new_tensor(
             [[(a in self.held) - (b in self.held) for a, b in DRIVING_KEYS]]
         )
-        if isinstance(settings.robot, Unicycle | FixedWing):
+        if isinstance(bare(settings.robot), Unicycle | FixedWing | Bicycle | DifferentialDrive):
             return axes[:, : settings.robot.dimensions]
         way = torch.stack([-axes[:, 1], axes[:, 0]], 1)
         command = Command(bearing(way), norm(way) * settings.robot.max_speed, axes[:, 2])

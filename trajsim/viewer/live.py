@@ -92,4 +92,5 @@ class LiveView:
             drives=[drive],
             foresight=lambda step: made,
             photo=self.photos[layout],
+            body=None if state.body is None else np.repeat(state.body[None], length, 0),
         )

@@ -35,6 +35,16 @@ class Symbol(NamedTuple):
     size: float | None = None  # metres; by default the class's radius
     least: float = 4.0  # pixels
 
+    def as_box(self, half_length: float, half_width: float) -> "Symbol":
+        """The same colour as a box of its true size, with a line that marks the front."""
+        corners = mirrored(
+            (half_length - half_width, 0),
+            (half_length, 0),
+            (half_length, half_width),
+            (-half_length, half_width),
+        )
+        return Symbol(self.colour, corners, size=1.0, least=0.0)
+
     def draw(self, canvas: Canvas, position: Array, heading: float, radius: float) -> None:
         """Draw it turned to `heading`, in radians. `radius` is used if it has no `size`."""
         size = max((radius if self.size is None else self.size), self.least / canvas.zoom)

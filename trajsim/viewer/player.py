@@ -17,6 +17,7 @@ from trajsim.viewer.scene import DEFAULT_OVERLAYS, OVERLAYS
 FRAME_RATE = 60
 CLICK_REACH, DRAG_FROM = 16, 4  # pixels
 ZOOM_RANGE = (0.1, 30.0)  # times the first view's
+OVERLAY_KEYS = dict(zip("123456789v", OVERLAYS, strict=True))
 HELP = {
     "space": "pause",
     "comma  period": "one step back, on",
@@ -112,11 +113,11 @@ class Player:
         centre = self.surface.get_rect().center
         if self.helping:
             lines = [(key, text, WHITE) for key, text in HELP.items()]
-            for number, (name, text) in enumerate(OVERLAYS.items(), start=1):
+            for key, name in OVERLAY_KEYS.items():
                 lines.append(
                     (
-                        f"{number}  {'on' if name in self.overlays else 'off'}",
-                        text,
+                        f"{key}  {'on' if name in self.overlays else 'off'}",
+                        OVERLAYS[name],
                         WHITE if name in self.overlays else GREY,
                     )
                 )
@@ -200,8 +201,8 @@ class Player:
                 self.helping = not self.helping
             case "q" | "\x1b":
                 self.open, self.helping = self.helping, False
-            case digit if digit and digit in "123456789":
-                self.overlays ^= {list(OVERLAYS)[int(digit) - 1]}
+            case key if key in OVERLAY_KEYS:
+                self.overlays ^= {OVERLAY_KEYS[key]}
             case _ if self.source.by_hand and event.key in (
                 pygame.K_UP,
                 pygame.K_DOWN,

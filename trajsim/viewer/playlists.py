@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from trajsim._util.errors import InputError, printable
+from trajsim._util.trees import to_numpy
 from trajsim._util.validation import parse
 from trajsim.config.options import DEMO
 from trajsim.config.settings import Settings
@@ -77,7 +78,7 @@ class Recordings(Playlist):
 
     def clip(self, index: int) -> Clip:
         recording, settings = self.recordings[index], self.scenario.settings
-        timeline = Timeline.of([recording])
+        timeline = Timeline.of([recording], boxes=settings.class_boxes)
         foresee = lru_cache(maxsize=64)(lambda step: self._foresee(timeline, step))
         return Clip(
             f"{index}: {recording.name}",
@@ -91,6 +92,7 @@ class Recordings(Playlist):
             steps=len(timeline.tags) - 1,
             foresight=lambda step: foresee(step - step % settings.stride),
             photo=self.scenario.photo(self.dataset.name, recording.name),
+            body=to_numpy(timeline.body),
         )
 
     @torch.no_grad()
@@ -160,7 +162,9 @@ class Runs(Playlist):
             longest.summary,
             [run.forecasts[run.forecasts["episode"] == name] for run in self.runs],
         )
-        position, tags, wind = _window(recording, start - lead, start + steps + tail)
+        position, tags, wind, body = _window(
+            settings, recording, start - lead, start + steps + tail
+        )
         _displace(position[lead:], tags[lead:], longest.detours, name, steps)
         source = caption(summary["data"], any(run.summary["looks_ahead"] for run in self.runs))
         if summary["traffic"] != "replay":
@@ -182,21 +186,29 @@ class Runs(Playlist):
             drives=[_drive(run, name, row) for run, row in zip(self.runs, rows, strict=True)],
             foresight=latest_of({row["step"]: _foresight(row, settings) for row in made}),
             photo=self.scenario.photo(summary["data"], original(episode["recording"])),
+            body=body,
         )
 
 
-def _window(recording: Recording, first: int, last: int) -> tuple[Array, Array, Array]:
-    """Positions, tags and wind for exactly these steps, with empty frames where nobody is."""
+def _window(
+    settings: Settings, recording: Recording, first: int, last: int
+) -> tuple[Array, Array, Array, Array | None]:
+    """Positions, tags, wind and bodies for exactly these steps, even those with nobody."""
     recording = recording.select((recording.step >= first) & (recording.step <= last))
     count, dimensions = last - first + 1, recording.position.shape[1]
     if not len(recording):
-        return np.zeros((count, dimensions, 1)), np.full((count, 3, 1), -1), np.zeros((count, 2))
-    timeline = Timeline.of([recording])
+        return (
+            np.zeros((count, dimensions, 1)),
+            np.full((count, 3, 1), -1),
+            np.zeros((count, 2)),
+            None,
+        )
+    timeline = Timeline.of([recording], boxes=settings.class_boxes)
     rows = np.arange(first, last + 1) + int(timeline.origin[0])
     known = rows.clip(0, len(timeline.tags) - 1)
     position, tags, wind = (tensor.numpy()[known] for tensor in timeline[:3])
     tags[rows != known, AGE] = -1
-    return position, tags, wind
+    return position, tags, wind, None if timeline.body is None else timeline.body.numpy()[known]
 
 
 def _displace(position: Array, tags: Array, detours: Any, name: str, steps: int) -> None:

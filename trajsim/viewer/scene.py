@@ -9,7 +9,8 @@ from trajsim.data.readers.nba import FOOT
 from trajsim.datatypes.arrays import Array
 from trajsim.viewer.canvas import Canvas, Colour, blend, text_box
 from trajsim.viewer.clip import Clip, Drive, Foresight, at_time
-from trajsim.viewer.look import DIAMOND, GREEN, GREY, ROBOTS, VERMILION, WHITE, Look, Symbol
+from trajsim.viewer.look import DIAMOND, GREEN, GREY, ROBOTS, VERMILION, WHITE, YELLOW, Look, Symbol
+from trajsim.viewer.sensors import draw_sensors
 
 OVERLAYS = {
     "trails": "trails",
@@ -21,6 +22,7 @@ OVERLAYS = {
     "route": "goal and route",
     "contact": "contact and fault",
     "metrics": "live metrics",
+    "sensors": "field of view, lidar, grid, unseen agents",
 }
 DEFAULT_OVERLAYS = frozenset(OVERLAYS) - {"truth"}
 KNOT = 0.5144
@@ -66,10 +68,22 @@ class Scene:
             self._ghost(drives[0])
         for drive, colour in zip(drives, ROBOTS, strict=False):
             self._paths(drive, colour)
+        seen = np.ones(len(self.crowd.id), bool)
+        if drives and "sensors" in overlays:
+            seen = draw_sensors(
+                self.canvas,
+                self.clip,
+                self.crowd,
+                *self._pose(drives[0]),
+                self._faint(YELLOW, 0.45),
+            )
         largest_first = np.argsort([-self.radii[kind] for kind in self.crowd.kind]).astype(int)
-        agents = zip(*(column[largest_first] for column in self.crowd[1:]), strict=True)
-        for id, kind, position, velocity, heading in agents:
-            self._agent(self.symbols[kind], self.radii[kind], position, velocity, heading)
+        agents = zip(*(column[largest_first] for column in (*self.crowd[1:], seen)), strict=True)
+        for id, kind, position, velocity, heading, half_size, is_seen in agents:
+            symbol = self.symbols[kind].as_box(*half_size) if half_size[0] else self.symbols[kind]
+            if not is_seen:
+                symbol = symbol._replace(colour=self._faint(symbol.colour, 0.25))
+            self._agent(symbol, self.radii[kind], position, velocity, heading)
             if id == self.selected:
                 self.canvas.circle(position, 1.6 * self.radii[kind], WHITE, 1, least=12)
         for drive, colour in zip(drives, ROBOTS, strict=False):
@@ -161,11 +175,20 @@ class Scene:
         )
         return np.vstack([now, path[: there.argmax() + 1] if there.any() else path])
 
+    def _pose(self, drive: Drive) -> tuple[Array, float]:
+        return at_time(drive.position, self.time), float(
+            at_time(np.unwrap(drive.heading), self.time)
+        )
+
     def _robot(self, drive: Drive, colour: Colour) -> None:
-        position, radius = at_time(drive.position, self.time), self.settings.contact.robot_radius
-        heading = float(at_time(np.unwrap(drive.heading), self.time))
+        (position, heading), radius = self._pose(drive), self.settings.contact.robot_radius
+        symbol, robot = self.look.robot._replace(colour=colour), self.settings.robot
+        if robot.length and robot.width:
+            symbol = symbol.as_box(robot.length / 2, robot.width / 2)
+        elif robot.radius and len(position) == 2:
+            symbol = Symbol(colour, least=symbol.least)
         self._agent(
-            self.look.robot._replace(colour=colour),
+            symbol,
             radius,
             position,
             at_time(drive.velocity, self.time),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from trajsim._util.errors import InputError, check_choice
 from trajsim.data.importing.options import METRES, SECONDS, ImportOptions
+from trajsim.datatypes.recording import BODY
 
 NAMES = {  # by role, in lower case and without punctuation; the earlier name wins
     "time": "timestamp time datetime t seconds second sec unixtime epoch utc",
@@ -20,10 +21,13 @@ NAMES = {  # by role, in lower case and without punctuation; the earlier name wi
     "lon": "lon longitude lng long",
     "class": "class agenttype objecttype classname label type kind category",
     "scene": "recordingid sceneid scene recording caseid sequence videoid video",
+    "length": "length vehiclelength vlength",
+    "width": "width vehiclewidth vwidth",
+    "heading": "heading psi yaw orientation theta",
 }
 _RANKED = {role: names.split() for role, names in NAMES.items()}
 _SPELLINGS = {
-    **{unit: unit for unit in (*METRES, *SECONDS, "px", "deg")},
+    **{unit: unit for unit in (*METRES, *SECONDS, "px", "deg", "rad")},
     **dict.fromkeys(("metre", "metres", "meter", "meters"), "m"),
     **dict.fromkeys(("sec", "second", "seconds"), "s"),
     **{"feet": "ft", "pixel": "px", "pixels": "px", "degrees": "deg", "milliseconds": "ms"},
@@ -71,7 +75,11 @@ def choose(source: str, titles: Sequence[str], options: ImportOptions) -> dict[s
     else:
         place, other = ("x", "y"), ("lat", "lon")
     require(source, titles, found, ("frame" if "frame" in found else "time", "id", *place))
-    return {role: column for role, column in found.items() if role not in other}
+    # A width alone is more likely that of a box in a picture.
+    unused = other if {"length", "width"} <= set(found) else (*other, *BODY)
+    if named := given & set(BODY) & set(unused):
+        raise InputError(f"{source}: a body's {min(named)} needs columns for both length and width")
+    return {role: column for role, column in found.items() if role not in unused}
 
 
 def find(

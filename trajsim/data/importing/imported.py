@@ -16,7 +16,7 @@ from trajsim.data import cleaning
 from trajsim.data.importing.classes import traits
 from trajsim.data.importing.coordinates import Coordinates
 from trajsim.data.samples import Samples
-from trajsim.datatypes.recording import Recording
+from trajsim.datatypes.recording import BODY, Recording
 
 FORMAT = 2  # 1 had only Parquet's checksums, which leave out the header and the layout
 FILE_NAME = "tracks.parquet"
@@ -79,6 +79,8 @@ def save(tracks: Imported, path: Path) -> None:
     """Write the tracks as Parquet, with the header and checksums in its metadata."""
     columns = dict(vars(tracks.samples))
     columns |= zip("xyz", columns.pop("position").T, strict=False)
+    body = columns.pop("body")
+    columns |= zip(BODY, () if body is None else body.T, strict=False)
     header = {"format": FORMAT, **asdict(tracks.header), "rows": checksums.of_arrays(columns)}
     table = pa.table(columns, metadata={"trajsim": json.dumps(checksums.seal(header))})
     parquet.write_table(table, path, use_dictionary=["scene", "kind"], write_page_checksum=True)
@@ -117,7 +119,8 @@ def load(path: Path) -> Imported:
         if checksum:
             checksums.verify(path, checksums.of_arrays(columns), checksum)
         position = np.column_stack([columns.pop(axis) for axis in "xyz" if axis in columns])
-        samples = Samples(position=position, **columns)
+        body = np.column_stack([columns.pop(name) for name in BODY]) if BODY[0] in columns else None
+        samples = Samples(position=position, body=body, **columns)
         whole = samples.first[0] and np.isfinite(position).all() and np.isfinite(samples.time).all()
         for index, names in ((samples.kind, header.classes), (samples.scene, header.scenes)):
             whole &= 0 <= index.min() <= index.max() < len(names)

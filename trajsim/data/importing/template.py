@@ -16,6 +16,7 @@ from trajsim.datatypes.arrays import Array
 FORMAT = 1
 CELLS_A_SIDE = 500  # of the map, where the finest cell would give more
 FLYING = 15.0  # m/s; slower aircraft are parked or taxiing
+ROUND = (classes.PEDESTRIAN, "player", "ball")  # discs, whatever size a file gives them
 WALKING = 2.5  # m/s; up to this pace the robot is a point mass, and above it has wheels
 
 
@@ -57,13 +58,29 @@ def scenario_text(name: str, tracks: Imported) -> str:
             "goal_radius": _rounded(max(0.5, usual / 4)),
         }
         values |= {"waypoint_radius": _rounded(max(1, usual))}
+    boxes = _boxes(tracks)
+    if lead_box := boxes.get(name_of_lead):
+        values |= {"length": lead_box[0], "width": lead_box[1], "radius": lead_box[1] / 2}
+        values["wheelbase"] = _rounded(0.6 * lead_box[0])
     fields = {key: _toml({"": value}).partition(" = ")[2] for key, value in values.items()}
     fields |= {"classes": _toml(radii), "coordinates": " and ".join(header.coordinates.titles)}
     robot = "air" if tracks.flying else "walking" if usual <= WALKING else "wheels"
-    parts = ["common", robot] + ([] if tracks.flying else ["ground"])
+    robot = "car" if lead_box else robot
+    fields["bodies"] = _toml(boxes)
+    parts = ["common", *["bodies"] * bool(boxes), robot] + ([] if tracks.flying else ["ground"])
     folder = Path(__file__).with_name("templates")
     text = "\n".join((folder / f"{part}.txt").read_text(encoding="utf-8") for part in parts)
     return Template(text).substitute(fields)
+
+
+def _boxes(tracks: Imported) -> dict[str, list[float]]:
+    """The median length and width of each class of vehicle whose size is recorded."""
+    body, kind, boxes = tracks.samples.body, tracks.samples.kind, {}
+    for index, name in enumerate(() if body is None else tracks.header.classes):
+        sizes = np.asarray(body)[kind == index, :2]
+        if name not in ROUND and len(sizes := sizes[~np.isnan(sizes).any(1)]):
+            boxes[name] = [float(f"{each:.3g}") for each in np.median(sizes, 0)]
+    return boxes
 
 
 def _box(tracks: Imported, low: Array, high: Array) -> str:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from trajsim._util.errors import InputError, check_unused
 from trajsim._util.validation import parse
 from trajsim.data import cleaning
-from trajsim.data.importing import classes, columns, times
+from trajsim.data.importing import bodies, classes, columns, times
 from trajsim.data.importing.cells import read_ids, read_labels, read_numbers
 from trajsim.data.importing.coordinates import altitude_scale, place_roles, read_places
 from trajsim.data.importing.files import read_file
@@ -22,7 +22,7 @@ from trajsim.data.importing.table import Table, is_text
 from trajsim.data.provenance import file_digests
 from trajsim.data.samples import Samples
 from trajsim.datatypes.arrays import Array
-from trajsim.datatypes.recording import MAX_AGENTS, MAX_STEPS, Recording
+from trajsim.datatypes.recording import BODY, MAX_AGENTS, MAX_STEPS, Recording
 
 GAP_STEPS = 6  # of the scenario, or 2.5 of the file's if that is longer: a longer gap ends a track
 MAX_ALTITUDE = 30_000.0  # metres
@@ -109,16 +109,23 @@ def _tracks(table: Table, stems: list[str], options: ImportOptions) -> Imported:
 
     (agent, ids), (scene, scenes) = read_ids(table), _read_scenes(table, stems)
     _check_span(table, scene, time, dt)
+    body = None if flying else bodies.read_bodies(table, coordinates, options)
     samples = Samples.gather(
-        scene, agent, kind, time, position.astype(np.float32), table.place, tally
+        scene, agent, kind, time, position.astype(np.float32), table.place, tally, body
     )
     samples = _clean(table.name, samples, dt, options, tally)
+    heading = table.columns.get("heading")
+    samples = bodies.with_true_headings(samples, heading.unit if heading else None, tally)
     if (crowd := samples.most_at_once()) > MAX_AGENTS:
         raise InputError(
             f"{table.name}: {crowd:,} agents at once is past the limit of {MAX_AGENTS:,}"
         )
     classes.check_speeds(table.name, names, *samples.speeds(2 * dt))
-    read = {role: table.columns[role].title for role in (clock, "id", *axes)}
+    read = {
+        role: table.columns[role].title
+        for role in (clock, "id", *axes, *(() if body is None else BODY))
+        if role in table.columns
+    }
     header = TracksHeader(tuple(names), tuple(scenes), tuple(ids), coordinates, read, dict(+tally))
     return Imported(header, samples)
 

@@ -9,6 +9,7 @@ import torch
 from trajsim._util.workers import Map
 from trajsim.config.settings import Settings
 from trajsim.datatypes.arrays import Array
+from trajsim.engine import bodies
 from trajsim.episodes.filters import starts_clear
 from trajsim.episodes.perturbations import Perturbation, PerturbedSuite
 from trajsim.episodes.suite import time_limit
@@ -98,9 +99,12 @@ class Trials:
             return []
         changed = world.with_perturbed(perturbed.take(rows))
         episodes = changed.episodes
-        start = episodes.start.position
-        clear = starts_clear(settings, changed.timeline, episodes.frame, episodes.hidden, start)
-        clear &= world.terrain().clearance(episodes.layout, start[:, None])[:, 0] >= 0
+        start, heading = episodes.start.position, episodes.start.heading
+        clear = starts_clear(
+            settings, changed.timeline, episodes.frame, episodes.hidden, start, heading
+        )
+        pose = start[:, None], heading[:, None], bodies.outline_of(settings, start)
+        clear &= bodies.clearance(world.terrain(), episodes.layout, *pose)[:, 0] >= 0
         return [within[rows[row]] for row in torch.nonzero(clear)[:, 0].tolist()]
 
 

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from trajsim._util.trees import map_tensors
 from trajsim.config.settings import Settings
+from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.dataset import Dataset
-from trajsim.datatypes.robot import Robot
+from trajsim.datatypes.robot import STOPPED, Robot
 from trajsim.datatypes.route import Route, follow, pad_with_last, remaining, route_table
 from trajsim.datatypes.state import RUNNING, SUCCESS
 from trajsim.datatypes.terrain import Terrain
@@ -22,6 +23,7 @@ from trajsim.episodes.suite import time_limit
 from trajsim.interfaces.scenario import Leg, Scenario
 
 JUST_IN_TIME, RECORDED_PACE, FLAT_OUT = range(3)
+CREEP = 1e-3  # m/s
 CRUISE = 0.75  # of its top speed: the most pace that is asked of a robot not the scenario's own
 
 
@@ -64,10 +66,8 @@ def roll_out_blind(
     """Route each (leg, layout), and drive a robot along it at three speeds with no traffic."""
     paths, tables, velocities, routed = [], [], [], []
     for leg, layout in wanted:
-        position, first = leg.recording.position, leg.rows.start
-        paths.append(position[leg.rows].astype(np.float64))
-        moved = paths[-1][0] - position[first - settings.stride]
-        velocities.append(moved / settings.forecast.dt)
+        paths.append(leg.recording.position[leg.rows].astype(np.float64))
+        velocities.append(_start_velocity(settings, leg))
         waypoints = scenario.waypoints(dataset, layout, leg)
         routed.append(waypoints is not None)
         arrival = leg.goal_heading if settings.route.goal_angle else None
@@ -81,6 +81,7 @@ def roll_out_blind(
         torch.tensor(np.array(velocities)),
     )
     duration = torch.tensor([duration_of(settings, leg) for leg, _ in wanted])
+    recorded = recorded[:, torch.arange(int(duration.max()) + 1).clamp(max=recorded.shape[1] - 1)]
     limit = torch.from_numpy(time_limit(settings, duration.numpy()))
     layouts = torch.tensor([layout for _, layout in wanted])
     start = settings.robot.start(recorded[:, 0], velocity, way.goal - recorded[:, 0])
@@ -106,6 +107,23 @@ def roll_out_blind(
         clearance.amin(1) >= 0,
         feasible,
     )
+
+
+def _start_velocity(settings: Settings, leg: Leg) -> Array:
+    """(D,) m/s, the owner's. It also says which way to face, so for a box it is never 0."""
+    recording, first = leg.recording, leg.rows.start
+    path = recording.position[leg.rows].astype(np.float64)
+    velocity: Array = (path[0] - recording.position[first - settings.stride]) / settings.forecast.dt
+    if not settings.robot.length:
+        return velocity
+    speed, moved = float(np.linalg.norm(velocity)), path - path[0]
+    if recording.body is not None and not np.isnan(heading := recording.body[first, 2]):
+        way = np.array([math.cos(heading), math.sin(heading)])
+    elif speed > STOPPED:
+        way = velocity
+    else:
+        way = moved[(np.linalg.norm(moved, axis=1) > settings.robot.length / 4).argmax() or -1]
+    return way * (max(speed, CREEP) / np.linalg.norm(way).clip(min=1e-9))
 
 
 def _drive_blind(

@@ -37,12 +37,8 @@ class Symbol(NamedTuple):
 
     def as_box(self, half_length: float, half_width: float) -> "Symbol":
         """The same colour as a box of its true size, with a line that marks the front."""
-        corners = mirrored(
-            (half_length - half_width, 0),
-            (half_length, 0),
-            (half_length, half_width),
-            (-half_length, half_width),
-        )
+        x, y = half_length, half_width
+        corners = [(x - y, 0), (x, 0), (x, y), (-x, y), (-x, -y), (x, -y), (x, 0)]
         return Symbol(self.colour, corners, size=1.0, least=0.0)
 
     def draw(self, canvas: Canvas, position: Array, heading: float, radius: float) -> None:

@@ -96,4 +96,4 @@ def _rounded(value: float) -> float:
 def _toml(values: dict[str, Any]) -> str:
     """TOML lines for these values, escaped so that a name from the user's file stays text."""
     lines = (tomli_w.dumps({key: value}) for key, value in values.items())
-    return "\n".join(re.sub(r",?\n *", "", line) for line in lines)
+    return "\n".join(re.sub(r"(?<=\[)\n *|,?\n(?! )|\n   ", "", line) for line in lines)

@@ -5,6 +5,8 @@ each with a speed and an offset in course and climb, then the follower alone at 
 few numbers are searched well by a few hundred samples, and every plan ends on the way to the goal.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -16,7 +18,21 @@ from trajsim.engine import route
 # A plan is (3 phases, 4): seconds, then speed, course and climb, each from -1 to 1.
 SECONDS, SPEED, COURSE, CLIMB = range(4)
 REFINED = 0.4  # share of samples that are small changes to the last best plan
-MAX_COURSE = 1.4  # radians
+
+
+class Temper(NamedTuple):
+    """How warily the planner behaves."""
+
+    intrusion: float  # the cost of a whole intrusion, in horizons of travel time
+    discount: float  # risks at the horizon count exp(-discount) times as much as those now
+    max_course: float  # radians off the route
+
+
+def temper_of(settings: Settings) -> Temper:
+    """A robot at under half the traffic's speed cannot flee: it must give way early, and far."""
+    fastest = max(settings.agility(name).max_speed for name in settings.classes)
+    is_outpaced = fastest > 2 * settings.robot.max_speed
+    return Temper(400.0, 1.0, 2.2) if is_outpaced else Temper(70.0, 3.0, 1.4)
 
 
 def flat_out(like: Tensor) -> Tensor:
@@ -55,7 +71,7 @@ def action(
     share = (torch.where(in_either, phase[:, SPEED], last[:, SPEED]) + 1) / 2
     speed = dynamics.min_speed + share * (dynamics.max_speed - dynamics.min_speed)
     command = route.follow(settings.route, target, robot, speed)
-    course = command.course + phase[:, COURSE] * in_either * MAX_COURSE
+    course = command.course + phase[:, COURSE] * in_either * temper_of(settings).max_course
     climb = command.climb + phase[:, CLIMB] * in_either * (2 * getattr(dynamics, "climb", 0.0))
     return dynamics.steer(robot, Command(course, speed, climb), settings.dt)
 

@@ -22,9 +22,8 @@ WAYPOINTS = 32  # routes are padded to a multiple of this, so that suites share 
 TURNING = 1.0  # m/s: a forecast that is any slower says nothing of where a body will face
 
 # Costs, in units of one horizon of travel time.
-INTRUSION, OUT_OF_BOUNDS, TIMEOUT = 70.0, 15.0, 2.0
+OUT_OF_BOUNDS, TIMEOUT = 15.0, 2.0
 LATENESS, SWERVING, CLIMBING = 20.0, 0.3, 0.03  # for a whole horizon of each
-DISCOUNT = 3.0  # risks at the horizon count exp(-DISCOUNT) times as much as those now
 SPARE = 0.25  # what lies past the horizon will not go perfectly, so it is given this much longer
 
 # A margin begins at LEAST personal spaces, grows by GROWTH times the radius of the forecast's
@@ -43,10 +42,10 @@ class Mppi(Agent):
 
     def start(self, setup: Setup) -> None:
         self.settings = settings = setup.settings
-        self.horizon = settings.planning.horizon
+        self.horizon, self.temper = settings.planning.horizon, manoeuvres.temper_of(settings)
         steps = torch.arange(settings.steps(self.horizon) + 1, device=setup.device)
         self.seconds = steps * settings.dt
-        self.discount = (self.seconds[1:] * (-DISCOUNT / self.horizon)).exp()
+        self.discount = (self.seconds[1:] * (-self.temper.discount / self.horizon)).exp()
         self.outline = bodies.outline_of(settings, self.seconds)
         self.compiler = compiler = Compiler(setup.compile, setup.device)
         with_robot = compiler.for_parts([settings.robot])
@@ -73,7 +72,7 @@ class Mppi(Agent):
         cost = self._delay(own, end) + (size * plans[:, :2, SECONDS]).sum(1) / self.horizon
         cost += OUT_OF_BOUNDS * end.outside
         if own.forecast is not None:
-            cost += INTRUSION * self._intrusion(own, paths, headings, end.steps)
+            cost += self.temper.intrusion * self._intrusion(own, paths, headings, end.steps)
         each, best = torch.arange(len(cost), device=cost.device), cost.argmin(1)
         paths = paths.permute(0, 3, 2, 1)
         shown = torch.cat([paths[each, best, None], paths[:, :: -(-self.samples // SHOWN)]], 1)

@@ -24,7 +24,7 @@ from trajsim.interfaces.scenario import Leg, Scenario
 
 JUST_IN_TIME, RECORDED_PACE, FLAT_OUT = range(3)
 CREEP = 1e-3  # m/s
-CRUISE = 0.75  # of its top speed: the most pace that is asked of a robot not the scenario's own
+CRUISE = 0.75  # of its flat-out pace: the most that is asked of a robot not the scenario's own
 
 
 class BlindRollouts(NamedTuple):
@@ -52,8 +52,11 @@ def duration_of(settings: Settings, leg: Leg) -> int:
     if settings.other_robot is None:
         return steps
     moves = np.diff(leg.recording.position[leg.rows, :2], axis=0).astype(np.float64)
-    seconds = np.linalg.norm(moves, axis=1).sum() / (CRUISE * settings.robot.max_speed)
-    return max(steps, math.ceil(seconds / settings.dt))
+    length, robot = np.linalg.norm(moves, axis=1).sum(), settings.robot
+    first = min(math.hypot(*_start_velocity(settings, leg)[:2]), robot.max_speed)
+    peak = min(math.sqrt(first**2 + 2 * robot.acceleration * length), robot.max_speed)
+    flat_out = (length + (peak - first) ** 2 / (2 * robot.acceleration)) / max(peak, CREEP)
+    return max(steps, math.ceil(flat_out / CRUISE / settings.dt))
 
 
 def roll_out_blind(

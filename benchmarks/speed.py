@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import importing
 import interfaces
@@ -63,6 +64,22 @@ def against_peers() -> Iterator[Row]:
         )
         ratio = ours / theirs[peer]
         yield f"**{title}**", f"{ours:,.0f}", f"{ratio:,.{1 + (ratio < 1)}f}× {peer}", aim
+
+
+def sensors() -> Iterator[Row]:
+    yield "1,024 envs on the roundabout", "Steps a second", "Of the plain rate"
+    usual, rates = ["robot", "route", "neighbours", "mask"], []
+    cases: dict[str, dict[str, Any]] = {
+        "plain": {},
+        "with a 64-ray lidar": {"observation": [*usual, "lidar"]},
+        "with a 48 × 48 grid": {"observation": [*usual, "grid"]},
+        "with occlusion": {"sensing": {"occlusion": True}},
+        "`car`, a box": {"robot": "car"},
+    }
+    for title, options in cases.items():
+        options |= {"data": DATA, "predictor": None, "device": "cpu"}
+        rates.append(vector_rate("roundabout", 1024, **options))
+        yield title, f"{rates[-1]:,.0f}", f"{rates[-1] / rates[0]:.2f}"
 
 
 def gpu() -> Iterator[Row]:
@@ -187,7 +204,7 @@ def playback() -> Iterator[Row]:
     yield "A seek to anywhere", *timed(np.random.default_rng(0).uniform(0, player.clip.steps, 200))
 
 
-TABLES = [against_peers, gpu, models, muon, ppo, playback, start_up]
+TABLES = [against_peers, sensors, gpu, models, muon, ppo, playback, start_up]
 TABLES += [interfaces.environments, interfaces.plug_ins, interfaces.commands, scale.large_inputs]
 
 

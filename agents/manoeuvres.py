@@ -32,7 +32,7 @@ def temper_of(settings: Settings) -> Temper:
     """A robot at under half the traffic's speed cannot flee: it must give way early, and far."""
     fastest = max(settings.agility(name).max_speed for name in settings.classes)
     is_outpaced = fastest > 2 * settings.robot.max_speed
-    return Temper(400.0, 1.0, 2.2) if is_outpaced else Temper(70.0, 3.0, 1.4)
+    return Temper(200.0, 1.5, 2.2) if is_outpaced else Temper(70.0, 3.0, 1.4)
 
 
 def flat_out(like: Tensor) -> Tensor:

@@ -12,6 +12,11 @@ from pretend_gpu.tracing import Traced
 
 pytestmark = pytest.mark.pretend_gpu
 EXAMPLES = Path(__file__).parents[2] / "examples"
+BODIES_AND_SENSORS = {
+    "robot": {"like": "car", "lag": 0.2, "noise": 0.05},
+    "sensing": {"occlusion": True, "field_of_view": 200},
+    "observation": ["neighbours", "lidar", "grid"],
+}
 IMPERFECT = {"range": 9.0, "noise": 0.05, "dropout": 0.1, "latency": 0.2}
 
 
@@ -21,8 +26,9 @@ IMPERFECT = {"range": 9.0, "noise": 0.05, "dropout": 0.1, "latency": 0.2}
         ("Roundabout", {"predictor": None, "traffic": "reactive"}),
         ("Court", {"predictor": "oracle", "sensing": IMPERFECT, "traffic": "reactive"}),
         ("Airspace", {"predictor": "constant-velocity-sampled", "traffic": "learned:linear"}),
+        ("Roundabout", {"predictor": None, **BODIES_AND_SENSORS}),
     ],
-    ids=["reactive", "sensing", "learned"],
+    ids=["reactive", "sensing", "learned", "bodies"],
 )
 def test_compiled_environments_step_as_on_the_cpu(name, options):
     def play(**how):

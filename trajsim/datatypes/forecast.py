@@ -122,7 +122,9 @@ def last_move(position: Tensor, seen: Tensor) -> Tensor:
     count = seen.shape[-1]
     number = torch.arange(1, count, device=seen.device)
     latest = (seen[..., :-1] * number).amax(-1, keepdim=True)  # counted from 1; 0 is never
-    earlier = position.take_along_dim((latest - 1).clamp(min=0)[..., None], -2)[..., 0, :]
+    # `take_along_dim` would fix the batch size in compiled code.
+    index = (latest - 1).clamp(min=0)[..., None].expand(*position.shape[:-2], 1, position.shape[-1])
+    earlier = position.gather(-2, index)[..., 0, :]
     move = (position[..., -1, :] - earlier) / (count - latest)
     return torch.where((latest > 0) & seen[..., -1:], move, 0)
 

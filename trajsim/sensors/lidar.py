@@ -25,21 +25,24 @@ class Lidar:
         self.rules = settings.sensing
         angles = torch.tensor(self.rules.lidar_angles, dtype=torch.float32, device=device)
         self.cos, self.sin = angles.cos(), angles.sin()
-        self.walls = rays.walls_of([each.free for each in layouts], settings.map.cell / 10, device)
+        self.walls = rays.walls_of([each.free for each in layouts], settings.map.cell, device)
 
     def scan(self, view: Viewpoint, key: Tensor | None = None) -> Tensor:
         """(B, rays) metres, up to its reach. With a noise `key` (B,), the sensor's errors apply."""
-        rules, cos, sin = self.rules, view.heading.cos()[:, None], view.heading.sin()[:, None]
-        x, y = self.cos * cos - self.sin * sin, self.cos * sin + self.sin * cos
-        offset = view.others - view.position[..., None]
-        distance = rays.to_bodies(x, y, offset, view.radius, view.body).amin(2)
-        distance = distance.minimum(rays.to_walls(x, y, view.position, self.walls[view.layout]))
+        rules, distance = self.rules, view.measure(self._distances)
         if key is not None and rules.noise:
-            distance = distance + rules.noise * noise.normal(key, x.shape[1])
+            distance = distance + rules.noise * noise.normal(key, len(self.cos))
         if key is not None and rules.dropout:
-            lost = noise.uniform(noise.mix(key, 1), x.shape[1]) < rules.dropout
+            lost = noise.uniform(noise.mix(key, 1), len(self.cos)) < rules.dropout
             distance = distance.masked_fill(lost, rules.lidar_reach)
         return distance.clamp(0, rules.lidar_reach)
+
+    def _distances(self, view: Viewpoint) -> Tensor:
+        cos, sin = view.heading.cos()[:, None], view.heading.sin()[:, None]
+        ways = torch.stack([self.cos * cos - self.sin * sin, self.cos * sin + self.sin * cos], 1)
+        offset = view.others - view.position[..., None]
+        distance = rays.to_bodies(ways, offset, view.radius, view.body).amin(1)
+        return distance.minimum(rays.to_walls(ways, view.position, self.walls[view.layout]))
 
 
 class LidarBlock(ObservationBlock):

@@ -15,9 +15,9 @@ OPTIONS = {
 }
 
 if __name__ == "__main__":
-    env = VecMonitor(trajsim.make_sb3("court", num_envs=256, **OPTIONS))
+    env = VecMonitor(trajsim.make_sb3("court", num_envs=256, compile=False, **OPTIONS))
     model = PPO("MultiInputPolicy", env, 1e-3, n_steps=32, batch_size=1024, n_epochs=3, seed=0)
-    for _ in range(6):
+    for _ in range(4):
         model.learn(500_000, reset_num_timesteps=False)
         run = trajsim.evaluate("court", agent=model, split="val", progress=False, **OPTIONS)
         print(

@@ -66,7 +66,7 @@ def behaviour(robot: Dynamics, dt: float) -> str:
         command = Command(turn, robot.max_speed * turn.cos().abs(), turn)
         state = robot.step(state, robot.steer(state, command, dt), dt)
         path.append(state.position)
-    body = robot.length, robot.width, robot.radius, robot.max_speed
+    body = robot.length, robot.width, robot.radius, robot.max_speed, robot.acceleration
     return cache.fingerprint(body, torch.stack(path).round(decimals=4).numpy())
 
 

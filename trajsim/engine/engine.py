@@ -308,13 +308,10 @@ class Engine:
         else:
             headings = state.robot.heading, robot.heading
             pair = bodies.Pair.of(settings, headings, (state.body, moved.body), age, radius)
-            gap, onset = (
-                bodies.swept_gap(start, end, pair),
-                bodies.time_to_contact(start, end, pair),
-            )
-            onset = torch.where(
-                gap < 0, onset.clamp(max=1), onset
-            )  # a turn can bring them together
+            gap = bodies.swept_gap(start, end, pair)
+            onset = bodies.time_to_contact(start, end, pair)
+            # That ignores turning, which can bring them together within the step.
+            onset = torch.where(gap < 0, onset.clamp(max=1), onset)
         gap, onset = gap.masked_fill(ghost, FAR), onset.masked_fill(ghost, FAR)
 
         touched, share = gap < 0, onset.clamp(max=1)

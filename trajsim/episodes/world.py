@@ -231,9 +231,9 @@ def _mining_settings(own: Settings, run: Settings) -> Settings:
     robot = bare(run.robot)
     if not robot.steers:
         return own
-    if run.other_robot is None or behaviour(robot, own.dt) == behaviour(own.robot, own.dt):
-        return replace(own, contact=run.contact)
-    return replace(own, robot=robot, contact=run.contact, other_robot=behaviour(robot, own.dt))
+    if run.other_robot and (drives := behaviour(robot, own.dt)) != behaviour(own.robot, own.dt):
+        return replace(own, robot=robot, contact=run.contact, other_robot=drives)
+    return replace(own, contact=run.contact)
 
 
 def _suite(

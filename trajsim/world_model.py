@@ -76,6 +76,7 @@ class WorldModel:
         )
         scene = engine.reset(episode, now.key, torch.zeros_like(episode))
         scene = replaced(scene, step=now.step, waypoint=now.waypoint, trail=trail.mT)
+        scene = replaced(scene, conduct=now.conduct or scene.conduct)
         state = plain_copy(SimState.beginning(scene).ended(~now.running))
         return state, self._simulator.observe(state)
 

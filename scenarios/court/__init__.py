@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from trajsim.data.cleaning import Tally
+from trajsim.data.cleaning import Tally, ease_jolts
 from trajsim.data.readers import basketball, nba
 from trajsim.datatypes.dataset import Contents, Dataset
 from trajsim.datatypes.recording import Recording
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 LEG_TIME = 4.0  # seconds
 LEG_EVERY = 1.0  # seconds
 MIN_LENGTH = 6.0  # metres
+HARDEST_PUSH = 12.0  # m/s²: more than a shoe can grip
 
 
 class Court(Scenario):
@@ -31,7 +32,9 @@ class Court(Scenario):
     def read(self, folder: Path) -> Contents:
         tally, dt = Tally(), self.settings.dt
         plays = (play for path in self.files(folder) for play in basketball.read_plays(path, tally))
-        return Contents([play.resample(dt) for play in plays], [layout.court()], tally)
+        return Contents(
+            [_eased(play, tally).resample(dt) for play in plays], [layout.court()], tally
+        )
 
     def generate(self, rng: np.random.Generator) -> Contents:
         return Contents(demo.generate(rng, self.settings.dt), [layout.court()])
@@ -44,11 +47,14 @@ class Court(Scenario):
     def legs(self, dataset: Dataset, recording: Recording) -> Iterator[Leg]:
         """Every four-second piece of a track in which a player ends over six metres away."""
         steps, every = self.settings.steps(LEG_TIME), self.settings.steps(LEG_EVERY)
-        first = np.flatnonzero(recording.step % every == 0)
-        first = first[(first >= self.settings.stride) & (first + steps < len(recording))]
-        track, last = recording.track, first + steps
-        whole = track[first - self.settings.stride] == track[last]  # with a velocity to start at
-        length = np.linalg.norm(recording.position[last] - recording.position[first], axis=1)
+        first = recording.pieces(steps, every, self.settings.stride)  # with a velocity to start at
+        position = recording.position
+        length = np.linalg.norm(position[first + steps] - position[first], axis=1)
         player = recording.kind[first] != nba.BALL
-        for row in first[player & whole & (length > MIN_LENGTH)].tolist():
+        for row in first[player & (length > MIN_LENGTH)].tolist():
             yield Leg(recording, slice(row, row + steps + 1))
+
+
+def _eased(play: Recording, tally: Tally) -> Recording:
+    most = np.where(play.kind == nba.BALL, np.inf, HARDEST_PUSH)
+    return ease_jolts(play, tally, acceleration=most)

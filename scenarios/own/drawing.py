@@ -7,14 +7,14 @@ from trajsim.viewer.clip import Clip
 from trajsim.viewer.look import GREY, Look, driven, padded
 
 from ..airspace.drawing import AirspaceLook
-from ..roundabout.drawing import RoundaboutLook
+from ..filmed.drawing import FilmedLook
 
 
 class OwnLook(Look):
     """The look of a user's site on the ground, with the built-in scenarios' symbols."""
 
     features = {"site": Look.ground, "obstacles": (32, 36, 42)}
-    symbols = RoundaboutLook.symbols | AirspaceLook.symbols
+    symbols = FilmedLook.symbols | AirspaceLook.symbols
 
     def scenery(self, canvas: Canvas, clip: Clip) -> None:
         if "site" not in clip.layout.features:  # a user's own Scenario names its own

@@ -1,55 +1,39 @@
 """A bicycle crosses a campus roundabout among pedestrians, bikers, skaters and vehicles."""
 
 from collections.abc import Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
-import shapely
 
 from trajsim.data.readers.sdd import CLASSES
-from trajsim.datatypes.arrays import Array
+from trajsim.data.videos import Ground, Video
 from trajsim.datatypes.dataset import Contents, Dataset
-from trajsim.datatypes.layout import Photo
+from trajsim.datatypes.layout import Layout
 from trajsim.datatypes.recording import Recording
-from trajsim.interfaces.scenario import Leg, Scenario
+from trajsim.interfaces.scenario import Leg
 
-from . import demo, videos
-
-if TYPE_CHECKING:
-    from trajsim.viewer.look import Look
+from ..filmed import Filmed
+from . import demo, layout
 
 BIKER = CLASSES.index("biker")
 MIN_LENGTH = 15.0  # metres
 MAX_TIME = 15.0  # seconds
 NEAR_CENTRE = 10.0  # metres
-INSIDE_CROP = 3.0  # metres
 
 
-class Roundabout(Scenario):
-    """The roundabout scenario, on Stanford Drone Dataset videos or generated traffic."""
+class Roundabout(Filmed):
+    """The roundabout scenario, on videos of three of them or on generated traffic."""
 
-    def files(self, folder: Path) -> list[Path]:
-        return videos.files(folder)
+    roundabouts = True
 
-    def read(self, folder: Path) -> Contents:
-        return videos.read(folder, self.settings.dt)
+    def lay_out(self, video: Video, ground: Ground) -> Layout:
+        return layout.of_video(video, ground)
 
     def generate(self, rng: np.random.Generator) -> Contents:
         return demo.generate(rng, self.settings)
 
-    def look(self) -> "Look":
-        from .drawing import RoundaboutLook
-
-        return RoundaboutLook()
-
-    def photo(self, data: str | Path, recording: str) -> Photo | None:
-        return videos.photo(data, recording)
-
     def legs(self, dataset: Dataset, recording: Recording) -> Iterator[Leg]:
         """One leg for each biker that passes the island: up to 15 s around its nearest point."""
-        inner = dataset.layouts[recording.layout].features["crop"].buffer(-INSIDE_CROP)
-        inside = shapely.contains_xy(inner, recording.position)
+        inside = self.well_inside(dataset, recording)
         most = self.settings.steps(MAX_TIME)
         for track in recording.tracks():
             path = recording.position[track]
@@ -66,9 +50,3 @@ class Roundabout(Scenario):
                 and np.linalg.norm(path[last] - path[first]) >= MIN_LENGTH
             ):
                 yield Leg(recording, slice(track.start + int(first), track.start + int(last) + 1))
-
-    def waypoints(self, dataset: Dataset, layout: int, leg: Leg) -> Array | None:
-        from .routes import shortest_route  # SciPy is slow to import, and only mining needs it
-
-        start, goal = leg.recording.position[leg.rows][[0, -1]]
-        return shortest_route(dataset, layout, start, goal)

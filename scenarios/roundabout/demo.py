@@ -1,44 +1,33 @@
-"""Generated roundabout traffic: everyone follows a path, and swerves or brakes for the others."""
+"""Generated roundabout traffic: riders go anticlockwise, and walkers either way on the pavement."""
 
 import numpy as np
 
 from trajsim.config.settings import Settings
-from trajsim.data.paths import respace, round_corners
-from trajsim.data.readers.sdd import CLASSES
-from trajsim.datatypes.arrays import Array
+from trajsim.data.crowd import generate_crowd
 from trajsim.datatypes.dataset import Contents
-from trajsim.datatypes.recording import Recording
 
 from . import layout
 
-DURATION = 900.0  # seconds
 ARRIVALS_A_SECOND = 1.3
-# By class, in the order of CLASSES. Speeds are the real videos' medians, in m/s.
-SHARE = (0.33, 0.6, 0.03, 0.015, 0.02, 0.005)
-SPEED = np.array([1.25, 3.6, 3.0, 2.9, 3.0, 2.6])
-AGILITY = np.array([2.0, 2.0, 2.0, 1.2, 1.0, 0.8])  # m/s²
-SPACING = 0.5  # metres between a path's points
-LOOK_AHEAD = 4  # points
+SHARES = (0.33, 0.6, 0.03, 0.015, 0.02, 0.005)  # by class
+Corners = tuple[complex, ...]
 
 
 def generate(rng: np.random.Generator, settings: Settings) -> Contents:
-    """Generate `DURATION` seconds of traffic on the parametric layout, split in time."""
-    count = int(DURATION * ARRIVALS_A_SECOND)
-    kind = rng.choice(len(CLASSES), count, p=SHARE)
-    paths = [_walk(rng) if CLASSES[k] == "pedestrian" else _ride(rng, CLASSES[k]) for k in kind]
-    arrival = rng.integers(settings.steps(DURATION), size=count)
-    speed = SPEED[kind] * rng.lognormal(0, 0.17, count)
-    radius = np.array(list(settings.classes.values()))[kind]
-    step, agent, position = _simulate(paths, arrival, speed, radius, AGILITY[kind], settings)
-    recording = Recording.from_rows("demo", settings.dt, step, agent, position, kind[agent])
-    return Contents(recording.split_in_time(), [layout.parametric()])
+    """Generate traffic on the parametric layout, split in time."""
+    crowd = generate_crowd(rng, settings, ARRIVALS_A_SECOND, SHARES, _path)
+    return Contents(crowd, [layout.parametric()])
+
+
+def _path(rng: np.random.Generator, kind: str) -> Corners:
+    return _walk(rng) if kind == "pedestrian" else _ride(rng, kind)
 
 
 def _on_arm(arm: int, out: float, left: float) -> complex:
     return complex(out, left) * 1j**arm
 
 
-def _ride(rng: np.random.Generator, kind: str) -> Array:
+def _ride(rng: np.random.Generator, kind: str) -> Corners:
     """A rider's path: in on the right of one arm, anticlockwise, out on the right of another."""
     arm, quarters = int(rng.integers(4)), int(rng.choice([1, 2, 3], p=[0.25, 0.55, 0.2]))
     vehicle = kind in ("cart", "car", "bus")
@@ -46,7 +35,7 @@ def _ride(rng: np.random.Generator, kind: str) -> Array:
     radius = 7.0 if vehicle else rng.uniform(4.6, 8.0)
     angles = np.linspace(0.7, quarters * np.pi / 2 - 0.7, 4 * quarters) + arm * np.pi / 2
     leave = (arm + quarters) % 4
-    return _smooth(
+    return (
         _on_arm(arm, layout.ARM_LENGTHS[arm], lane_in),
         _on_arm(arm, 11, lane_in),
         *radius * np.exp(1j * angles),
@@ -55,69 +44,17 @@ def _ride(rng: np.random.Generator, kind: str) -> Array:
     )
 
 
-def _walk(rng: np.random.Generator) -> Array:
+def _walk(rng: np.random.Generator) -> Corners:
     """A walker's path: along the pavement and either way round the circle, crossing the arms."""
     arm, quarters = int(rng.integers(4)), int(rng.choice([1, 2], p=[0.4, 0.6]))
     turn, kerb = rng.choice([-1, 1]), rng.uniform(0.7, 2.2)
     side = layout.ROAD_HALF_WIDTH + kerb
     angles = arm * np.pi / 2 + turn * np.linspace(0.75, quarters * np.pi / 2 - 0.75, 3 * quarters)
     leave = (arm + turn * quarters) % 4
-    return _smooth(
+    return (
         _on_arm(arm, layout.ARM_LENGTHS[arm], turn * side),
         _on_arm(arm, 12, turn * side),
         *(layout.CIRCLE_RADIUS + kerb) * np.exp(1j * angles),
         _on_arm(leave, 12, -turn * side),
         _on_arm(leave, layout.ARM_LENGTHS[leave], -turn * side),
     )
-
-
-def _smooth(*corners: complex) -> Array:
-    points = np.column_stack([np.real(corners), np.imag(corners)])
-    return respace(round_corners(respace(points, SPACING), 5), SPACING)
-
-
-def _simulate(
-    paths: list[Array],
-    arrival: Array,
-    speed: Array,
-    radius: Array,
-    agility: Array,
-    settings: Settings,
-) -> tuple[Array, ...]:
-    """Move the agents along their paths, and return each row's step, agent and position."""
-    last = np.array([len(path) - 1 for path in paths])
-    table = np.stack([np.pad(p, ((0, last.max() + 1 - len(p)), (0, 0)), "edge") for p in paths])
-    position, target = table[:, 0].copy(), np.full(len(paths), LOOK_AHEAD)
-    velocity = _unit(table[:, LOOK_AHEAD] - position) * speed[:, None]
-    rows, dt = [], settings.dt
-    for step in range(settings.steps(DURATION)):
-        here = np.flatnonzero((arrival <= step) & (target <= last))
-        rows.append((np.full(len(here), step), here, position[here]))
-        to_target = table[here, target[here]] - position[here]
-        wanted = _unit(to_target) * speed[here, None]
-        force = (wanted - velocity[here]) / 0.6 + _avoid(
-            position[here], velocity[here], radius[here]
-        )
-        size = np.linalg.norm(force, axis=1).clip(min=agility[here])
-        velocity[here] += force * (agility[here] / size)[:, None] * dt
-        position[here] += velocity[here] * dt
-        tangent = _unit(table[here, target[here]] - table[here, target[here] - 1])
-        ahead = (to_target * tangent).sum(1) / SPACING
-        reach = np.where(target[here] == last[here], 1, LOOK_AHEAD + speed[here] / 2)
-        advanced = target[here] + np.ceil(reach - ahead).clip(0, 3).astype(int)
-        target[here] = np.minimum(advanced, np.maximum(last[here], target[here] + 1))
-    return tuple(np.concatenate(column) for column in zip(*rows, strict=True))
-
-
-def _avoid(position: Array, velocity: Array, radius: Array) -> Array:
-    """(n, 2) m/s², away from where each other agent will be at its closest in the next 3 s."""
-    offset, closing = position[:, None] - position, velocity[:, None] - velocity
-    when = np.clip(-(offset * closing).sum(-1) / ((closing**2).sum(-1) + 1e-6), 0, 3)
-    miss = offset + closing * when[..., None]
-    gap = np.linalg.norm(miss, axis=-1) - radius[:, None] - radius
-    push = 5 * np.clip(1 - gap / 0.7, 0, 1.5) * np.exp(-when / 1.2)
-    return (_unit(miss) * push[..., None]).sum(1)
-
-
-def _unit(vector: Array) -> Array:
-    return vector / (np.linalg.norm(vector, axis=-1, keepdims=True) + 1e-9)

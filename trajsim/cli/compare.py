@@ -17,6 +17,9 @@ SHOWN = 5  # flipped episodes of each kind
 def compare(
     first: Annotated[Path, Argument(help="A saved run, or a grid of seeds: the old one.")],
     second: Annotated[Path, Argument(help="The new one.")],
+    by: Annotated[
+        str | None, Option(help="Also by a tag: site, encounter, density or class_met.")
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """Compare two runs on the same episodes: differences, intervals, and episodes that flipped."""
@@ -30,6 +33,13 @@ def compare(
         for setting in result["different_settings"]:
             print(f"They differ in {setting}")
         print_table(("", "A", "B", "B - A", "95% interval"), difference_rows(result))
+        if by:
+            rows = (
+                (f"{value}, {group['episodes']} episodes" * (not place), *row)
+                for value, group in result["groups"].items()
+                for place, row in enumerate(difference_rows(group))
+            )
+            print_table((by, "", "A", "B", "B - A", "95% interval"), rows)
         print(verdict(result))
         for kind, words in (("broken", "did worse"), ("fixed", "did better")):
             print(f"B {words} on {len(result[kind])} episode(s){':' * bool(result[kind])}")
@@ -42,7 +52,7 @@ def compare(
             watch = ["trajsim", "play", str(first), str(second), "--episode", flipped[0]]
             print(f"Watch one: {shlex.join(watch)}")
 
-    report(lambda: trajsim.compare(first, second).summary, json, show)
+    report(lambda: trajsim.compare(first, second, by).summary, json, show)
 
 
 def write_report(

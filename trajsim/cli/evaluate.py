@@ -10,7 +10,7 @@ import trajsim
 from trajsim.cli import options
 from trajsim.cli.output import Result, print_table, report
 from trajsim.config.options import OWN_CODE
-from trajsim.evaluation.formatting import interval, number, percent, source
+from trajsim.evaluation.formatting import interval, number, percent, references, source
 from trajsim.evaluation.metrics.names import RATES, REALISM, titles
 
 
@@ -24,7 +24,7 @@ def evaluate(
     ] = None,
     out: Annotated[Path | None, Option(help="Save the run, or the grid, in this folder.")] = None,
     require: Annotated[
-        list[str] | None, Option(help="Such as 'success_rate>=0.9'; else the exit status is 1.")
+        list[str] | None, Option(help="Such as 'clean_rate>=0.8'; else the exit status is 1.")
     ] = None,
     baseline: Annotated[
         Path | None, Option(help="A saved run; doing significantly worse exits with 1.")
@@ -79,11 +79,12 @@ def _show(summary: Result) -> None:
         if summary[key] is not None and (summary[key] or key != "error_rate")
     ]
     if summary["agent"] == "recorded":
-        rows.insert(1, ("  where it replaces itself", percent(summary["replace_success_rate"]), ""))
+        rows.insert(2, ("  where it replaces itself", percent(summary["replace_success_rate"]), ""))
     for part in ("planner", "predictor"):
         if (time := summary[f"{part}_ms_per_step"]) is not None:
             rows.append((f"{part.capitalize()} time a step (ms)", number(time), ""))
     print_table(("", "Mean", "95% interval"), rows)
+    print(*references(summary), sep="\n")
     if summary["realism"]:
         rows = [
             ("{} ({})".format(*REALISM[key]), number(both["simulated"]), number(both["recorded"]))
@@ -100,14 +101,15 @@ def _show_grid(result: Result) -> None:
     rows = (
         (
             run["label"] + " (looks ahead)" * run["looks_ahead"],
+            percent(run["clean_rate"]),
+            interval(run["intervals"]["clean_rate"], percent),
             percent(run["success_rate"]),
-            interval(run["intervals"]["success_rate"], percent),
+            percent((run["blind_floor"] or {}).get("success_rate")),
             percent(run["collision_rate"]),
-            number(run["others_delay"]),
         )
         for run in runs
     )
-    print_table(("", "Success", "95% interval", "Collision", "Others' delay (s)"), rows)
+    print_table(("", "Clean", "95% interval", "Success", "Blind floor", "Collision"), rows)
     for run in runs:
         _show_verdicts(run, f"{run['label']}: ")
 

@@ -13,7 +13,7 @@ from trajsim.config.options import RunOptions
 if TYPE_CHECKING:
     from trajsim.reporting.leaderboard import Leaderboard
 
-Scenarios = Annotated[list[str] | None, Argument(help="All three by default.")]
+Scenarios = Annotated[list[str] | None, Argument(help="All four by default.")]
 Out = Annotated[Path, Option(help="Keeps the runs; what is there already is not done again.")]
 Demo = Annotated[bool, Option("--demo", help="Use generated traffic, not the real recordings.")]
 

@@ -17,6 +17,7 @@ SCENARIOS = {
     "airspace": "trajsim.scenarios.airspace:Airspace",
     "roundabout": "trajsim.scenarios.roundabout:Roundabout",
     "court": "trajsim.scenarios.court:Court",
+    "campus": "trajsim.scenarios.campus:Campus",
 }
 PREDICTORS = {
     "joint": "trajsim.predictors.joint:Joint",

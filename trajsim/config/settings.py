@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
     Field,
@@ -19,6 +19,13 @@ from trajsim.config import registry
 
 LIDAR_RAYS, LIDAR_RANGE = 64, 10.0
 GRID_CELLS, GRID_CELL = 48, 0.25
+# A number; false for no limit; or, until the data are loaded, that the recorded agents set it.
+Limit = Literal["recorded", False] | Annotated[float, Field(ge=0, strict=True)]
+
+
+def bound(limit: Limit) -> float:
+    """A limit as a number, which is infinite if none is in force."""
+    return math.inf if limit is False or limit == "recorded" else float(limit)
 
 
 def _dynamics(given: Any) -> Any:
@@ -44,7 +51,7 @@ class ContactRules(Checked):
     """The robot's size, and the rules for contact and fault."""
 
     robot_radius: PositiveFloat
-    newcomer_time: NonNegativeFloat  # an agent that appeared this recently is not the robot's fault
+    newcomer_time: NonNegativeFloat  # one who comes near so soon after appearing cannot be hit
     personal_space: PositiveFloat  # a gap under this counts as being in another's space
     height: PositiveFloat | None = None  # vertical separation; makes the discs cylinders
 
@@ -67,6 +74,7 @@ class RouteRules(Checked):
     goal_height: PositiveFloat | None = None
     goal_angle: PositiveFloat | None = None  # the heading on arrival may be off by this much
     waypoint_height: PositiveFloat | None = None  # makes waypoints gates that must be passed
+    goal_speed: Limit = False  # over the ground; a robot that is any faster has not arrived
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,28 @@ class EpisodeRules(Checked):
     grace: NonNegativeFloat  # a hard episode's collision comes later than this
     stretch: PositiveFloat | None = None  # seconds of correlated traffic; else a whole recording
     surprise: SurpriseRule | None = None
+
+
+@dataclass(frozen=True)
+class Circulation(Checked):
+    """Where traffic goes round one way: about an island, or in the air a traffic pattern."""
+
+    radius: PositiveFloat  # of the zone in which the rule holds
+    angle: PositiveFloat  # going this far round the other way breaks it
+    centre: tuple[float, float] = (0.0, 0.0)
+    clockwise: bool = False  # the right way
+
+
+@dataclass(frozen=True)
+class ConductRules(Checked):
+    """The limits within which a success is clean. docs/metrics.md defines what each bounds."""
+
+    smoothing: PositiveFloat | None = None  # the Gaussian's width; by default the forecast's step
+    acceleration: Limit = "recorded"
+    jerk: Limit = "recorded"
+    passing_speed: Limit = "recorded"  # on the ground
+    climb: Limit = "recorded"  # in the air, where the goal has a heading
+    wrong_way: Circulation | None = None
 
 
 @dataclass(frozen=True)
@@ -190,6 +220,10 @@ class RewardWeights(Checked):
     time: float = -0.1  # for the whole time limit
     intrusion: float = -0.2  # for spending the whole time limit at the point of touching
     effort: float = -0.05  # for spending the whole time limit at full controls
+    wrong_way: float = -0.5  # for breaking that rule of conduct
+    harsh: float = -0.1  # for spending the whole time limit at the limits of comfort
+    fast_pass: float = -0.5
+    unstable_approach: float = -0.5
 
 
 @dataclass(frozen=True)
@@ -211,6 +245,7 @@ class Settings(Checked):
     forecast: Horizon
     symmetry: Symmetry
     planning: Planning
+    conduct: ConductRules = field(default_factory=ConductRules)
     reward: RewardWeights = field(default_factory=RewardWeights)
     reactions: Reactions = field(default_factory=Reactions)
     sensing: Sensing = field(default_factory=Sensing)
@@ -228,6 +263,9 @@ class Settings(Checked):
                 raise InputError(f"bodies: {name!r} is not a class with a radius")
         if flying and (self.has_boxes or sensing.occlusion or sensing.lidar or sensing.grid):
             raise InputError("boxes, occlusion, the lidar and the grid are for the ground only")
+        unfit = "passing_speed" if flying else "climb"
+        if bound(getattr(self.conduct, unfit)) < math.inf:
+            raise InputError(f"conduct: {unfit} is not for robots in {self.robot.dimensions}-D")
         if sensing.lidar_range and not sensing.lidar:
             raise InputError("sensing: lidar_range would have no effect with no lidar")
         if sensing.lidar and sensing.latency:

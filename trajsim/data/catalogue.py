@@ -50,11 +50,11 @@ CATALOGUE = {
         "{folder}, beside 7days1.",
     ),
     "sdd": Entry(
-        "a campus roundabout, from the Stanford Drone Dataset",
+        "three roundabouts and a campus, from the Stanford Drone Dataset",
         f"{_STANFORD}; scales by OpenTraj",
         "CC BY-NC-SA 3.0 (non-commercial); the masks state none",
         used_by="roundabout",
-        published=("914cdc3bef495c5a", "779783fd1b7d4a98"),
+        published=("914cdc3bef495c5a", "779783fd1b7d4a98", "42bf8adf7195dad0", "ba37930a7ae92daf"),
         copies=(
             Copy(
                 "Yutasq/Multi-Class-Social-STGCNN",
@@ -62,7 +62,7 @@ CATALOGUE = {
                 ("trainingData/stanfordProcessed",),
                 into="labelled",
             ),
-            # An original is read in place of its labelled copy, so only the benchmark's are taken.
+            # An original is read in place of its labelled copy, so only the figures' are taken.
             Copy(
                 *_OPENTRAJ,
                 ("datasets/SDD",),
@@ -70,7 +70,12 @@ CATALOGUE = {
                 only=(
                     "estimated_scales.yaml",
                     "deathCircle/video[24]/annotations.txt",
-                    "deathCircle/*/reference.jpg",
+                    "gates/video[245678]/annotations.txt",
+                    "hyang/video[789]/annotations.txt",
+                    "little/video0/annotations.txt",
+                    "nexus/video[345]/annotations.txt",
+                    "quad/video[0123]/annotations.txt",
+                    "*/video[0-9]/reference.jpg",
                 ),
             ),
             Copy(

@@ -12,6 +12,7 @@ from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.recording import Recording
 
 Tally = Counter[str]
+EASING_PASSES = 200
 
 
 def drop_rows(recording: Recording, drop: Array, tally: Tally, reason: str) -> Recording:
@@ -86,6 +87,31 @@ def split_at_jumps(recording: Recording, tally: Tally, *, speed: float | Array) 
     jumps = recording.speed > speed
     tally["jumps split"] += int(jumps.sum())
     return recording.cut(jumps)
+
+
+def ease_jolts(recording: Recording, tally: Tally, *, acceleration: float | Array) -> Recording:
+    """Round off the corners that would need more than `acceleration`: m/s², or one for each row.
+
+    Such a corner is a tracker catching up. Only the rows round it move, and only a little.
+    """
+    position = recording.position.astype(np.float64)
+    most = np.broadcast_to(acceleration * recording.dt**2, len(recording))
+    is_inner = ~recording.first & ~np.roll(recording.first, -1)
+    rows = np.flatnonzero(is_inner)
+    for _ in range(EASING_PASSES):
+        bend = position[rows - 1] - 2 * position[rows] + position[rows + 1]
+        size = np.linalg.norm(bend, axis=1)
+        if not (over := size > most[rows]).any():
+            break
+        # Aiming a little under the limit ends this in a few passes.
+        rows, excess = rows[over], bend[over] * (1 - 0.9 * most[rows] / size.clip(1e-9))[over, None]
+        for offset, share in ((-1, -0.1), (0, 0.2), (1, -0.1)):
+            position[rows + offset] += share * excess
+        rows = np.unique(rows[:, None] + np.arange(-2, 3)).clip(0, len(recording) - 1)
+        rows = rows[is_inner[rows]]
+    eased = replace(recording, position=position.astype(np.float32))
+    tally["rows eased at jolts"] += int((eased.position != recording.position).any(1).sum())
+    return eased
 
 
 def drop_duplicates(recording: Recording, tally: Tally, *, within: float) -> Recording:

@@ -12,6 +12,8 @@ from trajsim.datatypes.dataset import Dataset
 from trajsim.datatypes.recording import SPLITS
 
 LEARNED_FROM = {"train": "trained", "val": "validated"}
+SAME_VIDEOS = {"sdd", "trajnet-sdd"}  # datasets
+SPLIT_OTHERWISE = {("pedestrians", "campus"), ("pedestrians", "roundabout")}  # trained, and scored
 ROUNDING = 1e-3  # seconds
 
 
@@ -55,6 +57,23 @@ def check_unseen(
                     f"as the {split} split of {dataset.name}; restore the scenario file's [data] "
                     "and dt as they were in training, or train it again"
                 )
+        trained_on = trained_on.get("started_from")
+
+
+def check_other_cuts(model: object, name: str, dataset: str, task: str) -> None:
+    """Refuse a model that was trained on another cut of the recordings that a task tests on.
+
+    Two datasets from the same videos hold each other's tracks, as do two folds or splits of one.
+    """
+    trained_on = getattr(model, "trained_on", None)
+    while isinstance(trained_on, Mapping):
+        source, benchmark = trained_on.get("dataset"), trained_on.get("benchmark")
+        other_fold = source == dataset == "eth-ucy" and benchmark != task
+        if other_fold or {source, dataset} == SAME_VIDEOS or (benchmark, task) in SPLIT_OTHERWISE:
+            raise InputError(
+                f"{name} was trained on {benchmark}, which holds tracks that {task} tests on; "
+                f"train it on {task}"
+            )
         trained_on = trained_on.get("started_from")
 
 

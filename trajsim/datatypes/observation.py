@@ -8,6 +8,7 @@ from torch import Tensor
 from trajsim.datatypes.forecast import Forecast, History
 from trajsim.datatypes.robot import Robot
 from trajsim.datatypes.route import Route, Waypoint
+from trajsim.datatypes.state import Conduct
 from trajsim.datatypes.terrain import Terrain
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ class Observation(NamedTuple):
     running: Tensor  # (B,) bool; false for episodes that are over
     recorded_next: Tensor | None = None  # (B, D), only for an agent that replays the recording
     lidar: Tensor | None = None  # (B, rays) metres, from right to left; None with no lidar
+    conduct: Conduct | None = None  # the robot's own so far, which a WorldModel goes on from
 
     @property
     def target(self) -> Waypoint:

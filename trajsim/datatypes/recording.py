@@ -180,6 +180,12 @@ class Recording:
         for start, length in zip(self.starts.tolist(), self.lengths.tolist(), strict=True):
             yield slice(start, start + length)
 
+    def pieces(self, steps: int, every: int, lead: int) -> Array:
+        """The rows at multiples of `every` with `lead` steps of track before, and `steps` after."""
+        first = np.flatnonzero(self.step % every == 0)
+        first, track = first[(first >= lead) & (first + steps < len(self))], self.track
+        return first[track[first - lead] == track[first + steps]]
+
     def take(self, rows: Array) -> Self:
         """The recording with only these rows. Unlike `select`, it does not update `first`."""
         chosen: dict[str, Any] = {name: values[rows] for name, values in self.arrays().items()}

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from trajsim.config.settings import RouteRules
 
 LINE_UP = 0.45  # share of the distance to the goal at which to aim, back along its heading
+# Where the goal has a speed limit: the share of it to arrive at, and the m/s more that are allowed
+# for each metre still to go.
+TOUCHDOWN, SLOWING = 0.97, 0.01
 
 
 class Waypoint(NamedTuple):
@@ -70,9 +73,15 @@ def remaining(target: Waypoint, position: Tensor) -> Tensor:
 
 
 def follow(rules: "RouteRules", target: Waypoint, robot: Robot, speed: Tensor) -> Command:
-    """The Command that heads for the target at this speed, and arrives at its height."""
+    """The Command that heads for the target at this speed, and arrives at its height.
+
+    It slows down in time for a goal that has a speed limit.
+    """
     offset = target.position - robot.position
     distance = norm(offset)
+    if isinstance(rules.goal_speed, float):
+        to_go = (distance + target.to_goal - 2 * rules.goal_radius).clamp(min=0)
+        speed = speed.minimum(TOUCHDOWN * rules.goal_speed + SLOWING * to_go)
     aim = offset[..., :2]
     if rules.goal_angle is not None:
         aim = aim - target.direction * (LINE_UP * distance * (target.to_goal == 0))[..., None]

@@ -64,7 +64,7 @@ def time_to_contact(start: Offset, end: Offset, radius: Tensor, height: float | 
     return torch.where(enter < leave, enter, FAR)
 
 
-def excused(start: Offset, end: Offset, onset: Tensor, velocity: Offset) -> Tensor:
+def blameless(start: Offset, end: Offset, onset: Tensor, velocity: Offset) -> Tensor:
     """Whether, `onset` of the way through the step, the robot is stopped or struck from behind."""
     x, y = torch.lerp(start[0], end[0], onset), torch.lerp(start[1], end[1], onset)
     vx, vy = velocity[:2]

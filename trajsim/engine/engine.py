@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from gymnasium import spaces
@@ -12,9 +12,10 @@ from trajsim._util import noise
 from trajsim._util.boxes import bounds_of
 from trajsim._util.errors import InputError
 from trajsim._util.trees import map_tensors, replaced, take_rows
+from trajsim._util.vectors import norm
 from trajsim.config.settings import Settings
 from trajsim.datatypes.layout import Layout
-from trajsim.datatypes.robot import Robot
+from trajsim.datatypes.robot import STOPPED, Robot
 from trajsim.datatypes.route import Route, Waypoint, remaining
 from trajsim.datatypes.state import (
     COLLISION,
@@ -32,6 +33,7 @@ from trajsim.datatypes.terrain import Terrain
 from trajsim.datatypes.timeline import AGE, AGENT, KIND, Timeline
 from trajsim.dynamics.motion import move_freely
 from trajsim.engine import bodies, contact, rules
+from trajsim.engine.conduct import Referee
 from trajsim.engine.route import passed
 from trajsim.interfaces.traffic import Traffic, TrafficModel
 from trajsim.sensors.lidar import Lidar
@@ -46,6 +48,18 @@ class TrafficStep(NamedTuple):
     position: Tensor  # (B, D, S) metres
     tags: Tensor  # (B, 3, S)
     memory: Tensor | None  # (B, M, S)
+
+
+class Meeting(NamedTuple):
+    """How near each of B robots came to the others in a step."""
+
+    gap: Tensor  # (B,) metres, the least
+    time_to_collision: Tensor  # (B,) seconds, the least
+    at_fault: Tensor  # (B,) bool
+    struck: Tensor  # (B,) id of who was touched, or NOBODY
+    passing: Tensor  # (B,) m/s: the greatest relative speed within anyone's space, if it moved
+    excused: Tensor  # (B, S) as in State
+    touched_excused: Tensor  # (B,) bool
 
 
 class Engine:
@@ -87,6 +101,7 @@ class Engine:
         self.lidar = Lidar(settings, layouts, device) if sensing.lidar else None
         self.radii = torch.tensor(list(settings.classes.values()), device=device)
         self.outline = bodies.outline_of(settings, self.radii)
+        self.referee = Referee(settings, device)
         self.actuator_noise = settings.robot.noise
         self.weights = torch.tensor(astuple(settings.reward), device=device)
         self.empty = torch.tensor([-1, NOBODY, 0], dtype=torch.int32, device=device)[:, None]
@@ -120,7 +135,9 @@ class Engine:
                 self.timeline.position[(frame[:, None] + offsets).clamp(min=0)],
             )
 
-        state = State(episode, zero, zero, robot, *past(self.trail_offsets), tags, seed, draws)
+        judged = self.referee.begin(robot), torch.zeros_like(tags[:, AGE], dtype=torch.bool)
+        trails = past(self.trail_offsets)
+        state = State(episode, zero, zero, robot, *trails, tags, seed, draws, *judged)
         if size := self.traffic.memory_size:
             memory = state.trail.new_zeros(tags.shape[0], size, tags.shape[2])
             state = replaced(state, traffic_memory=memory)
@@ -158,15 +175,19 @@ class Engine:
         settings, episode, before = self.settings, state.episode, state.robot
         robot = self.move_robot(state, action) if robot is None else robot
         after = self.advance(state, robot, others)
-        gap, time_to_collision, at_fault, struck = self._meet(state, after)
+        met = self._meet(state, after)
         way, limit = Route(self.episodes.route[episode]), self.episodes.limit[episode]
         target = way.at(state.waypoint)
         ending = self._ending_alone(state, after, way, target, limit)
-        outcome = rules.with_contact(ending, gap)
+        outcome = rules.with_contact(ending, met.gap)
+        conduct = self.referee.advance(state.conduct, before, robot, met.passing)
+        breaches, kept, strain = self.referee.judge(
+            state.conduct, conduct, after.step, outcome != RUNNING
+        )
 
         gained = remaining(target, before.position) - remaining(target, robot.position)
         share = limit.reciprocal()
-        intrusion = (1 - gap / settings.contact.personal_space).clamp(0, 1)
+        intrusion = (1 - met.gap / settings.contact.personal_space).clamp(0, 1)
         unweighted = [
             gained / self.episodes.length[episode],
             outcome == SUCCESS,
@@ -176,18 +197,26 @@ class Engine:
             share,
             intrusion * share,
             self._effort(action) * (share * (not self.free_motion)),
+            breaches[:, 0],
+            strain * share,
+            *breaches[:, 2:].unbind(1),
         ]
         terms = torch.stack([term.float() for term in unweighted], 1) * self.weights
         waypoint = state.waypoint + passed(settings.route, target, robot.position)
-        events = (
-            outcome,
-            at_fault,
-            struck,
-            gap,
-            time_to_collision,
-            intrusion.masked_fill(ending == OUT_OF_BOUNDS, 1),
+        transition = Transition(
+            reward=terms.sum(1),
+            terms=terms,
+            outcome=outcome,
+            at_fault=met.at_fault,
+            struck=met.struck,
+            gap=met.gap,
+            time_to_collision=met.time_to_collision,
+            cost=intrusion.masked_fill(ending == OUT_OF_BOUNDS, 1),
+            breaches=breaches,
+            clean=kept & (outcome == SUCCESS),
+            excused=met.touched_excused,
         )
-        return replaced(after, waypoint=waypoint), Transition(terms.sum(1), terms, *events)
+        return replaced(after, waypoint=waypoint, conduct=conduct, excused=met.excused), transition
 
     def move_robot(self, state: State, action: Tensor) -> Robot:
         """The robot after one step under an action, which is clipped to its space."""
@@ -238,8 +267,8 @@ class Engine:
 
     def idle(self, like: Transition, outcome: int = RUNNING) -> Transition:
         """The Transition of a step that only begins an episode, or is not taken."""
-        values = Transition(0, 0, outcome, False, NOBODY, FAR, FAR, 0)  # type: ignore[arg-type]
-        return map_tensors(torch.full_like, like, values)
+        values: Any = (0, 0, outcome, False, NOBODY, FAR, FAR, 0, False, False, False)
+        return map_tensors(torch.full_like, like, Transition(*values))
 
     def ending_alone(self, before: State, after: State) -> Tensor:
         """(B,) how the step between two states would have ended with nobody else there."""
@@ -293,8 +322,7 @@ class Engine:
     def _in_sight(self, state: State) -> Tensor | None:
         return None if self.sight is None else self.sight.sees(self.viewpoint(state))
 
-    def _meet(self, state: State, moved: State) -> tuple[Tensor, ...]:
-        """The step's least gap, least time to collision, fault, and who was touched: (B,) each."""
+    def _meet(self, state: State, moved: State) -> Meeting:
         settings, robot, tags = self.settings, moved.robot, moved.tags
         age, radius = tags[:, AGE], self.radii[tags[:, KIND]]
         after = moved.trail[:, -1] - robot.position[..., None]
@@ -312,7 +340,14 @@ class Engine:
             onset = bodies.time_to_contact(start, end, pair)
             # That ignores turning, which can bring them together within the step.
             onset = torch.where(gap < 0, onset.clamp(max=1), onset)
+        is_near = (gap < settings.contact.personal_space) & ~ghost
+        # Nobody could avoid one who comes so near so soon after appearing.
+        is_new = age < settings.steps(settings.contact.newcomer_time)
+        excused = is_near & (is_new | state.excused)
+        touched_excused, ghost = (excused & (gap < 0)).any(1), ghost | excused
         gap, onset = gap.masked_fill(ghost, FAR), onset.masked_fill(ghost, FAR)
+        squared = (end[0] - start[0]).square() + (end[1] - start[1]).square()
+        passing = (squared * (is_near & ~excused)).amax(1).sqrt() / settings.dt
 
         touched, share = gap < 0, onset.clamp(max=1)
         velocity = torch.lerp(
@@ -320,12 +355,14 @@ class Engine:
         )
         if pair is not None:
             start = end = bodies.point_of_contact(start, end, share, pair)
-        blameless = contact.excused(start, end, share, velocity.unbind(1))
-        blameless = blameless | (age < settings.steps(settings.contact.newcomer_time))
+        blameless = contact.blameless(start, end, share, velocity.unbind(1))
         soonest = onset.amin(1)
-        return (
+        return Meeting(
             gap.amin(1),
             torch.where(soonest < FAR, (soonest - 1).clamp(min=0) * settings.dt, FAR),
             (touched & ~blameless).any(1),
             torch.where(touched, tags[:, AGENT], NOBODY).amax(1),
+            passing * (norm(robot.velocity) > STOPPED),
+            excused,
+            touched_excused,
         )

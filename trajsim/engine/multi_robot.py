@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from trajsim.datatypes.robot import Robot
 from trajsim.datatypes.state import NOBODY, State
@@ -19,7 +20,7 @@ class MultiRobotEngine(Engine):
 
     def reset(self, episode: Tensor, seed: Tensor, draws: Tensor) -> State:
         state, robots = super().reset(episode, seed, draws), len(episode)
-        # They count as long present, so that running into one is the robot's fault from the start.
+        # They count as long present, so that none is excused as a newcomer.
         age = torch.full_like(
             episode,
             len(self.trail_offsets) + self.settings.steps(self.settings.contact.newcomer_time),
@@ -30,7 +31,9 @@ class MultiRobotEngine(Engine):
         )
         trail = state.robot_trail.permute(1, 2, 0).expand(robots, -1, -1, -1)
         return state._replace(
-            trail=torch.cat([state.trail, trail], 3), tags=torch.cat([state.tags, tags], 2)
+            trail=torch.cat([state.trail, trail], 3),
+            tags=torch.cat([state.tags, tags], 2),
+            excused=functional.pad(state.excused, (0, robots)),
         )
 
     def move_traffic(self, state: State, robot: Robot) -> TrafficStep:

@@ -77,6 +77,7 @@ def observe(engine: Engine, whole: SimState, for_planning: bool) -> Observation:
         else engine.lidar.scan(
             engine.viewpoint(state), noise.mix(_key(engine, state), noise.LIDAR)
         ),
+        conduct=state.conduct,
     )
 
 

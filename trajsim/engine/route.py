@@ -5,7 +5,7 @@ import math
 from torch import Tensor
 
 from trajsim._util.vectors import bearing, norm, wrap
-from trajsim.config.settings import RouteRules
+from trajsim.config.settings import RouteRules, bound
 from trajsim.datatypes.robot import Robot
 from trajsim.datatypes.route import Waypoint, follow, remaining
 from trajsim.engine.contact import swept_gap
@@ -31,7 +31,7 @@ def passed(rules: RouteRules, target: Waypoint, position: Tensor) -> Tensor:
 def arrived(
     rules: RouteRules, goal: Tensor, target: Waypoint, before: Robot, after: Robot
 ) -> Tensor:
-    """Whether this step touches the goal, with every gate passed and on the right heading."""
+    """Whether this step touches the goal, past every gate, on its heading and slowly enough."""
     start, end = (goal - before.position).unbind(-1), (goal - after.position).unbind(-1)
     there = swept_gap(start, end, rules.goal_radius, rules.goal_height) < 0
     if rules.waypoint_height is not None:
@@ -39,4 +39,6 @@ def arrived(
     if rules.goal_angle is not None:
         error = wrap(after.heading - bearing(target.direction))
         there = there & (error.abs() < math.radians(rules.goal_angle))
+    if (fastest := bound(rules.goal_speed)) < math.inf:
+        there = there & (norm(after.velocity) <= fastest)
     return there

@@ -20,6 +20,7 @@ from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.state import (
     COLLISION,
     OUT_OF_BOUNDS,
+    RULES,
     RUNNING,
     SUCCESS,
     TIMEOUT,
@@ -37,6 +38,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 # A small batch is compiled once it has spent about as long in eager steps as compiling takes. A
 # step of DOUBLES_AT environments takes twice as long as a step of one.
 EAGER_STEPS, DOUBLES_AT = 25_000, 64
+COSTS = tuple(f"cost_{rule}" for rule in RULES)
 ENDED = "the episode has ended; call reset() before the next step"
 
 
@@ -82,6 +84,7 @@ class EnvCore:
         later = should_compile(options.compile, self.render_mode != "human", self.device)
         self.eager_steps = EAGER_STEPS * DOUBLES_AT // (DOUBLES_AT + count) if later else -1
         self.unmarked = torch.zeros(count, dtype=torch.bool, device=self.device)
+        self.one = self._out(torch.ones((), device=self.device))  # turns flags into costs
         self.state: SimState | None = None
         self.viewer: Any = None
 
@@ -193,7 +196,8 @@ class EnvCore:
         """The keys that `step` adds to `info`, with their values before an episode's first step."""
         zero = torch.zeros(self.count, device=self.device)
         terms, code = zero.new_zeros(self.count, len(self.simulator.reward_terms)), zero.long()
-        like = Transition(zero, terms, code, self.unmarked, code, zero, zero, zero)
+        no, breaches = self.unmarked, self.unmarked[:, None].expand(-1, len(RULES))
+        like = Transition(zero, terms, code, no, code, zero, zero, zero, breaches, no, no)
         return self._report(self.simulator.engine.idle(like))[2]
 
     def nobody(self) -> Array:
@@ -220,16 +224,18 @@ class EnvCore:
         return {name: self._out(tensor) for name, tensor in tensors.items()}
 
     def _report(self, transition: Transition) -> tuple[Array, Array, Arrays]:
-        reward, terms, outcome, at_fault, _, gap, time_to_collision, cost = map(
-            self._out, transition
+        reward, terms, outcome, at_fault, _, gap, time_to_collision, cost, breaches, clean = map(
+            self._out, transition[:-1]
         )
         info = {
             "is_success": outcome == SUCCESS,
+            "is_clean": clean,
             "collision": outcome == COLLISION,
             "at_fault": at_fault,
             "out_of_bounds": outcome == OUT_OF_BOUNDS,
             "timeout": outcome == TIMEOUT,
             "cost": cost,
+            **dict(zip(COSTS, (breaches * self.one).T, strict=True)),
             "gap": gap,
             "time_to_collision": time_to_collision,
             **{

@@ -1,118 +1,142 @@
-"""Blind rollouts: each leg's route in a layout, and the path of a robot that ignores traffic."""
+"""Each leg's route, and the paths along it of robots that ignore traffic."""
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from trajsim._util.trees import map_tensors
+from trajsim._util.trees import map_tensors, take_rows
 from trajsim.config.settings import Settings
 from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.dataset import Dataset
 from trajsim.datatypes.robot import STOPPED, Robot
-from trajsim.datatypes.route import Route, follow, pad_with_last, remaining, route_table
+from trajsim.datatypes.route import Route, pad_with_last, remaining, route_table
 from trajsim.datatypes.state import RUNNING, SUCCESS
 from trajsim.datatypes.terrain import Terrain
-from trajsim.engine import bodies
+from trajsim.engine import bodies, conduct
 from trajsim.engine.route import passed
 from trajsim.engine.rules import ending_alone
 from trajsim.episodes.suite import time_limit
+from trajsim.episodes.tricks import Progress, Tricks
 from trajsim.interfaces.scenario import Leg, Scenario
 
-JUST_IN_TIME, RECORDED_PACE, FLAT_OUT = range(3)
 CREEP = 1e-3  # m/s
-CRUISE = 0.75  # of its flat-out pace: the most that is asked of a robot not the scenario's own
+CRUISE = 0.9  # of its flat-out pace: the most that is asked of a robot
 
 
-class BlindRollouts(NamedTuple):
-    """The routes and blind paths of P (leg, layout) pairs.
+class Routes(NamedTuple):
+    """The routes of P legs.
 
     They are float64, so that rounding on another machine does not change which episodes are found.
     """
 
     route: Tensor  # (P, W, D + 3), see Route
+    routed: Tensor  # (P,) bool: false where the scenario has no route for the leg
+    layout: Tensor  # (P,)
     recorded: Tensor  # (P, steps, D) the owner's path
     velocity: Tensor  # (P, D) m/s at the start
     recorded_steps: Tensor  # (P,) that the owner took
     duration: Tensor  # (P,) steps, see `duration_of`
     limit: Tensor  # (P,) steps
-    blind: Tensor  # (P, 3, steps, D) the blind robot's path at each of the three speeds
-    blind_heading: Tensor  # (P, 3, steps) radians
-    blind_steps: Tensor  # (P, 3) how long it goes on before it arrives or fails on its own
-    recorded_in_bounds: Tensor  # (P,) bool
-    feasible: Tensor  # (P,) bool: with no traffic, the blind robot at the recorded pace arrives
+
+    @classmethod
+    def of(
+        cls, scenario: Scenario, settings: Settings, dataset: Dataset, legs: Sequence[Leg]
+    ) -> "Routes":
+        """Route each leg in its own layout."""
+        paths, tables, routed = [], [], []
+        for leg in legs:
+            paths.append(path := leg.recording.position[leg.rows].astype(np.float64))
+            waypoints = scenario.waypoints(dataset, leg.recording.layout, leg)
+            routed.append(waypoints is not None)
+            arrival = leg.goal_heading if settings.route.goal_angle else None
+            tables.append(
+                route_table(path[0], path[-1:] if waypoints is None else waypoints, arrival)
+            )
+        duration = np.array([duration_of(settings, leg) for leg in legs])
+        recorded = pad_with_last(paths)
+        columns = (
+            pad_with_last(tables),
+            np.array(routed),
+            np.array([leg.recording.layout for leg in legs]),
+            recorded[:, np.arange(duration.max() + 1).clip(max=recorded.shape[1] - 1)],
+            np.array([start_velocity(settings, leg) for leg in legs]),
+            np.array([len(path) - 1 for path in paths]),
+            duration,
+            time_limit(settings, duration),
+        )
+        return cls(*map(torch.from_numpy, columns))
+
+
+class BlindRollouts(NamedTuple):
+    """The paths of M tricks along each of P routes, with no traffic."""
+
+    position: Tensor  # (P, M, T + 1, D) metres
+    heading: Tensor  # (P, M, T + 1) radians
+    steps: Tensor  # (P, M) how long it goes on before it arrives or fails on its own
+    arrives: Tensor  # (P, M) bool
+
+    @classmethod
+    def of(
+        cls, settings: Settings, terrain: Terrain, routes: Routes, tricks: Tricks
+    ) -> "BlindRollouts":
+        """Drive every trick along every route."""
+        dynamics, rules, dt, way = settings.robot, settings.route, settings.dt, Route(routes.route)
+        origin, limit = routes.recorded[:, 0], routes.limit[:, None]
+        start = dynamics.start(origin, routes.velocity, way.goal - origin)
+        robot = map_tensors(lambda tensor: torch.stack([tensor] * len(tricks.first), 1), start)
+        waypoint = torch.zeros(robot.heading.shape, dtype=torch.long)
+        length = remaining(way.at(waypoint[:, 0]), origin)[:, None]
+        pace = length / (routes.duration[:, None] * dt)
+        outline = bodies.outline_of(settings, origin)
+        path, steps, arrives = [robot], torch.zeros_like(waypoint), waypoint.bool()
+        going = ~arrives
+        while going.any():
+            target, before, step = way.at(waypoint), robot, len(path)
+            clock = length.new_tensor((step - 1) * dt), limit.to(length) * dt
+            now = Progress(routes.layout, target, robot, length, pace, *clock)
+            robot = dynamics.step(robot, tricks.act(settings, terrain, now), dt)
+            waypoint = waypoint + passed(rules, target, robot.position)
+            place = terrain, outline, routes.layout, way.goal[:, None], target
+            ending = ending_alone(rules, *place, before, robot, step >= limit)
+            arrives |= going & (ending == SUCCESS)
+            steps += going
+            going &= ending == RUNNING
+            path.append(robot)
+        position = torch.stack([each.position for each in path], 2)
+        return cls(position, torch.stack([each.heading for each in path], 2), steps, arrives)
+
+
+def manageable(
+    settings: Settings, terrain: Terrain, routes: Routes, blind: BlindRollouts
+) -> Tensor:
+    """(P,) whether the first trick starts in bounds and arrives, by a way that breaks no rule."""
+    position, heading, steps, arrives = take_rows(blind, (slice(None), 0))
+    outline = bodies.outline_of(settings, position)
+    room = bodies.clearance(terrain, routes.layout, position[:, :1], heading[:, :1], outline)
+    poses = (Robot(p, p, h) for p, h in zip(position.unbind(1), heading.unbind(1), strict=True))
+    lapses = torch.stack([conduct.lapse(settings, *pair) for pair in pairwise(poses)], 1)
+    total = (lapses * (torch.arange(lapses.shape[1]) < steps[:, None])[..., None]).cumsum(1)
+    worst = (total - total.cummin(1).values.clamp(max=0)).amax(1)
+    is_lawful = (worst <= worst.new_tensor(conduct.limits_of(settings)[-2:])).all(1)
+    return routes.routed & arrives & (room[:, 0] >= 0) & is_lawful
 
 
 def duration_of(settings: Settings, leg: Leg) -> int:
     """The steps that a leg should take: its owner's, or more for a robot that is too slow."""
-    steps = leg.rows.stop - leg.rows.start - 1
-    if settings.other_robot is None:
-        return steps
     moves = np.diff(leg.recording.position[leg.rows, :2], axis=0).astype(np.float64)
     length, robot = np.linalg.norm(moves, axis=1).sum(), settings.robot
-    first = min(math.hypot(*_start_velocity(settings, leg)[:2]), robot.max_speed)
+    first = min(math.hypot(*start_velocity(settings, leg)[:2]), robot.max_speed)
     peak = min(math.sqrt(first**2 + 2 * robot.acceleration * length), robot.max_speed)
     flat_out = (length + (peak - first) ** 2 / (2 * robot.acceleration)) / max(peak, CREEP)
-    return max(steps, math.ceil(flat_out / CRUISE / settings.dt))
+    return max(len(moves), math.ceil(flat_out / CRUISE / settings.dt))
 
 
-def roll_out_blind(
-    scenario: Scenario,
-    settings: Settings,
-    dataset: Dataset,
-    terrain: Terrain,
-    wanted: Sequence[tuple[Leg, int]],
-) -> BlindRollouts:
-    """Route each (leg, layout), and drive a robot along it at three speeds with no traffic."""
-    paths, tables, velocities, routed = [], [], [], []
-    for leg, layout in wanted:
-        paths.append(leg.recording.position[leg.rows].astype(np.float64))
-        velocities.append(_start_velocity(settings, leg))
-        waypoints = scenario.waypoints(dataset, layout, leg)
-        routed.append(waypoints is not None)
-        arrival = leg.goal_heading if settings.route.goal_angle else None
-        tables.append(
-            route_table(paths[-1][0], paths[-1][-1:] if waypoints is None else waypoints, arrival)
-        )
-
-    way = Route(torch.from_numpy(pad_with_last(tables)))
-    recorded, velocity = (
-        torch.from_numpy(pad_with_last(paths)),
-        torch.tensor(np.array(velocities)),
-    )
-    duration = torch.tensor([duration_of(settings, leg) for leg, _ in wanted])
-    recorded = recorded[:, torch.arange(int(duration.max()) + 1).clamp(max=recorded.shape[1] - 1)]
-    limit = torch.from_numpy(time_limit(settings, duration.numpy()))
-    layouts = torch.tensor([layout for _, layout in wanted])
-    start = settings.robot.start(recorded[:, 0], velocity, way.goal - recorded[:, 0])
-    blind, heading, steps, arrives = _drive_blind(
-        settings, terrain, layouts, way, start, duration, limit
-    )
-    clearance = terrain.clearance(
-        layouts, torch.cat([recorded, recorded.unfold(1, 2, 1).mean(-1)], 1)
-    )
-    outline = bodies.outline_of(settings, recorded)
-    room = bodies.clearance(terrain, layouts, blind[:, :1, 0], heading[:, :1, 0], outline)[:, 0]
-    feasible = torch.tensor(routed) & arrives[:, RECORDED_PACE] & (room >= 0)
-    return BlindRollouts(
-        way.table,
-        recorded,
-        velocity,
-        torch.tensor([len(path) - 1 for path in paths]),
-        duration,
-        limit,
-        blind,
-        heading,
-        steps,
-        clearance.amin(1) >= 0,
-        feasible,
-    )
-
-
-def _start_velocity(settings: Settings, leg: Leg) -> Array:
+def start_velocity(settings: Settings, leg: Leg) -> Array:
     """(D,) m/s, the owner's. It also says which way to face, so for a box it is never 0."""
     recording, first = leg.recording, leg.rows.start
     path = recording.position[leg.rows].astype(np.float64)
@@ -127,40 +151,3 @@ def _start_velocity(settings: Settings, leg: Leg) -> Array:
     else:
         way = moved[(np.linalg.norm(moved, axis=1) > settings.robot.length / 4).argmax() or -1]
     return way * (max(speed, CREEP) / np.linalg.norm(way).clip(min=1e-9))
-
-
-def _drive_blind(
-    settings: Settings,
-    terrain: Terrain,
-    layouts: Tensor,
-    way: Route,
-    start: Robot,
-    duration: Tensor,
-    limit: Tensor,
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Paths (P, 3, steps, D), headings, lengths in steps (P, 3), and whether they arrive."""
-    dynamics, rules, dt = settings.robot, settings.route, settings.dt
-    robot = map_tensors(lambda tensor: torch.stack([tensor] * 3, 1), start)
-    waypoint = torch.zeros(robot.heading.shape, dtype=torch.long)
-    length = remaining(way.at(waypoint[:, 0]), start.position)
-    speeds = [
-        length / (limit * dt),
-        length / (duration * dt),
-        torch.full_like(length, dynamics.max_speed),
-    ]
-    speed = torch.stack(speeds, 1)
-    path, steps, arrives = [robot.position], torch.zeros_like(waypoint), waypoint.bool()
-    going, heading, outline = ~arrives, [robot.heading], bodies.outline_of(settings, speed)
-    for step in range(1, int(limit.max()) + 1):
-        target, before = way.at(waypoint), robot
-        action = dynamics.steer(robot, follow(rules, target, robot, speed), dt)
-        robot = dynamics.step(robot, action, dt)
-        waypoint = waypoint + passed(rules, target, robot.position)
-        place = terrain, outline, layouts, way.goal[:, None], target
-        ending = ending_alone(rules, *place, before, robot, step >= limit[:, None])
-        arrives |= going & (ending == SUCCESS)
-        steps += going
-        going &= ending == RUNNING
-        path.append(robot.position)
-        heading.append(robot.heading)
-    return torch.stack(path, 2), torch.stack(heading, 2), steps, arrives

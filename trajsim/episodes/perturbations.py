@@ -16,6 +16,7 @@ from trajsim._util.validation import Checked, parse
 from trajsim.config.settings import Settings
 from trajsim.datatypes.recording import Recording
 from trajsim.episodes.suite import Suite, time_limit
+from trajsim.episodes.tags import UNKNOWN
 
 MARK = "="  # between an id or a name, and the hash of its change
 
@@ -125,6 +126,7 @@ class PerturbedSuite(NamedTuple):
             parts = [(name, origin.dt, *rest) for name, *rest in header["recordings"]]
             recordings = Recording.unpack(groups["traffic"], parts)
             changes = [Perturbation(**change) for change in header["changes"]]
+            groups["suite"].setdefault("tags", np.full((len(changes), 3), UNKNOWN))  # of format 1
             return cls(Suite(header["ids"], **groups["suite"]), recordings, changes), origin
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is not a trajsim suite, or is damaged") from error

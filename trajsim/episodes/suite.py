@@ -22,9 +22,8 @@ from trajsim.datatypes.timeline import Timeline
 class Suite:
     """A fixed list of E episodes, as NumPy columns."""
 
-    ids: list[
-        str
-    ]  # `recording@step`, then the route: `~agent` or `+recording@step~agent`, `:steps`
+    # `recording@step`, then the route: `~agent` or `+recording@step~agent`, `:steps`
+    ids: list[str]
     recording: Array  # (E,) index into the split's recordings
     start: Array  # (E,) the recording's step at which the episode begins
     stretch: Array  # (E,) episodes with the same number are correlated
@@ -35,6 +34,7 @@ class Suite:
     velocity: Array  # (E, D) m/s, the owner's at the start
     route: Array  # (E, W, D + 3), see Route
     recorded: Array  # (E, steps, D) the owner's path
+    tags: Array  # (E, 3), see `tags.tags_of`
 
     def __len__(self) -> int:
         return len(self.ids)

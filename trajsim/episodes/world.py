@@ -1,5 +1,6 @@
 """`World`: the settings, recordings and episodes that a set of options names."""
 
+import inspect
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -25,7 +26,9 @@ from trajsim.config.settings import (
 )
 from trajsim.data import leakage
 from trajsim.data.scenarios import load_dataset, load_scenario
+from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.dataset import Dataset
+from trajsim.datatypes.layout import Layout
 from trajsim.datatypes.recording import SPLITS, Recording
 from trajsim.datatypes.state import Episodes
 from trajsim.datatypes.terrain import Terrain
@@ -33,6 +36,7 @@ from trajsim.datatypes.timeline import Timeline
 from trajsim.dynamics.actuators import bare
 from trajsim.dynamics.loading import behaviour, with_robot
 from trajsim.engine.engine import Engine
+from trajsim.episodes import limits
 from trajsim.episodes.mining import Miner
 from trajsim.episodes.perturbations import PerturbedSuite, original
 from trajsim.episodes.suite import Suite, time_limit
@@ -44,7 +48,10 @@ from trajsim.traffic.loading import load_traffic
 MAX_LATENCY = 50  # steps
 NOTHING_HARD = "a blind robot meets nobody there, so use --suite all, or add busier recordings"
 NO_EPISODE = "it needs longer recordings, or in a scenario file shorter [routes] or a faster robot"
-MINING_CODE = ("_util/noise.py", "_util/vectors.py", "datatypes", "dynamics", "engine", "episodes")
+MINING_CODE = (
+    *("_util/noise.py", "_util/vectors.py", "data/paths.py", "data/routes.py"),
+    *("datatypes", "dynamics", "engine", "episodes"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,9 +79,9 @@ class World:
         settings = _settings(scenario.settings, options)
         if suite in SUITES:
             dataset, name = load_dataset(scenario, options.data), str(suite)
-            mined = _suite(
-                scenario, _mining_settings(scenario.settings, settings), dataset, split, name
-            )
+            owners = _owners(scenario, dataset)
+            own, settings = (limits.with_limits(s, owners) for s in (scenario.settings, settings))
+            mined = _suite(scenario, _mining_settings(own, settings), dataset, split, name)
             return cls(scenario, settings, dataset, split, name, mined, traffic)
         perturbed, origin = PerturbedSuite.load(Path(suite).expanduser())
         if (origin.scenario, origin.dt) != (settings.name, settings.dt):
@@ -86,7 +93,7 @@ class World:
         dataset = load_dataset(scenario, origin.data if options.data == DEMO else options.data)
         world = cls(
             scenario,
-            settings,
+            limits.with_limits(settings, _owners(scenario, dataset)),
             dataset,
             origin.split,
             str(suite),
@@ -94,7 +101,10 @@ class World:
             traffic,
             perturbed,
         )
-        if world.maps != origin.maps:
+        # A dataset may have gained further maps since.
+        if all(
+            _maps(dataset.layouts[:n]) != origin.maps for n in range(len(dataset.layouts), 0, -1)
+        ):
             raise InputError(f"{suite} was made on other maps than those of {dataset.name}")
         return world
 
@@ -118,7 +128,13 @@ class World:
     @property
     def maps(self) -> str:
         """A fingerprint of where the robot may go."""
-        return cache.fingerprint([layout.to_text()["free"] for layout in self.dataset.layouts])
+        return _maps(self.dataset.layouts)
+
+    @cached_property
+    def recorded_clean_share(self) -> float | None:
+        """The share of the split's legs in which their owners broke no rule; None with no leg."""
+        measured = _owners(self.scenario, self.dataset).get(self.split)
+        return None if measured is None else limits.clean_share(self.settings, measured)
 
     @cached_property
     def timeline(self) -> Timeline:
@@ -143,6 +159,8 @@ class World:
 
     def check_unseen(self, model: object, name: str) -> None:
         """Refuse a predictor or a policy that has learned from the traffic of these episodes."""
+        if self.dataset.name != DEMO and self.split != "train":
+            leakage.check_other_cuts(model, name, self.settings.dataset, self.settings.name)
         spans = self._perturbed_spans() if self.perturbed and self.dataset.scenes else None
         leakage.check_unseen(model, name, self.dataset, self.split, spans)
 
@@ -209,6 +227,29 @@ def _settings(settings: Settings, options: Options) -> Settings:
     return with_robot(settings, options.robot)
 
 
+def _maps(layouts: Sequence[Layout]) -> str:
+    return cache.fingerprint([layout.to_text()["free"] for layout in layouts])
+
+
+def _owners(scenario: Scenario, dataset: Dataset) -> dict[str, Array]:
+    s = scenario.settings
+    rules = s.dt, s.forecast.dt, s.classes, s.bodies, s.robot, s.contact, s.conduct
+    stamp = rules, scenario.route_rules(), _mining_code(scenario)
+    return cache.cached(
+        "owners",
+        (s.name, dataset.fingerprint),
+        stamp,
+        lambda: (limits.measure_owners(scenario, dataset), {}),
+    )[0]
+
+
+def _mining_code(scenario: Scenario) -> str:
+    """A stamp of the code that episodes depend on, the scenario's base classes included."""
+    bases = (kind for kind in type(scenario).__mro__[1:] if kind.__module__.startswith("trajsim."))
+    files = [Path(inspect.getfile(kind)) for kind in bases]
+    return cache.code_stamp(scenario.folder, *files, *(cache.CORE / name for name in MINING_CODE))
+
+
 @lru_cache(maxsize=2)
 def _terrain(dataset: Dataset, rules: MapRules, device: torch.device) -> Terrain:
     assert dataset.grids
@@ -246,7 +287,7 @@ def _suite(
             )
             both = Suite.join([hard, easy])
             suite = both.take(np.array(list({id: i for i, id in enumerate(both.ids)}.values())))
-        elif mined := Miner(scenario, settings, dataset, split, name == "hard").mine(size):
+        elif mined := Miner(scenario, settings, dataset, split, size).mine(name == "hard"):
             suite = mined
         else:
             raise InputError(
@@ -266,8 +307,10 @@ def _suite(
         s.map,
         s.route,
         s.episodes,
+        s.conduct,
+        s.planning,
     )
-    code = cache.code_stamp(scenario.folder, *(cache.CORE / name for name in MINING_CODE))
+    code = _mining_code(scenario)
     identity = (s.name, dataset.fingerprint, split, name, size, s.other_robot)
     arrays, details = cache.cached("suite", identity, (rules, scenario.route_rules(), code), mine)
     return Suite(details["ids"], **arrays)

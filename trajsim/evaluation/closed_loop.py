@@ -7,6 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from trajsim._util.devices import device_here
 from trajsim._util.errors import check_count, check_unused, exit_as_error
 from trajsim._util.progress import progress_bar
 from trajsim._util.workers import task_map
@@ -14,6 +15,7 @@ from trajsim.config.options import AgentLike, Options, RunOptions, takes
 from trajsim.episodes.world import World
 from trajsim.evaluation import jobs
 from trajsim.evaluation.evaluator import assemble, header
+from trajsim.evaluation.floor import blind_floor
 from trajsim.evaluation.metrics.own import MetricsLike, load_metrics
 from trajsim.evaluation.runs.gates import Gates
 from trajsim.evaluation.runs.grids import Cell, Destination
@@ -46,7 +48,7 @@ def evaluate(
         metrics: Your own, as a list, or as a dict by name. Each is a Metric, a function of an
             Episode, or `file.py:Name`.
         out: A folder to save in.
-        require: Conditions such as `success_rate>=0.9`. Their verdicts are `summary["gates"]`.
+        require: Conditions such as `clean_rate>=0.8`. Their verdicts are `summary["gates"]`.
         baseline: A run than which this one must not be significantly worse.
         **given: The fields of `Options` and `RunOptions`.
 
@@ -135,13 +137,15 @@ def _complete(
     def close_if_whole(each: _Pending) -> None:
         if not each.run and len(each.parts) == len(batches):
             parts = [each.parts[number] for number in range(len(batches))]
-            each.run = assemble(each.world, each.description, parts)
+            place = each.world, each.description["episodes"], device_here(each.job.options.device)
+            floor = {"blind_floor": blind_floor(*place)}
+            each.run = assemble(each.world, each.description | floor, parts)
             if each.journal:
                 each.journal.finish(each.run)
                 each.run = replace(each.run, folder=each.journal.folder)
             each.parts.clear()
             if len(pending) > 1:
-                show(done, f"{each.run.label}: {each.run.summary['success_rate']:.1%} success")
+                show(done, f"{each.run.label}: {each.run.summary['clean_rate']:.1%} clean")
 
     for each in pending:
         close_if_whole(each)

@@ -27,7 +27,7 @@ from trajsim.evaluation.metrics.names import title_of
 from trajsim.evaluation.metrics.own import MetricsLike, load_metrics
 from trajsim.evaluation.metrics.summary import summarise
 from trajsim.evaluation.rollout import Crash, Rollout
-from trajsim.evaluation.runs.run import Run, Tables
+from trajsim.evaluation.runs.run import SCORING, Run, Tables
 from trajsim.evaluation.tables import join, tabulate, traffic_table
 from trajsim.forecasting.benchmarks import loop_benchmark
 from trajsim.forecasting.calibration import calibrate
@@ -76,6 +76,8 @@ class Evaluator:
             "split": world.split,
             "suite": world.suite_name,
             "suite_fingerprint": world.suite.fingerprint,
+            "scoring": SCORING,
+            "recorded_clean_rate": world.recorded_clean_share,
             "agent": registry.label(agent),
             "predictor": registry.label(predictor),
             "traffic": registry.label(world.traffic),

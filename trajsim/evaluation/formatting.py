@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from trajsim.evaluation.metrics.names import RATES
+from trajsim.evaluation.metrics.names import HEADLINES, RATES
 
 WAYS = {"scene_min": "Scene best", "agent_min": "Agent best", "most_likely": "Most likely"}
 
@@ -51,7 +51,7 @@ def difference_rows(comparison: dict[str, Any]) -> list[tuple[str, ...]]:
     rows: list[tuple[str, ...]] = []
     for name, both in comparison["metrics"].items():
         style = percent if name in RATES else number
-        if both["first"] or both["second"] or name == "success_rate":
+        if both["first"] or both["second"] or name in HEADLINES:
             change = "+" * (both["difference"] > 0) + style(both["difference"])
             ends = "* " * both["significant"] + interval(both["interval"], style)
             rows.append((both["title"], style(both["first"]), style(both["second"]), change, ends))
@@ -59,10 +59,25 @@ def difference_rows(comparison: dict[str, Any]) -> list[tuple[str, ...]]:
 
 
 def verdict(comparison: dict[str, Any]) -> str:
-    """One sentence on whether B succeeds significantly more or less often than A."""
-    success = comparison["metrics"]["success_rate"]
-    if not success["significant"]:
-        return "These episodes do not show that either succeeds more often."
-    return (
-        f"B succeeds significantly {'more' if success['difference'] > 0 else 'less'} often than A."
-    )
+    """A sentence on whether B is clean significantly more or less often than A, and on success."""
+    sentences = []
+    for name, verb in zip(HEADLINES, ("is clean", "succeeds"), strict=True):
+        if both := comparison["metrics"].get(name):
+            way = "more" if both["difference"] > 0 else "less"
+            sentences.append(
+                f"B {verb} significantly {way} often than A."
+                if both["significant"]
+                else f"These episodes do not show that either {verb} more often."
+            )
+    return " ".join(sentences)
+
+
+def references(summary: dict[str, Any]) -> list[str]:
+    """Sentences on the scores to hold a run against: the blind floor, and the recorded agents'."""
+    sentences = []
+    if floor := summary["blind_floor"]:
+        clean, success = (percent(floor[name]) for name in HEADLINES)
+        sentences.append(f"Blind floor: {clean} clean, {success} success ({floor['trick']}).")
+    if (share := summary["recorded_clean_rate"]) is not None:
+        sentences.append(f"The recorded agents keep the rules in {percent(share)} of their legs.")
+    return sentences

@@ -40,6 +40,8 @@ class Trace(NamedTuple):
     robot: Robot  # (B, T + 1, ...)
     action: Tensor  # (B, T, A)
     transition: Transition  # (B, T, ...)
+    measures: Tensor  # (B, 5) of conduct
+    strain: Tensor  # (B, T) how harsh each step was
     plans: Tensor | None  # (B, T, M, horizon, D), padded with NaN
     forecast_log: dict[int, LoggedForecast]  # by step
     crowd: Crowd | None  # unless the others are replayed
@@ -70,7 +72,7 @@ class Rollout:
         )
         self.steps = zero = torch.zeros_like(state.outcome)
         self.conflict = Conflict(zero, zero > 0) if simulator.settings.contact.height else None
-        self.robots = [state.robot]
+        self.robots, self.tallies = [state.robot], [state.scene.conduct.tally]
         self.others: list[tuple[Tensor, Tensor]] = [(state.scene.trail[:, -1], state.scene.tags)]
 
     @property
@@ -97,6 +99,7 @@ class Rollout:
             self.conflict = self.conflict.including(self.engine, before.scene, after.scene, lost)
         self.state = after
         self.robots.append(after.robot)
+        self.tallies.append(after.scene.conduct.tally)
         self.moves.append((action, transition))
         if not self.engine.replays:
             self.others.append((after.scene.trail[:, -1].clone(), after.scene.tags))
@@ -112,7 +115,10 @@ class Rollout:
             step: log_forecast(self.engine, self.state.scene.episode, *made, astray)
             for step, made in self.forecasts.items()
         }
-        tensors = (self.steps, robot, *moves, plans, forecast_log, crowd, self.conflict)
+        referee, tally = self.engine.referee, _in_time(*self.tallies)
+        last = tally[torch.arange(len(tally), device=tally.device), self.steps]
+        judged = referee.measures(last, self.steps), referee.strain(tally.diff(dim=1))
+        tensors = (self.steps, robot, *moves, *judged, plans, forecast_log, crowd, self.conflict)
         wanted = to_device(take_rows(tensors, slice(self.wanted)), "cpu")
         return Trace(*wanted, self.errors, self.stopwatch.laps)
 

@@ -8,9 +8,13 @@ import pandas as pd
 
 from trajsim._util.errors import printable
 from trajsim._util.trees import take_rows, to_numpy
+from trajsim.config.settings import Settings
 from trajsim.datatypes.arrays import Array
-from trajsim.datatypes.state import FAR, NOBODY, OUTCOMES, SUCCESS
+from trajsim.datatypes.state import FAR, NOBODY, OUTCOMES, RULES, SUCCESS
 from trajsim.datatypes.timeline import AGE, AGENT
+from trajsim.engine import conduct
+from trajsim.episodes import tags
+from trajsim.episodes.perturbations import original
 from trajsim.episodes.suite import time_limit
 from trajsim.episodes.world import World
 from trajsim.evaluation.metrics import motion, others
@@ -21,6 +25,7 @@ from trajsim.interfaces.metric import Episode, Metric, OtherTracks
 from trajsim.interfaces.plans import without_padding
 
 FORECAST_ERRORS = ("forecast_ade", "forecast_fde", "forecast_min_ade", "forecast_min_fde")
+COMFORT = conduct.MEASURES[:2]  # measured even where they have no limit
 Columns = dict[str, Any]
 
 
@@ -39,12 +44,17 @@ def tabulate(
     )
     built_in = (*motion.EVERYWHERE, *(() if trace.conflict is None else motion.IN_THE_AIR))
     metrics = {metric.name: metric for metric in built_in} | dict(own_metrics or {})
+    rules = conduct.rules_in_force(world.settings)
     for row, episode in enumerate(index.tolist()):
         one, name = take_rows(arrays, row), world.suite.ids[episode]
         count = int(one.steps)
         forecast_log = {step: take_rows(seen[step], row) for step in seen if step < count}
         crowd = take_rows(trace.crowd, (row, slice(count + 1)))
         columns = _describe(world, episode) | _events(one, count, world.settings.dt)
+        breaches = _breaches(one, count, rules)
+        columns |= _conduct(one, count, world.settings, breaches) | _tags(
+            world, episode, one, count
+        )
         columns |= measure(metrics, _episode(world, episode, one, crowd))
         columns |= _errors(forecast_log) | {"error": printable(trace.errors.get(row, ""))}
         if crowd is not None:
@@ -55,7 +65,7 @@ def tabulate(
             moved = {"step": step.astype(np.int32), "agent": agent, **_axes("", position)}
             detours.append({"episode": np.full(len(step), name, dtype=object), **moved})
         episodes.append(columns)
-        steps.append(_steps(name, one, count))
+        steps.append(_steps(name, one, count) | breaches)
         if keep_all or one.transition.outcome[count - 1] != SUCCESS:
             forecasts += [_forecast(name, step, seen) for step, seen in forecast_log.items()]
             plans += [] if one.plans is None else _plans(name, one.plans[:count])
@@ -132,6 +142,44 @@ def _events(trace: Any, count: int, dt: float) -> Columns:
     }
 
 
+def _breaches(trace: Any, count: int, rules: list[str]) -> Columns:
+    """For each rule, (count + 1,) bool: the state in which it was broken, if it was.
+
+    A harsh episode is marked at its harshest.
+    """
+    marks = dict(zip(RULES, trace.transition.breaches[:count].T, strict=True))
+    marks["harsh"] = marks["harsh"].any() & (np.arange(count) == trace.strain[:count].argmax())
+    return {rule: np.append(False, marks[rule]) for rule in rules}
+
+
+def _conduct(trace: Any, count: int, settings: Settings, breaches: Columns) -> Columns:
+    """Which rules an episode broke, and the measures by which they judge it."""
+    measures = zip(
+        conduct.MEASURES, trace.measures.tolist(), conduct.limits_of(settings), strict=True
+    )
+    return {
+        "clean": bool(trace.transition.clean[count - 1]),
+        **{rule: bool(marks.any()) for rule, marks in breaches.items()},
+        **{name: value for name, value, limit in measures if limit < np.inf or name in COMFORT},
+        "excused_contact": bool(trace.transition.excused[:count].any()),
+    }
+
+
+def _tags(world: World, episode: int, trace: Any, count: int) -> Columns:
+    suite, classes = world.suite, list(world.settings.classes)
+    encounter, density, met = suite.tags[episode].tolist()
+    last = int(world.episodes.frame[episode]) + count
+    age, agent, kind = world.timeline.tags.numpy().take(last, 0, mode="clip")
+    struck = kind[(age >= 0) & (agent == trace.transition.struck[count - 1])]
+    return {
+        "site": world.scenario.site(original(world.recordings[suite.recording[episode]].name)),
+        "encounter": (*tags.ENCOUNTERS, "unknown")[encounter],
+        "density": (*tags.DENSITIES, "unknown")[density],
+        "class_met": (*classes, "unknown" if encounter == tags.UNKNOWN else "none")[met],
+        "class_struck": classes[struck[0]] if len(struck) else "none",
+    }
+
+
 def _episode(world: World, episode: int, trace: Any, crowd: others.Crowd | None) -> Episode:
     """The Episode that metrics see. Its arrays are copies, so that none can change the run."""
     suite, count = world.suite, int(trace.steps)
@@ -163,6 +211,7 @@ def _episode(world: World, episode: int, trace: Any, crowd: others.Crowd | None)
         gap=np.where(step.gap < FAR, step.gap, np.inf),
         time_to_collision=np.where(step.time_to_collision < FAR, step.time_to_collision, np.inf),
         recorded=suite.recorded[episode, : suite.duration[episode] + 1].copy(),
+        route_length=float(world.episodes.length[episode]),
         _others=other_tracks,
     )
 

@@ -10,8 +10,9 @@ import numpy as np
 from trajsim._util import cache
 from trajsim._util.errors import InputError, check_choice
 from trajsim.config import registry
+from trajsim.config.options import DEMO
 from trajsim.config.settings import Horizon, Settings, Symmetry
-from trajsim.data import cleaning
+from trajsim.data import cleaning, videos
 from trajsim.data.loading import cached_dataset, locate
 from trajsim.data.provenance import Sources
 from trajsim.data.readers import basketball, nba, sdd, trajair, trajnet
@@ -178,8 +179,8 @@ def _pedestrians(
     return Benchmark(task, dataset, partial(_load_files, name, dataset, find, read))
 
 
-def _campus() -> Benchmark:
-    """A loop for any ground site, from SDD. The roundabout is left out, to test transfer on."""
+def _anywhere() -> Benchmark:
+    """A loop for any ground site, from SDD. deathCircle is left out, to test transfer on."""
 
     def find(folder: Path) -> list[Path]:
         videos = [path for path in sdd.find_labelled(folder) if "deathCircle" not in path.name]
@@ -203,14 +204,25 @@ def _campus() -> Benchmark:
 
 
 def _sdd_roundabout() -> Benchmark:
+    """The deathCircle videos alone, with their jolts left in."""
     scenario = load_scenario("roundabout")
+    dt, task = scenario.settings.dt, _like("roundabout", "sdd-roundabout")
 
     def load(data: str | Path) -> Dataset:
-        dataset = load_dataset(scenario, data)
-        recordings = [each.resample(scenario.settings.forecast.dt) for each in dataset.recordings]
-        return replace(dataset, recordings=recordings)
+        if data == DEMO:
+            dataset = load_dataset(scenario)
+            return replace(dataset, recordings=[r.resample(WALKING.dt) for r in dataset.recordings])
+        found = videos.find_videos(locate(data, "sdd"), roundabouts=True)
+        found = [video for video in found if video.site == videos.DEATH_CIRCLE]
 
-    return Benchmark(_like("roundabout", "sdd-roundabout"), "sdd", load)
+        def read(path: Path) -> list[Recording]:
+            own = (video for video in found if video.tracks == path)
+            parts = (v.split(v.read(cleaning.Tally()).resample(dt)) for v in own)
+            return [part.resample(WALKING.dt) for splits in parts for part in splits]
+
+        return _load_files(task.name, "sdd", lambda _: videos.files_of(found), read, data)
+
+    return Benchmark(task._replace(symmetry=replace(task.symmetry, rotation=6.0)), "sdd", load)
 
 
 def _load_files(
@@ -236,6 +248,6 @@ _BENCHMARKS: dict[str, Callable[[], Benchmark]] = {
     "nba-plays": _nba_plays,
     "trajnet-sdd": _trajnet_sdd,
     "sdd-roundabout": _sdd_roundabout,
-    "pedestrians": _campus,
+    "pedestrians": _anywhere,
     **{f"eth-ucy-{fold}": partial(_eth_ucy, fold) for fold in FOLDS},
 }

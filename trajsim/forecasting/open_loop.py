@@ -14,8 +14,8 @@ from trajsim._util.intervals import mean_interval
 from trajsim._util.progress import progress_bar
 from trajsim._util.trees import to_device
 from trajsim.config import registry
-from trajsim.config.options import PredictorLike
-from trajsim.data.leakage import check_unseen
+from trajsim.config.options import DEMO, PredictorLike
+from trajsim.data.leakage import check_other_cuts, check_unseen
 from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.forecast import Forecast
 from trajsim.forecasting import coverage, metrics
@@ -36,7 +36,6 @@ OTHERS = ("miss_rate", "nll", "collision_rate", "true_collision_rate")
 NEAR = ("near_most_likely_ade", "near_agent_min_ade")  # of loops, which are scored in metres
 CROWDED = 4  # agents in a window
 STRETCH = 20.0  # seconds of a ground recording that are resampled together
-SAME_VIDEOS = {"sdd", "trajnet-sdd"}
 
 
 @exit_as_error()
@@ -81,7 +80,8 @@ def forecast(
     if model is None or baseline is None:
         raise InputError("name a predictor to score; `none` makes no forecasts")
     trained_on = getattr(model, "trained_on", {})
-    _refuse_leak(trained_on, protocol)
+    if data != DEMO:
+        check_other_cuts(model, "this predictor", protocol.dataset, protocol.task.name)
     dataset = protocol.load(data or protocol.dataset)
     if windows is not None:
         check_count("windows", windows, most=2**31)
@@ -228,22 +228,6 @@ def _by_stretch(tracks: pd.DataFrame, protocol: Benchmark, unit: float) -> dict[
     table = table.round(6).assign(tracks=groups.size()).reset_index()
     table["class"] = [protocol.task.classes[kind] for kind in table.pop("kind")]
     return {str(name): column.tolist() for name, column in table.items()}
-
-
-def _refuse_leak(trained_on: dict[str, Any], protocol: Benchmark) -> None:
-    """Refuse a predictor that was trained on this benchmark's test tracks.
-
-    Two datasets cut from the same videos, or two folds of one, hold each other's.
-    """
-    ours, theirs = trained_on.get("dataset"), protocol.dataset
-    other_fold = ours == theirs == "eth-ucy" and trained_on["benchmark"] != protocol.task.name
-    if other_fold or {ours, theirs} == SAME_VIDEOS:
-        raise InputError(
-            f"this predictor was trained on {trained_on['benchmark']}, which holds tracks that "
-            f"{protocol.task.name} tests on; train it on {protocol.task.name}"
-        )
-    if "started_from" in trained_on:
-        _refuse_leak(trained_on["started_from"], protocol)
 
 
 def _in_fold(predictor: PredictorLike, fold: str) -> PredictorLike:

@@ -36,6 +36,7 @@ class Episode:
     gap: Array  # (T,) metres to the nearest other during each step; infinite with nobody there
     time_to_collision: Array  # (T,) seconds at constant velocities; infinite if never
     recorded: Array  # (steps + 1, D) metres: the path of the agent whose route this was
+    route_length: float  # metres over the ground
     _others: Callable[[], OtherTracks]
 
     @property

@@ -73,7 +73,7 @@ class Scenario(ABC):
         """The routes that this recording offers."""
 
     def waypoints(self, dataset: Dataset, layout: int, leg: Leg) -> Array | None:
-        """(W, D) metres, ending at the goal; None if the leg cannot be travelled in this layout."""
+        """(W, D) metres, ending at the goal; None if the leg cannot be travelled in its layout."""
         return leg.recording.position[leg.rows][-1:]
 
     def admits(self, recording: Recording, steps: Array, legs: Sequence[Leg]) -> Array:
@@ -83,6 +83,10 @@ class Scenario(ABC):
     def route_rules(self) -> object:
         """Whatever routes depend on beside code and settings, so that suites notice a change."""
         return None
+
+    def site(self, recording: str) -> str:
+        """The place that the recording of this name shows: an episode's tag `site`."""
+        return self.settings.name
 
     def look(self) -> "Look | None":
         """Its own drawing style, if any. Import that here, so that pygame loads only if needed."""

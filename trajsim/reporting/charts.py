@@ -1,6 +1,8 @@
 """A report's charts. Each takes the runs by their letter, and gives a figure."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,9 @@ from trajsim.datatypes.layout import Layout
 from trajsim.evaluation.runs.run import Run
 
 OUTCOMES = {  # Okabe and Ito's colours
-    "success": "#009e73",
+    "clean": "#009e73",
+    "success": "#009e73",  # of a run that was scored with no rules of conduct
+    "success, not clean": "#0072b2",
     "collision, at fault": "#d55e00",
     "collision, not at fault": "#e69f00",
     "out of bounds": "#cc79a7",
@@ -26,13 +30,14 @@ OUTCOMES = {  # Okabe and Ito's colours
 MARKERS = {"collision, at fault": "o", "collision, not at fault": "^", "out of bounds": "x"}
 WIDTH = 10.0  # inches
 BINS = 5
+MAPS = 3  # for each run
 
 Runs = dict[str, Run]
 
 
 def outcomes(runs: Runs) -> Figure:
     """A stacked bar for each run, of the share of episodes with each outcome."""
-    figure = Figure(figsize=(WIDTH, 1.1 + 0.42 * len(runs)), layout="constrained")
+    figure = Figure(figsize=(WIDTH, 1.3 + 0.42 * len(runs)), layout="constrained")
     axes, left = figure.subplots(), np.zeros(len(runs))
     for kind, colour in OUTCOMES.items():
         share = np.array([(kind_of(run.episodes) == kind).mean() for run in runs.values()])
@@ -44,19 +49,26 @@ def outcomes(runs: Runs) -> Figure:
     axes.set(xlim=(0, 1), ylim=(len(runs) - 0.5, -0.5))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.spines[:].set_visible(False)
-    figure.legend(loc="outside lower center", ncols=len(OUTCOMES), frameon=False)
+    figure.legend(loc="outside lower center", ncols=4, frameon=False)
     return figure
 
 
 def crashes(runs: Runs) -> Figure:
-    """A map for each run, of the robot's paths and where it collided or left the bounds."""
-    figure, panels = _panels(runs, 4.4)
+    """Maps for each run, of the robot's paths and where it collided or left the bounds."""
+    layouts = next(iter(runs.values())).episodes["layout"].value_counts().index[:MAPS]
+    shown = {}
+    for (key, run), layout in product(runs.items(), layouts):
+        episodes = run.episodes[run.episodes["layout"] == layout]
+        if len(episodes):
+            where = f" on {episodes['recording'].iloc[0]}" * (len(layouts) > 1)
+            shown[key + where] = replace(run, episodes=episodes)
+    figure, panels = _panels(shown, 4.4, len(layouts) if len(layouts) > 1 else None)
     for axes, run in panels:
-        busiest = run.episodes["layout"].mode()[0]
-        _draw_layout(axes, Layout.from_text(run.layouts[busiest]))
-        paths = run.steps[["x", "y"]].mask(run.steps["step"] == 0)  # a gap between episodes
+        _draw_layout(axes, Layout.from_text(run.layouts[run.episodes["layout"].iloc[0]]))
+        steps = run.steps[run.steps["episode"].isin(run.episodes["episode"])]
+        paths = steps[["x", "y"]].mask(steps["step"] == 0)  # a gap between episodes
         axes.plot(*paths.to_numpy().T, color="0.35", lw=0.4, alpha=0.2, rasterized=True)
-        ends = run.steps.groupby("episode", sort=False).last().loc[run.episodes["episode"]]
+        ends = steps.groupby("episode", sort=False).last().loc[run.episodes["episode"]]
         for kind, marker in MARKERS.items():
             x, y = ends[(kind_of(run.episodes) == kind).to_numpy()][["x", "y"]].to_numpy().T
             axes.scatter(x, y, 22, OUTCOMES[kind], marker=marker, label=kind, zorder=3, alpha=0.85)
@@ -88,21 +100,27 @@ def forecast_errors(runs: Runs) -> Figure | None:
 
 
 def kind_of(episodes: pd.DataFrame) -> pd.Series:
-    """The outcome, with collisions told apart by fault."""
+    """The outcome, with collisions told apart by fault, and successes by conduct."""
     outcome = episodes["outcome"].str.replace("_", " ")
+    if "clean" in episodes:
+        outcome = outcome.replace("success", "success, not clean").mask(episodes["clean"], "clean")
     fault = np.where(episodes["at_fault"], ", at fault", ", not at fault")
     return outcome.where(outcome != "collision", outcome + fault)
 
 
-def _panels(runs: Runs, height: float, **options: Any) -> tuple[Figure, Iterator[tuple[Any, Run]]]:
-    columns = 2 if len(runs) <= 4 else 3
+def _panels(
+    runs: Runs, height: float, columns: int | None = None, **options: Any
+) -> tuple[Figure, Iterator[tuple[Any, Run]]]:
+    columns = columns or (2 if len(runs) <= 4 else 3)
     rows = -(-len(runs) // columns)
     figure = Figure(figsize=(WIDTH, height * rows * 2 / columns + 0.4), layout="constrained")
     grid = figure.subplots(rows, min(columns, len(runs)), squeeze=False, **options).ravel()
     for axes in grid[len(runs) :]:
         axes.remove()
     for axes, (key, run) in zip(grid, runs.items(), strict=False):
-        axes.set_title(f"{key}: {run.label}"[:48], loc="left", fontsize=10, parse_math=False)
+        axes.set_title(
+            f"{key}: {run.label}"[: 100 // columns], loc="left", fontsize=10, parse_math=False
+        )
         axes.spines[["top", "right"]].set_visible(False)
     return figure, zip(grid, runs.values(), strict=False)
 

@@ -16,7 +16,8 @@ from trajsim.config.options import DEMO, Options, RunOptions
 from trajsim.data.scenarios import load_dataset, load_scenario
 from trajsim.evaluation.agents.loading import load_agent
 from trajsim.evaluation.closed_loop import run_cells
-from trajsim.evaluation.formatting import markdown, rate_with_interval
+from trajsim.evaluation.formatting import markdown, percent, rate_with_interval
+from trajsim.evaluation.metrics.names import HEADLINES
 from trajsim.evaluation.runs.grids import Cell, Destination
 from trajsim.evaluation.runs.run import Run
 from trajsim.forecasting.loading import load_predictor
@@ -84,16 +85,21 @@ def leaderboard(board: Leaderboard) -> str:
             [
                 f"`{replay['agent']}`" + " †" * (replay["agent"] == "recorded"),
                 f"`{replay['predictor']}`" + " †" * (replay["predictor"] == "oracle"),
-                rate_with_interval(replay, "success_rate"),
-                rate_with_interval(reactive, "success_rate"),
+                *(rate_with_interval(replay, name) for name in HEADLINES),
+                *(percent(reactive[name]) for name in HEADLINES),
+                f"{replay['spl']:.2f}",
                 f"{reactive['others_delay']:.2f}",
-                f"{reactive['others_deviation']:.2f}",
             ]
-            for replay, reactive in sorted(pairs, key=lambda pair: -pair[0]["success_rate"])
+            for replay, reactive in sorted(pairs, key=lambda pair: [-pair[0][k] for k in HEADLINES])
         ]
-        header = ["Agent", "Predictor", "Success, replay", "Success, reactive"]
-        table = markdown([*header, "Others' delay, s", "Deviation, m"], rows)
-        size = "`{data}`: {episodes} episodes from {stretches} stretches.".format(**pairs[0][0])
+        floors = [percent(run["blind_floor"][name]) for run in pairs[0] for name in HEADLINES]
+        rows.append(["Blind floor", "", *floors, "", ""])
+        header = ["Agent", "Predictor", "Clean", "Success", "Clean, reactive", "Success, reactive"]
+        table = markdown([*header, "SPL", "Others' delay, s"], rows)
+        size = (
+            "`{data}`: {episodes} episodes from {stretches} stretches. The recorded agents keep "
+            "the rules in {recorded_clean_rate:.1%} of their legs."
+        ).format(**pairs[0][0])
         sections.append(f"### {scenario.capitalize()}\n\n{size}\n\n{table}")
     text = "\n\n".join([*sections, "† It looks ahead: it is given the recorded future.\n"])
     write_atomically(board.out / "leaderboard.md", text.encode())

@@ -16,7 +16,8 @@ from trajsim._util.errors import InputError, printable
 from trajsim._util.files import new_file, write_atomically
 from trajsim._util.progress import progress_bar
 from trajsim.evaluation import formatting
-from trajsim.evaluation.metrics.names import RATES, REALISM, titles
+from trajsim.evaluation.metrics.names import HEADLINES, RATES, REALISM, TAGS, titles
+from trajsim.evaluation.metrics.summary import metric
 from trajsim.evaluation.runs.comparison import check_same_suite, compare
 from trajsim.evaluation.runs.run import Run, RunLike, load_runs
 from trajsim.reporting import charts
@@ -64,6 +65,7 @@ def _page(loaded: list[Run], progress: bool) -> str:
             runs=lettered,
             first=loaded[0].summary,
             scorecard=_scorecard(loaded),
+            by_tag=_by_tag(loaded),
             comparisons={
                 k: compare(loaded[0], run).summary for k, run in list(lettered.items())[1:]
             },
@@ -80,7 +82,7 @@ def _scorecard(runs: list[Run]) -> list[tuple[str, list[tuple[str, str]]]]:
     for name, title in titles(*(run.summary for run in runs)).items():
         style = formatting.percent if name in RATES else formatting.number
         values = [(run.summary.get(name), run.summary["intervals"].get(name)) for run in runs]
-        if name == "success_rate" or any(value for value, _ in values):
+        if any(value or (value == 0 and name in HEADLINES) for value, _ in values):
             cells = [
                 (style(v), formatting.interval(ends, style) * bool(ends)) for v, ends in values
             ]
@@ -95,6 +97,22 @@ def _scorecard(runs: list[Run]) -> list[tuple[str, list[tuple[str, str]]]]:
                 for p in pairs
             ]
             rows.append((f"Others astray: {words.lower()} ({unit})", cells))
+    return rows
+
+
+def _by_tag(runs: list[Run]) -> list[tuple[str, int, list[tuple[str, ...]]]]:
+    """A row for each value of each tag that differs: its episodes, and each run's two headlines."""
+    rows, first = [], runs[0].episodes
+    for tag in (tag for tag in TAGS[:-1] if tag in first and first[tag].nunique() > 1):
+        for value, count in first[tag].value_counts().items():
+            own = (run.episodes[run.episodes[tag] == value] for run in runs)
+            scores = [
+                tuple(
+                    formatting.percent(metric(e, n).mean() if len(e) else None) for n in HEADLINES
+                )
+                for e in own
+            ]
+            rows.append((f"{tag.replace('_', ' ').capitalize()}: {value}", count, scores))
     return rows
 
 

@@ -54,9 +54,8 @@ def study(board: Leaderboard, seeds: int) -> str:
             )
         header = ["Predictor", "Likeliest ADE", "Agent best ADE", "Region radius", "Coverage"]
         tables += [f"### {scenario.capitalize()}", markdown([*header, "Success", "Time"], rows)]
-        duels.append(
-            _duel(scenario, compare(*([runs[c] for c in side] for side in rivals)).summary)
-        )
+        first, second = ([runs[cell] for cell in side] for side in rivals)
+        duels.append(_duel(scenario, compare(first, second).summary))
     table = pd.DataFrame(records)
     ranks = _rank_correlations(table)
     header = ["", *(f"Failures, `{name}`" for name in RIVALS), "Ratio", "Gain in success, 95%"]

@@ -21,7 +21,7 @@ BEFORE = 0.1  # planning horizons before a collision: when it could still be see
 
 
 class Failure(NamedTuple):
-    """A failed episode as the report shows it."""
+    """An episode that was not clean, as the report shows it."""
 
     episode: str
     what: str
@@ -33,11 +33,14 @@ class Failure(NamedTuple):
 def worst(run: Run, count: int) -> list[Failure]:
     """Up to `count` failures: the worst of each kind in turn, and of collisions the fastest."""
     last = run.steps.groupby("episode").last()
-    failed = run.episodes.assign(kind=kind_of(run.episodes)).query("outcome != 'success'")
+    failed = run.episodes.assign(kind=kind_of(run.episodes)).query(
+        "kind not in ('success', 'clean')"
+    )
     failed = failed.join(np.hypot(last["vx"], last["vy"]).rename("speed"), on="episode")
     failed = failed.sort_values(["at_fault", "speed"], ascending=False, kind="stable")
-    # Most places go to the commonest kind, but each kind is shown once.
+    # Most places go to the commonest kind of failure, but each kind is shown once.
     rank = failed.groupby("kind").cumcount() / failed.groupby("kind")["kind"].transform("size")
+    rank += (rank > 0) & (failed["outcome"] == "success")
     source = Runs([run])
     renderer = Renderer(source.scenario.look())
     chosen = failed.loc[rank.sort_values(kind="stable").index[:count]]
@@ -47,7 +50,10 @@ def worst(run: Run, count: int) -> list[Failure]:
 def _describe(run: Run, source: Runs, renderer: Renderer, row: pd.Series) -> Failure:
     clip, settings = source.clip(source.index(row["episode"])), source.settings
     lead = settings.steps(BEFORE * settings.planning.horizon) * (row["outcome"] == "collision")
-    time = max(clip.steps - lead, 0)
+    time, breaches = max(clip.steps - lead, 0), clip.drives[0].breaches
+    what = f"{row['kind']}, after {row['time']:.1f} s, at {row['speed']:.1f} m/s"
+    if row["outcome"] == "success":
+        time, what = breaches[0][0], f"{row['kind']}: {', '.join(rule for _, rule in breaches)}"
     reach = 0.25 * settings.robot.max_speed * settings.planning.horizon
     x, y = at_time(clip.drives[0].position, time)[:2]
     camera = Camera.fitting(
@@ -56,7 +62,6 @@ def _describe(run: Run, source: Runs, renderer: Renderer, row: pd.Series) -> Fai
     surface = window.surface(SIZE, None)
     overlays = set(DEFAULT_OVERLAYS) - {"metrics"}
     renderer.draw(surface, clip, time, camera=camera, overlays=overlays)
-    what = f"{row['kind']}, after {row['time']:.1f} s, at {row['speed']:.1f} m/s"
     play = ["trajsim", "play", str(run.folder), "--episode", row["episode"]]
     command = shlex.join(play) if run.folder else None
     return Failure(row["episode"], what, Image.fromarray(to_array(surface)), command, row["error"])

@@ -1,6 +1,6 @@
 """What the renderer draws: a stretch of traffic and what robots did in it, as NumPy arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -41,6 +41,7 @@ class Drive(NamedTuple):
     at_fault: bool = False
     struck: int | None = None  # the id of the agent that it touched
     plans: dict[int, Array] | None = None  # by step: (M, horizon, D), the chosen one first
+    breaches: Sequence[tuple[int, str]] = ()  # in order: when it broke each rule of conduct
 
     @property
     def failed(self) -> bool:

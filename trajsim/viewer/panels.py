@@ -10,7 +10,7 @@ from pygame import Rect, Surface
 from trajsim.data.readers.nba import FOOT
 from trajsim.viewer.canvas import Camera, Canvas, Colour, blend, polyline, text_box, write
 from trajsim.viewer.clip import Clip, at_time
-from trajsim.viewer.look import GREEN, GREY, INK, ROBOTS, SKY, VERMILION, WHITE, YELLOW, Look
+from trajsim.viewer.look import GREEN, GREY, INK, PINK, ROBOTS, SKY, VERMILION, WHITE, YELLOW, Look
 from trajsim.viewer.scene import KNOT, Scene
 
 MARGIN, LINE = 10, 17
@@ -86,6 +86,7 @@ def metrics(surface: Surface, scene: Scene) -> None:
                 WHITE,
             ),
         ]
+        lines += [("broke", rule, PINK) for when, rule in drive.breaches if when <= step]
         top = card(surface, lines, 170, topleft=(MARGIN, top)).bottom + 6
 
 
@@ -204,7 +205,7 @@ def timeline_box(size: tuple[int, int]) -> Rect:
 
 
 def timeline(surface: Surface, clip: Clip, time: float, status: str) -> None:
-    """Draw the bottom bar with the playhead. Near misses are ticks, and a collision is a cross."""
+    """Draw the bottom bar. A cross is a collision. Ticks are near misses, rings broken rules."""
     box = timeline_box(surface.get_size())
     surface.fill(INK, (0, box.top, surface.get_width(), box.height))
     write(surface, status, WHITE, 12, midleft=(MARGIN, box.centery))
@@ -218,6 +219,8 @@ def timeline(surface: Surface, clip: Clip, time: float, status: str) -> None:
     for drive in clip.drives:
         for step in np.flatnonzero(drive.gap < clip.settings.contact.personal_space):
             surface.fill(YELLOW, (x_at(int(step)) - 1, box.centery - 7, 2, 14))
+        for when, _ in drive.breaches:
+            pygame.draw.aacircle(surface, PINK, (x_at(when), box.centery), 8, 2)
         if drive.outcome == "collision":
             x, y = x_at(len(drive.position) - 1), box.centery
             for slant in (-8, 8):

@@ -20,6 +20,7 @@ from trajsim.datatypes.dataset import Dataset
 from trajsim.datatypes.forecast import History, continue_after_end
 from trajsim.datatypes.layout import Layout
 from trajsim.datatypes.recording import Recording
+from trajsim.datatypes.state import RULES
 from trajsim.datatypes.timeline import AGE, AGENT, KIND, Timeline
 from trajsim.episodes.perturbations import original
 from trajsim.evaluation.runs.run import Run
@@ -248,6 +249,11 @@ def _drive(run: Run, name: str, episode: Any) -> Drive:
             r["step"]: _vectors(r).reshape(r["paths"], -1, position.shape[1])
             for r in plans.to_dict("records")
         },
+        breaches=sorted(
+            (int(steps[rule].argmax()), rule.replace("_", " "))
+            for rule in RULES
+            if rule in steps and steps[rule].any()
+        ),
     )
 
 

@@ -9,7 +9,18 @@ from trajsim.data.readers.nba import FOOT
 from trajsim.datatypes.arrays import Array
 from trajsim.viewer.canvas import Canvas, Colour, blend, text_box
 from trajsim.viewer.clip import Clip, Drive, Foresight, at_time
-from trajsim.viewer.look import DIAMOND, GREEN, GREY, ROBOTS, VERMILION, WHITE, YELLOW, Look, Symbol
+from trajsim.viewer.look import (
+    DIAMOND,
+    GREEN,
+    GREY,
+    PINK,
+    ROBOTS,
+    VERMILION,
+    WHITE,
+    YELLOW,
+    Look,
+    Symbol,
+)
 from trajsim.viewer.sensors import draw_sensors
 
 OVERLAYS = {
@@ -20,7 +31,7 @@ OVERLAYS = {
     "plans": "chosen and rejected paths",
     "ghost": "the route's recorded owner",
     "route": "goal and route",
-    "contact": "contact and fault",
+    "contact": "contact, fault and broken rules",
     "metrics": "live metrics",
     "sensors": "field of view, lidar, grid, unseen agents",
 }
@@ -194,6 +205,10 @@ class Scene:
             at_time(drive.velocity, self.time),
             heading,
         )
+        for row, (step, rule) in enumerate(drive.breaches if "contact" in self.overlays else ()):
+            if step <= self.time:
+                self.canvas.circle(drive.position[step], 0, PINK, 2, least=9)
+                self.canvas.label(rule, drive.position[step], PINK, 12, midleft=(13, 14 * row))
         if (
             "contact" in self.overlays
             and drive.outcome == "collision"

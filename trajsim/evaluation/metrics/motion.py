@@ -6,6 +6,7 @@ import numpy as np
 
 from trajsim.data.paths import project
 from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.robot import STOPPED
 from trajsim.interfaces.metric import Episode, FunctionMetric, Metric
 
 Measure = Callable[[Episode], float]
@@ -59,16 +60,24 @@ def path_deviation(episode: Episode) -> float:
     return project(episode.position, episode.recorded)[0].min(1).mean()
 
 
-@_metric("Acceleration", "m/s²")
-def acceleration(episode: Episode) -> float:
-    """The mean size of the acceleration."""
-    return _mean_size(np.diff(episode.velocity, axis=0) / episode.dt)
+@_metric("Path efficiency, SPL", "")
+def spl(episode: Episode) -> float:
+    """0 for a failure; else the route's length over the distance travelled, up to 1."""
+    shortest = episode.route_length - episode.settings.route.goal_radius
+    travelled = max(_length(episode.position[:, :2]), shortest, 1e-9)
+    return (episode.outcome == "success") * (shortest / travelled if shortest > 0 else 1.0)
 
 
-@_metric("Jerk", "m/s³")
-def jerk(episode: Episode) -> float:
-    """The mean size of the acceleration's rate of change."""
-    return _mean_size(np.diff(np.diff(episode.velocity, axis=0) / episode.dt, axis=0) / episode.dt)
+@_metric("Time stalled", "s")
+def time_stalled(episode: Episode) -> float:
+    """The time spent standing, or nearly so."""
+    return (np.linalg.norm(episode.velocity[1:], axis=1) < STOPPED).sum() * episode.dt
+
+
+@_metric("Speed at the goal, successes", "m/s")
+def goal_speed(episode: Episode) -> float:
+    """The speed over the ground on arrival."""
+    return np.hypot(*episode.velocity[-1, :2]) if episode.outcome == "success" else np.nan
 
 
 @_metric("Time off the pattern", "s")
@@ -82,9 +91,9 @@ def time_off_pattern(episode: Episode) -> float:
 
 EVERYWHERE = (
     *(closest_approach, least_time_to_collision, time_in_others_space, time_ratio),
-    *(path_length, path_ratio, path_deviation, acceleration, jerk),
+    *(path_length, path_ratio, spl, path_deviation, time_stalled),
 )
-IN_THE_AIR = (time_off_pattern,)
+IN_THE_AIR = (time_off_pattern, goal_speed)
 
 
 def _least(values: Array) -> float:
@@ -93,7 +102,3 @@ def _least(values: Array) -> float:
 
 def _length(path: Array) -> float:
     return float(np.linalg.norm(np.diff(path, axis=0), axis=1).sum())
-
-
-def _mean_size(vectors: Array) -> float:
-    return float(np.linalg.norm(vectors, axis=1).mean()) if len(vectors) else np.nan

@@ -6,6 +6,7 @@ from typing import Any
 from trajsim.evaluation.metrics import motion
 
 RATES = {
+    "clean_rate": "Clean",
     "success_rate": "Success",
     "collision_rate": "Collision",
     "at_fault_rate": "  at fault",
@@ -14,9 +15,21 @@ RATES = {
     "error_rate": "Error",
     "loss_of_separation_rate": "Loss of separation",
     "near_mid_air_collision_rate": "Near mid-air collision",
+    "wrong_way_rate": "Wrong way",
+    "harsh_rate": "Harsh",
+    "fast_pass_rate": "Fast pass",
+    "unstable_approach_rate": "Unstable approach",
+    "excused_contact_rate": "Touched a newcomer, excused",
 }
+HEADLINES = ("clean_rate", "success_rate")  # shown even if they are 0
+TAGS = ("site", "encounter", "density", "class_met", "class_struck")
 MEANS = {  # column: (title, unit)
     **{m.name: (m.title, m.unit) for m in motion.EVERYWHERE if m is not motion.path_length},
+    "acceleration": ("Acceleration", "m/s²"),
+    "jerk": ("Jerk", "m/s³"),
+    "passing_speed": ("Fastest pass", "m/s"),
+    "wrong_way_angle": ("Wrong-way angle", "°"),
+    "climb": ("Climb on the approach", "m"),
     "time_without_separation": ("Time without separation", "s"),
     **{m.name: (m.title, m.unit) for m in motion.IN_THE_AIR},
     "others_delay": ("Delay to others", "s"),

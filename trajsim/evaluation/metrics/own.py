@@ -9,7 +9,7 @@ import numpy as np
 
 from trajsim._util.errors import InputError
 from trajsim.config import registry
-from trajsim.evaluation.metrics.names import MEANS, RATES, REALISM, SOURCES
+from trajsim.evaluation.metrics.names import MEANS, RATES, REALISM, SOURCES, TAGS
 from trajsim.interfaces.metric import Episode, FunctionMetric, Metric
 
 MetricsLike = Mapping[str, Any] | Sequence[Any] | None
@@ -21,7 +21,7 @@ TAKEN = {
     *("agent", "predictor", "traffic", "robot", "observation", "sensing", "seed", "looks_ahead"),
     *("device", "compile", "batch", "episodes", "sources", "own_metrics", "replace_episodes"),
     *("stretches", "replace_success_rate", "first_error", "realism", "intervals", "gates"),
-    *("label", "out", "running"),
+    *("label", "out", "running", "scoring", "blind_floor", "recorded_clean_rate", *TAGS),
     *("planner_ms_per_step", "predictor_ms_per_step", *MEANS, *RATES),
     *(name.removesuffix("_rate") for name in RATES),
     *(f"{source}_{name}" for source in SOURCES for name in REALISM),

@@ -1,14 +1,14 @@
 """`trajsim.compare`: how two runs differ on the same episodes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-from trajsim._util.errors import InputError
+from trajsim._util.errors import InputError, check_choice
 from trajsim._util.intervals import mean_interval, paired_rate_interval
-from trajsim.evaluation.metrics.names import RATES, titles
+from trajsim.evaluation.metrics.names import HEADLINES, RATES, TAGS, titles
 from trajsim.evaluation.metrics.summary import metric
 from trajsim.evaluation.runs.run import Run, RunLike, load_runs
 
@@ -30,7 +30,9 @@ class Comparison:
     flipped: pd.DataFrame  # the episodes whose success differs
 
 
-def compare(first: RunLike | list[Run], second: RunLike | list[Run]) -> Comparison:
+def compare(
+    first: RunLike | list[Run], second: RunLike | list[Run], by: str | None = None
+) -> Comparison:
     """Compare two runs on the episodes that they share.
 
     Either side may be several seeds of one set-up; an episode then counts as their mean.
@@ -38,6 +40,8 @@ def compare(first: RunLike | list[Run], second: RunLike | list[Run]) -> Comparis
     Args:
         first: A Run, a list of them, or the folder of a run or of a grid of seeds.
         second: The same, on the same suite.
+        by: A tag, such as `encounter`, for each value of which the clean and the successful
+            episodes are compared as well.
 
     Returns:
         Each metric's difference (second less first) with its 95% interval, and the episodes whose
@@ -52,20 +56,18 @@ def compare(first: RunLike | list[Run], second: RunLike | list[Run]) -> Comparis
     def values(name: str) -> list[pd.Series]:
         return [pd.concat([metric(t, name) for t in side], axis=1).mean(axis=1) for side in tables]
 
-    metrics = {}
-    for name, title in titles(*(side[0].summary for side in sides)).items():
-        before, after = values(name)
-        if (both := before.notna() & after.notna()).any():
-            change, stretch = (after - before)[both].to_numpy(), shared["stretch"][both].to_numpy()
-            ends = (paired_rate_interval if name in RATES else mean_interval)(change, stretch)
-            metrics[name] = {
-                "title": title,
-                "first": float(before[both].mean()),
-                "second": float(after[both].mean()),
-                "difference": float(change.mean()),
-                "interval": ends and list(ends),
-                "significant": bool(ends and (ends[0] > 0 or ends[1] < 0)),
-            }
+    def differences(names: Iterable[str], among: pd.Series | bool = True) -> dict[str, Any]:
+        found = {name: _difference(name, values(name), shared["stretch"], among) for name in names}
+        return {name: {"title": title[name], **each} for name, each in found.items() if each}
+
+    title = titles(*(side[0].summary for side in sides))
+    groups = {}
+    if by is not None:
+        check_choice("tag of the episodes", by, [tag for tag in TAGS[:-1] if tag in shared])
+        groups = {
+            value: {"episodes": count, "metrics": differences(HEADLINES, shared[by] == value)}
+            for value, count in shared[by].value_counts().items()
+        }
     before, after = values("success_rate")
     outcomes = (
         pd.concat([t["outcome"] for t in side], axis=1).agg(", ".join, axis=1) for side in tables
@@ -80,7 +82,8 @@ def compare(first: RunLike | list[Run], second: RunLike | list[Run]) -> Comparis
         "different_settings": list(_differing(sides[0][0].settings, sides[1][0].settings)),
         "episodes": len(shared),
         "stretches": int(shared["stretch"].nunique()),
-        "metrics": metrics,
+        "metrics": differences(title),
+        **({"by": by, "groups": groups} if by else {}),
         "fixed": flipped["episode"][flipped["gain"] > 0].tolist(),
         "broken": flipped["episode"][flipped["gain"] < 0].tolist(),
     }
@@ -88,7 +91,12 @@ def compare(first: RunLike | list[Run], second: RunLike | list[Run]) -> Comparis
 
 
 def check_same_suite(ours: dict[str, Any], theirs: dict[str, Any]) -> None:
-    """Raise InputError unless two summaries have the same scenario, data, split and suite."""
+    """Raise InputError unless two summaries have the same scenario, data, suite and rules."""
+    if ours["scoring"] != theirs["scoring"]:
+        raise InputError(
+            "one of these runs was scored by an earlier trajsim, under other rules and on other "
+            "episodes; evaluate it again"
+        )
     for key, what in SAME_SUITE.items():
         if ours[key] != theirs[key]:
             names = (" ".join(summary[part] for part in PLACE) for summary in (ours, theirs))
@@ -112,6 +120,25 @@ def seeds_of(given: RunLike | list[Run]) -> list[Run]:
             "evaluate the grid again with --overwrite"
         )
     return runs
+
+
+def _difference(
+    name: str, values: list[pd.Series], stretch: pd.Series, among: pd.Series | bool
+) -> dict[str, Any] | None:
+    """One metric's means and their difference, over those episodes that have it in both runs."""
+    before, after = values
+    if not (both := before.notna() & after.notna() & among).any():
+        return None
+    change = (after - before)[both].to_numpy()
+    interval = paired_rate_interval if name in RATES else mean_interval
+    ends = interval(change, stretch[both].to_numpy())
+    return {
+        "first": float(before[both].mean()),
+        "second": float(after[both].mean()),
+        "difference": float(change.mean()),
+        "interval": ends and list(ends),
+        "significant": bool(ends and (ends[0] > 0 or ends[1] < 0)),
+    }
 
 
 def _label(runs: list[Run]) -> str:

@@ -13,7 +13,7 @@ from trajsim.evaluation.runs.run import Run, RunLike
 RELATIONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 RELATIONS["=="] = operator.eq
 GATED = (*RATES, *MEANS, "planner_ms_per_step", "predictor_ms_per_step")
-WORSE = {"success_rate": -1, "collision_rate": 1, "at_fault_rate": 1}  # which way
+WORSE = {"clean_rate": -1, "success_rate": -1, "collision_rate": 1, "at_fault_rate": 1}  # which way
 # A regression this large must be ruled out, or too few episodes would pass anything.
 UNMISSABLE = 0.25
 _FORM = re.compile(rf"\s*(\w+)\s*({'|'.join(RELATIONS)})\s*(-?\d*\.?\d+(?:e-?\d+)?)\s*(%?)\s*")

@@ -14,7 +14,8 @@ from trajsim._util import checksums
 from trajsim._util.errors import InputError, printable
 from trajsim._util.files import check_vacant, replacing
 
-FORMAT = 2
+FORMAT = 3
+SCORING = 2  # the version of the rules; runs are compared only under the same
 HEADER = "run.json"
 UNFINISHED = "unfinished"
 SECTIONS = ("summary", "settings", "versions", "layouts", "files")
@@ -46,7 +47,7 @@ class Run:
     folder: Path | None = None  # where it was saved or loaded
 
     def __repr__(self) -> str:
-        keys = ("scenario", "data", "agent", "predictor", "episodes", "success_rate")
+        keys = ("scenario", "data", "agent", "predictor", "episodes", "clean_rate", "success_rate")
         return f"Run({', '.join(f'{key}={self.summary[key]!r}' for key in keys)})"
 
     @property
@@ -92,12 +93,14 @@ class Run:
                 raise InputError(f"{folder} is a grid; name one of its runs: {', '.join(inside)}")
         try:
             header = json.loads(Path(folder, HEADER).read_text(encoding="utf-8"))
-            if header["format"] in (1, FORMAT):
-                header = checksums.unseal(header, HEADER, required=False)
+            if header["format"] in (1, 2, FORMAT):
+                header = checksums.unseal(header, HEADER, required=header["format"] > 2)
                 unchecked = {name: None for name in TABLE_FILES if (folder / name).exists()}
                 tables = read_tables(folder, header.get("tables", unchecked))
                 if header["format"] == 1:
                     _from_format_1(header, tables)
+                if header["format"] <= 2:
+                    _from_format_2(header)
                 sections = {name: header[name] for name in SECTIONS}
                 return cls(**sections, **{name: tables[name] for name in TABLES}, folder=folder)
         except UNREADABLE as error:
@@ -161,3 +164,10 @@ def _from_format_1(header: dict[str, Any], tables: Tables) -> None:
     tables["episodes"] = tables["episodes"].assign(error="")
     header["summary"] |= {"sensing": {}, "error_rate": 0.0}
     del header["settings"]["planning"]["margins"]  # they now come from calibration
+
+
+def _from_format_2(header: dict[str, Any]) -> None:
+    """Upgrade a run of format 2, which was scored with no rules of conduct."""
+    unknown = dict.fromkeys(("clean_rate", "recorded_clean_rate", "blind_floor"))
+    header["summary"] |= {"scoring": 1, **unknown}
+    header["summary"]["intervals"]["clean_rate"] = None

@@ -10,7 +10,7 @@ from trajsim._util.workers import Map
 from trajsim.config.settings import Settings
 from trajsim.datatypes.arrays import Array
 from trajsim.engine import bodies
-from trajsim.episodes.filters import starts_clear
+from trajsim.episodes.encounters import Crowds
 from trajsim.episodes.perturbations import Perturbation, PerturbedSuite
 from trajsim.episodes.suite import time_limit
 from trajsim.episodes.world import World
@@ -100,9 +100,8 @@ class Trials:
         changed = world.with_perturbed(perturbed.take(rows))
         episodes = changed.episodes
         start, heading = episodes.start.position, episodes.start.heading
-        clear = starts_clear(
-            settings, changed.timeline, episodes.frame, episodes.hidden, start, heading
-        )
+        crowds = Crowds(settings, changed.timeline)
+        clear = crowds.starts_clear(start, heading, episodes.frame, episodes.hidden)
         pose = start[:, None], heading[:, None], bodies.outline_of(settings, start)
         clear &= bodies.clearance(world.terrain(), episodes.layout, *pose)[:, 0] >= 0
         return [within[rows[row]] for row in torch.nonzero(clear)[:, 0].tolist()]

@@ -1,4 +1,4 @@
-"""The roundabout from above: the drone's photo where there is one, else roads and kerbs."""
+"""A filmed site from above: the drone's photo where there is one, else roads and kerbs."""
 
 import numpy as np
 
@@ -22,13 +22,14 @@ from trajsim.viewer.look import (
 )
 
 BOUNDS, PAINT = (112, 118, 126), (150, 142, 92)
+IN_VIEW = 10.0  # metres each way from the island, or else from the middle of the route
 
 
 def _vehicle(half_length: float) -> list[tuple[float, float]]:
     return list(mirrored((half_length, 0.55), (half_length - 0.4, 0.95), (-half_length, 0.95)))
 
 
-class RoundaboutLook(Look):
+class FilmedLook(Look):
     """Roads and kerbs, or the drone's photo, with a symbol for each class of road user."""
 
     background = (30, 40, 34)
@@ -53,10 +54,15 @@ class RoundaboutLook(Look):
     def scenery(self, canvas: Canvas, clip: Clip) -> None:
         if clip.photo is None:
             super().scenery(canvas, clip)
-            canvas.shape(clip.layout.features["apron"].boundary, PAINT)
+            if apron := clip.layout.features.get("apron"):
+                canvas.shape(apron.boundary, PAINT)
         canvas.shape(clip.layout.free.boundary, BOUNDS)
 
     def view(self, clip: Clip) -> Bounds:
         if not clip.drives:
             return super().view(clip)
-        return padded(np.vstack([*driven(clip), (-10, -10), (10, 10)]), 0.08)
+        points = np.vstack(driven(clip))
+        middle = (
+            np.zeros(2) if "island" in clip.layout.features else clip.drives[0].recorded.mean(0)
+        )
+        return padded(np.vstack([points, middle - IN_VIEW, middle + IN_VIEW]), 0.08)

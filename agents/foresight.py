@@ -3,19 +3,23 @@
 The M plans come last in every tensor, so that they fill the processor's vectors.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from trajsim.config.settings import Settings
+from trajsim.config.settings import Settings, bound
 from trajsim.datatypes.robot import Robot
 from trajsim.datatypes.route import Route
 from trajsim.datatypes.terrain import Terrain
-from trajsim.engine import bodies, route
+from trajsim.engine import bodies, conduct, route
 from trajsim.engine.contact import swept_gap
 
 from . import manoeuvres
+
+BRISK = 0.9  # of the limit on passing: any faster, a pass needs a personal space more of room
+RUDE = 0.3  # what a metre of that room counts for, beside one of the margin
 
 
 class Given(NamedTuple):
@@ -24,8 +28,8 @@ class Given(NamedTuple):
     terrain: Terrain
     layout: Tensor  # (B,)
     route: Route
-    plans: Tensor  # (B, 3, 4, M)
-    outline: Tensor | None  # of a robot that is a box
+    plans: Tensor  # (B, 3, 5, M)
+    outline: Tensor | None  # (B, P, 2) of a robot that is a box, the same in every row
 
 
 class PlanEnds(NamedTuple):
@@ -39,6 +43,8 @@ class PlanEnds(NamedTuple):
     going: Tensor  # (B, M) 1 until it is at the goal, then 0
     steps: Tensor  # (B, M) spent so far
     outside: Tensor  # (B, M) the worst breach of the bounds
+    lapses: Tensor  # (B, 2, M) the wrong-way angle and the climb that are not made good
+    worst: Tensor  # (B, 2, M) the most that those have been
 
 
 class Boxes(NamedTuple):
@@ -71,12 +77,13 @@ def advance(
     action = manoeuvres.action(settings, given.plans, target, before, seconds)
     robot = settings.robot.step(before, action, settings.dt)
     leeway = height / 15 if height else settings.map.cell
-    room = bodies.clearance(
-        given.terrain, given.layout, robot.position, robot.heading, given.outline
-    )
+    outline = None if given.outline is None else given.outline[0]
+    room = bodies.clearance(given.terrain, given.layout, robot.position, robot.heading, outline)
     breach = (1 - room / leeway).clamp(min=0)
     breach = breach.square().minimum(breach) * discount * ends.going
     there = route.arrived(settings.route, given.route.goal[:, None], target, before, robot)
+    lapse = conduct.lapse(settings, before, robot).mT * ends.going[:, None]
+    lapses = (ends.lapses + lapse).clamp(min=0)
     return PlanEnds(
         robot.position.mT,
         robot.velocity.mT,
@@ -86,6 +93,8 @@ def advance(
         going=ends.going.masked_fill(there, 0),
         steps=ends.steps + ends.going,
         outside=torch.maximum(ends.outside, breach),
+        lapses=lapses,
+        worst=torch.maximum(ends.worst, lapses),
     )
 
 
@@ -110,7 +119,12 @@ def risk(settings: Settings, pairs: Encounters) -> Tensor:
         gap = bodies.separation(start, end, own, other) - (
             0 if robot.length else settings.robot_reach
         )
-    intrusion = (pairs.margin[..., None] - gap) * pairs.steepness[..., None]
+    shortfall = pairs.margin[..., None] - gap
+    if (fastest := bound(settings.conduct.passing_speed) * settings.dt) < math.inf:
+        moved = (end[0] - start[0]).square() + (end[1] - start[1]).square()
+        rudeness = (shortfall + settings.contact.personal_space) * (moved > (BRISK * fastest) ** 2)
+        shortfall = shortfall.maximum(RUDE * rudeness)
+    intrusion = shortfall * pairs.steepness[..., None]
     step = torch.arange(gap.shape[2], device=gap.device, dtype=gap.dtype)[:, None]
     worst = torch.where(step < pairs.steps[:, None, None], intrusion, 0).amax(2).clamp(min=0)
     return (worst.square() * pairs.weight[..., None]).sum(1)

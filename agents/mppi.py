@@ -8,13 +8,15 @@ from trajsim._util.trees import map_tensors, take_rows
 from trajsim._util.vectors import norm
 from trajsim.datatypes.observation import Observation
 from trajsim.datatypes.route import Route
-from trajsim.engine import bodies, route
+from trajsim.engine import bodies, conduct, route
 from trajsim.interfaces.agent import Agent, Setup
 
 from . import manoeuvres
 from .foresight import Boxes, Encounters, Given, PlanEnds, advance, risk
+from .manners import Manners
 from .manoeuvres import CLIMB, COURSE, SECONDS
 
+SIGHT = 2.6  # planning horizons that a plan lasts, if the forecast does
 SHOWN = 8  # rejected paths kept for playback
 PAIRS = 4  # at once in eager code on the CPU, to stay in the cache
 GAPS = 2**24  # measured at once otherwise, which bounds the memory
@@ -22,13 +24,14 @@ WAYPOINTS = 32  # routes are padded to a multiple of this, so that suites share 
 TURNING = 1.0  # m/s: a forecast that is any slower says nothing of where a body will face
 
 # Costs, in units of one horizon of travel time.
-OUT_OF_BOUNDS, TIMEOUT = 15.0, 2.0
+OUT_OF_BOUNDS, TIMEOUT = 50.0, 10.0
 LATENESS, SWERVING, CLIMBING = 20.0, 0.3, 0.03  # for a whole horizon of each
 SPARE = 0.25  # what lies past the horizon will not go perfectly, so it is given this much longer
 
 # A margin begins at LEAST personal spaces, grows by GROWTH times the radius of the forecast's
 # region, and levels off at MOST robot diameters.
-LEAST, GROWTH, MOST = 0.2, 1.5, 3.0
+LEAST, GROWTH, MOST = 0.3, 1.2, 3.0
+SOFT = 0.5  # robot radii: added to a margin, so that even the least has a slope
 
 
 class Mppi(Agent):
@@ -43,10 +46,12 @@ class Mppi(Agent):
     def start(self, setup: Setup) -> None:
         self.settings = settings = setup.settings
         self.horizon, self.temper = settings.planning.horizon, manoeuvres.temper_of(settings)
-        steps = torch.arange(settings.steps(self.horizon) + 1, device=setup.device)
+        self.sight = min(SIGHT * self.horizon, settings.forecast.dt * settings.forecast.future)
+        steps = torch.arange(settings.steps(self.sight) + 1, device=setup.device)
         self.seconds = steps * settings.dt
         self.discount = (self.seconds[1:] * (-self.temper.discount / self.horizon)).exp()
         self.outline = bodies.outline_of(settings, self.seconds)
+        self.manners = Manners(settings, len(self.discount), setup.device)
         self.compiler = compiler = Compiler(setup.compile, setup.device)
         with_robot = compiler.for_parts([settings.robot])
         self.advance = with_robot.compile(advance, settings)
@@ -66,11 +71,13 @@ class Mppi(Agent):
         running = observation.running
         rows = running.nonzero()[:, 0] if running.is_cpu else slice(None)
         own = take_rows(observation, rows)
-        plans = manoeuvres.sample(last[rows], own.key, self.samples, self.horizon)
-        end, paths, headings = self._roll_out(own, plans)
+        plans = manoeuvres.sample(last[rows], own.key, self.samples, self.sight)
+        end, paths, velocities, headings = self._roll_out(own, plans)
+        rest = self._rest(own, end)
         size = SWERVING * plans[:, :2, COURSE].abs() + CLIMBING * plans[:, :2, CLIMB].abs()
-        cost = self._delay(own, end) + (size * plans[:, :2, SECONDS]).sum(1) / self.horizon
+        cost = self._delay(own, end, rest) + (size * plans[:, :2, SECONDS]).sum(1) / self.horizon
         cost += OUT_OF_BOUNDS * end.outside
+        cost += self.manners.cost(own, velocities, end.steps, rest, end.worst)
         if own.forecast is not None:
             cost += self.temper.intrusion * self._intrusion(own, paths, headings, end.steps)
         each, best = torch.arange(len(cost), device=cost.device), cost.argmin(1)
@@ -84,29 +91,37 @@ class Mppi(Agent):
 
     def _roll_out(
         self, observation: Observation, plans: Tensor
-    ) -> tuple[PlanEnds, Tensor, list[Tensor]]:
-        """Where each plan ends, its path (B, D, T + 1, M), and its headings: T of (B, M)."""
+    ) -> tuple[PlanEnds, Tensor, Tensor, list[Tensor]]:
+        """Where each plan ends, its path and velocities (B, D, T + 1, M), and T headings (B, M)."""
         table = observation.route.table
         padded = torch.arange(-(-table.shape[1] // WAYPOINTS) * WAYPOINTS, device=table.device)
         way = Route(table[:, padded.clamp(max=table.shape[1] - 1)])
-        given = Given(observation.terrain, observation.layout, way, plans, self.outline)
+        outline = None if self.outline is None else self.outline.expand(len(plans), -1, -1)
+        given = Given(observation.terrain, observation.layout, way, plans, outline)
         zero = torch.zeros_like(observation.pace)
-        start = PlanEnds(*observation.robot, observation.waypoint, zero + 1, zero, zero)
+        assert observation.conduct is not None
+        lapses = observation.conduct.tally[:, conduct.LAPSES]
+        so_far = observation.waypoint, zero + 1, zero, zero, lapses, 0 * lapses
+        start = PlanEnds(*observation.robot, *so_far)
         ends = map_tensors(lambda t: t[..., None].repeat_interleave(self.samples, -1), start)
-        path, headings = [ends.position], []
+        path, velocities, headings = [ends.position], [ends.velocity], []
         for seconds, discount in zip(self.seconds, self.discount, strict=False):
             ends = self.advance(given, seconds, discount, ends)
             path.append(ends.position)
+            velocities.append(ends.velocity)
             headings.append(ends.heading)
-        return ends, torch.stack(path, 2), headings
+        return ends, torch.stack(path, 2), torch.stack(velocities, 2), headings
 
-    def _delay(self, observation: Observation, end: PlanEnds) -> Tensor:
+    def _rest(self, observation: Observation, end: PlanEnds) -> Tensor:
+        """(B, M) the least seconds from each plan's end to the goal."""
+        position, target = end.position.mT, observation.route.at(end.waypoint)
+        offset, distance = (target.position - position)[..., :2], route.remaining(target, position)
+        speed = (end.velocity.mT[..., :2] * offset).sum(-1) / norm(offset).clamp(min=1e-3)
+        return self.settings.robot.least_time(distance, speed) * end.going
+
+    def _delay(self, observation: Observation, end: PlanEnds, rest: Tensor) -> Tensor:
         """(B, M) the cost of the time that each plan takes to the goal."""
-        dynamics, seconds = self.settings.robot, end.steps * self.settings.dt
-        distance = route.remaining(observation.route.at(end.waypoint), end.position.mT)
-        slowness = 1 - norm(end.velocity.mT) / dynamics.max_speed
-        catching_up = slowness.square() * (dynamics.max_speed / (2 * dynamics.acceleration))
-        rest = (distance / dynamics.max_speed + catching_up) * end.going
+        seconds = end.steps * self.settings.dt
         late = seconds + (1 + SPARE) * rest - observation.time_left[:, None]
         cost = (seconds + rest + LATENESS * late.clamp(min=0)) / self.horizon
         return cost + TIMEOUT * (late > 0)
@@ -128,7 +143,8 @@ class Mppi(Agent):
             row, other = every // solid.shape[1], every % solid.shape[1]
         margin, weight = margin[row, other], observation.forecast.weight[row]
         # A wide margin is a soft one: a vague forecast is less likely to be met at any one place.
-        steepness = (self.discount * radius / (margin + radius)).sqrt() / (margin + radius)
+        chance = self.discount * (radius / (margin + radius)) ** 3
+        steepness = chance.sqrt() / (margin + SOFT * radius)
         rest = futures[row, other], weight, reach[row, other], margin, steepness
         if others.size is not None:
             heading = torch.stack(headings, 1)

@@ -69,6 +69,7 @@ def staged(scenario, tracks, start, velocity, waypoints, duration=20, hidden=NOB
         velocity=np.float32([velocity]),
         route=np.float32([route_table(np.array(start), np.array(waypoints), heading)]),
         recorded=np.float32([np.linspace(start, waypoints[-1], duration + 1)]),
+        tags=np.array([[0, 0, -1]]),
     )
     return replace(world, dataset=replace(world.dataset, recordings=[recording]), suite=suite)
 

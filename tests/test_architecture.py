@@ -24,7 +24,7 @@ MODULES = [
 ]
 IMPORT_EVERYTHING = """
 import importlib, logging, os, pkgutil, random, signal, sys, warnings
-import matplotlib, numpy, pandas, pygame, stable_baselines3, torch, gymnasium
+import matplotlib, numpy, pandas, pettingzoo, pygame, stable_baselines3, torch, gymnasium
 
 def global_state():
     return {
@@ -45,7 +45,8 @@ empty, torch.empty = torch.empty, lambda *a, **k: (made.append(a), empty(*a, **k
 for module in MODULES:
     importlib.import_module(module)
 after = global_state()
-assert not [key for key in before if before[key] != after[key]] and not made, made
+changed = [key for key in before if before[key] != after[key]]
+assert not changed and not made, (changed, made)
 """
 
 
@@ -108,7 +109,7 @@ def test_importing_registers_the_ids_without_torch():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout
     assert printed.split() == [
-        f"trajsim/{name}-v0" for name in ("Airspace", "Court", "Roundabout", "Scenario")
+        f"trajsim/{name}-v0" for name in ("Airspace", "Campus", "Court", "Roundabout", "Scenario")
     ]
 
 

@@ -18,8 +18,9 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 )
 def test_each_example_planner_avoids_collisions_with_an_example_predictor(agent, predictor):
     options = {"agent": f"{EXAMPLES}/{agent}", "predictor": f"{EXAMPLES}/{predictor}"}
-    summary = trajsim.evaluate("court", episodes=30, **options).summary
-    assert summary["success_rate"] > 0.3 and summary["error_rate"] == 0
+    summary = trajsim.evaluate("court", episodes=50, **options).summary
+    assert summary["success_rate"] > 1.5 * summary["blind_floor"]["success_rate"] > 0
+    assert summary["error_rate"] == 0
 
 
 def test_the_tree_search_beats_swerve():

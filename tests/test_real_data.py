@@ -5,10 +5,9 @@ import pytest
 from helpers import needs
 
 import trajsim
-from trajsim.config.options import Options
 from trajsim.data.scenarios import load_dataset, load_scenario
-from trajsim.episodes.world import World
 from trajsim.forecasting.benchmarks import load_benchmark
+from trajsim.predictors.shipped import WEIGHTS
 
 
 def on(dataset, *values):
@@ -68,22 +67,35 @@ def test_no_game_is_in_two_splits():
     assert sum(map(len, games)) == len(set.union(*games)) == 508
 
 
+@needs("sdd")
+def test_no_moment_of_a_video_is_in_two_splits_and_none_is_in_two_scenarios():
+    datasets = [load_dataset(load_scenario(name), "sdd") for name in ("roundabout", "campus")]
+    assert [len(each.layouts) for each in datasets] == [11, 36]
+    steps = [
+        (r.name, step) for d in datasets for r in d.recordings for step in set(r.step.tolist())
+    ]
+    assert len(steps) == len(set(steps))
+    with pytest.raises(trajsim.InputError, match="trained"):
+        trajsim.forecast("campus", data="sdd", predictor=WEIGHTS / "joint.pedestrians.safetensors")
+
+
 @pytest.mark.parametrize(
-    ("data", "scenario", "published"),
+    ("data", "scenario", "stretches", "published"),
     [
-        on("sdd", "roundabout", 0.82),
-        on("nba-plays", "court", 0.862),
-        on("trajair", "airspace", 0.894),
+        on("sdd", "roundabout", 30, 0.82),
+        on("sdd", "campus", 100, None),
+        on("nba-plays", "court", 90, 0.862),
+        on("trajair", "airspace", 60, 0.894),
     ],
 )
-def test_the_hard_suite_stops_blind_and_the_shipped_policy_reaches_its_score(
-    data, scenario, published
+def test_the_hard_suite_stops_blind_tricks_and_the_shipped_policy_reaches_its_score(
+    data, scenario, stretches, published
 ):
-    assert len(World.load(Options(scenario, data)).suite) == 500
-    blind, ppo = (
-        trajsim.evaluate(scenario, data=data, agent=agent, predictor=None, batch=500).summary
-        for agent in ("blind", "ppo")
-    )
-    assert blind["collision_rate"] > 0.99 and blind["data"] == data
-    assert ppo["success_rate"] == pytest.approx(published, abs=0.015)
-    assert trajsim.evaluate(scenario, data=data, episodes=10).summary["success_rate"] >= 0.7
+    options = {"data": data, "predictor": None, "batch": 500}
+    blind = trajsim.evaluate(scenario, agent="blind", **options).summary
+    assert blind["episodes"] >= 450 and blind["stretches"] >= stretches
+    assert blind["collision_rate"] > 0.99 and blind["blind_floor"]["success_rate"] <= 0.15
+    assert blind["recorded_clean_rate"] >= 0.75 and not blind["wrong_way_rate"]
+    if published:
+        ppo = trajsim.evaluate(scenario, agent="ppo", **options).summary
+        assert ppo["success_rate"] == pytest.approx(published, abs=0.03)

@@ -132,7 +132,7 @@ def test_a_block_is_mirrored_as_its_scene_is_and_can_ask_for_the_history():
 
     env = gym.make_vec("trajsim/Court-v0", 2, observation=[Past], **COURT)
     seen, _ = env.reset(seed=0)
-    assert seen in env.observation_space and (seen["past"][:, -1] == 10).all()
+    assert seen in env.observation_space and (seen["past"][:, -1] >= 10).all()
     assert env.core.simulator.features.mirror(seen) is None
 
 

@@ -20,7 +20,7 @@ def stored(request):
     return STORED / request.param
 
 
-@pytest.mark.parametrize("name", ["1/run", "2/run", "2/run-with-checksums"])
+@pytest.mark.parametrize("name", ["1/run", "2/run", "2/run-with-checksums", "3/run"])
 def test_a_run_opens_plays_and_is_reported(name, tmp_path):
     run = trajsim.Run.load(STORED / name)
     trajsim.report([run, run], tmp_path / "report.html")
@@ -33,6 +33,11 @@ def test_a_run_opens_plays_and_is_reported(name, tmp_path):
     assert clip.drives[0].struck in clip.crowd(clip.steps).id
     assert bool(clip.foresight(0) and clip.drives[0].plans) == (run.summary["agent"] == "mppi")
     assert export.picture(player).std() > 5
+
+
+def test_a_run_that_was_scored_by_other_rules_is_not_compared():
+    with pytest.raises(trajsim.InputError, match="scor"):
+        trajsim.compare(STORED / "2/run", STORED / "3/run")
 
 
 def test_a_predictor_still_forecasts_the_same(stored):

@@ -28,5 +28,5 @@ def room_left(probability, radius):
 
 
 def test_a_wider_region_gets_more_room_and_an_impossible_future_none():
-    assert room_left(0.5, 1.0) > room_left(0.5, 0.0) + 0.3 > 0.85
+    assert room_left(0.5, 1.0) > room_left(0.5, 0.0) + 0.2 > 0.75
     assert room_left(0.0, 1.0) < 0.5

@@ -64,20 +64,27 @@ def test_the_pinned_folder_arrives_and_other_files_are_labelled(trajsim, publish
     assert list(info["files"]) == ["biwi_eth.txt"] and info["data_files"]["published"] is False
 
 
-def test_sdd_is_laid_out_as_the_roundabout_reads_it(trajsim, publish, tmp_path):
-    videos = [f"{{0}}/deathCircle/video{n}/" for n in (0, 2)]
+def test_sdd_is_laid_out_as_the_roundabout_and_the_campus_read_it(trajsim, publish, tmp_path):
+    videos = [f"{{0}}/deathCircle/video{n}/" for n in (0, 2)] + ["{0}/quad/video0/"]
     raw = [video + name for video in videos for name in ("annotations.txt", "reference.jpg")]
+    # One file for each pattern that the catalogue expects; these videos have no mask.
+    sites = {"gates": 2, "hyang": 7, "little": 0, "nexus": 3}
+    unused = [f"{site}/video{n}/annotations.txt" for site, n in sites.items()]
+    raw += ["{0}/" + name for name in unused]
     publish(
         "sdd",
         {"{0}/train/stan_deathCircle_0.txt": ""},
-        dict.fromkeys([*raw, "{0}/estimated_scales.yaml", "{0}/quad/video0/annotations.txt"], ""),
-        {"{0}/deathCircle_0_mask.png": "", "{1}/deathCircle_2_mask.png": ""},
+        dict.fromkeys([*raw, "{0}/estimated_scales.yaml", "{0}/quad/video0/video.mov"], ""),
+        dict.fromkeys(
+            ["{0}/deathCircle_0_mask.png", "{1}/deathCircle_2_mask.png", "{0}/quad_0_mask.png"], ""
+        ),
     )
     assert trajsim("data fetch sdd --mirror mirror")[0] == 0
     folder = tmp_path / "data" / "sdd"
-    photos = folder.glob("raw/deathCircle/video[02]/reference.jpg")
-    wanted = [*load_scenario("roundabout").files(folder), *photos]
-    assert len(wanted) == 7 and listing(folder) == sorted(
+    wanted = {*folder.glob("raw/*/*/reference.jpg")}
+    wanted |= {*load_scenario("roundabout").files(folder), *load_scenario("campus").files(folder)}
+    wanted |= {folder / "raw" / name for name in unused}
+    assert len(wanted) == 14 and listing(folder) == sorted(
         path.relative_to(folder).as_posix() for path in wanted
     )
     assert (folder / "labelled/train/stan_deathCircle_0.txt") in wanted

@@ -1,5 +1,6 @@
 """Eager, compiled and CUDA-graph steps agree."""
 
+from dataclasses import replace
 from functools import partial
 
 import gymnasium as gym
@@ -97,6 +98,25 @@ def test_compiled_mppi_agrees_with_eager():
         fast.best = eager.best.clone()
     # Where two plans cost the same but for rounding, either may be chosen.
     assert (torch.cat(apart) < 1e-3).float().mean() > 0.95 and fast.compiler.active
+
+
+def test_a_library_is_given_only_tensors_that_have_the_batch_first(monkeypatch):
+    """It would read past the end of any other."""
+    monkeypatch.setattr(native.Native, "_load", lambda f, _: partial(check, f))
+    pending = []
+
+    def check(compiled, _):
+        return compiled.function(compiled.owner, *pending.pop())
+
+    call = native.Native.__call__
+    monkeypatch.setattr(native.Native, "__call__", lambda f, *a: pending.append(a) or call(f, *a))
+    with pytest.raises(ValueError, match="batch first"):
+        native.Native(torch.add, 1)(torch.zeros(2), torch.zeros(3))
+    world, agent = demo_world("roundabout"), Mppi(samples=16)
+    boxed = replace(world.settings, robot=replace(world.settings.robot, length=1.8, width=0.6))
+    agent.start(Setup(boxed, None, CPU, True))
+    agent.reset(seen := next(play(world, episodes=range(3)))[0])
+    assert agent.act(seen).shape == (3, 2) and agent.compiler.active
 
 
 def test_an_environment_compiles_once_eager_steps_have_cost_as_much(monkeypatch):

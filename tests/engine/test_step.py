@@ -41,12 +41,23 @@ def test_paths_that_cross_between_two_steps_collide_at_once_with_the_penalty():
         ((0, line((3, 0), (0, 0), 60)), (5, 0), True),
         ((0, line((-23, 0), (1, 0), 60)), (5, 0), False),  # struck from behind
         ((0, line((12, 0), (-0.5, 0), 60)), (0.1, 0), False),  # standing still
-        ((22, line((3, 0), (0, 0), 60)), (5, 0), False),  # it had only just appeared
     ],
 )
 def test_fault(track, velocity, at_fault):
     _, outcome, transition = ending(on_court({5: track}, velocity))
     assert (outcome, transition.at_fault.item()) == ("collision", at_fault)
+
+
+def test_one_who_appears_too_near_cannot_be_hit_until_once_clear():
+    sudden = line((3, 0), (0, 0), 8)
+    assert ending(on_court({5: (22, sudden)}))[1] == "success"
+    touches = [
+        step.excused.item() for *_, step in play(on_court({5: (22, sudden)}), Coast, steps=9)
+    ]
+    assert 1 <= sum(touches) <= 4
+    # Left behind, it then runs the robot down.
+    chasing = np.vstack([sudden, line((3, 0), (0, 0), 3), line((3, 0), (1.2, 0), 20)])
+    assert ending(on_court({5: (22, chasing)}))[1] == "collision"
 
 
 @pytest.mark.parametrize(
@@ -75,7 +86,7 @@ def test_bounds_and_time_limit():
 def test_aircraft_are_separated_by_height(above, outcome):
     oncoming = {5: (0, line((1500, 300, 400 + above), (-100, 0, 0), 60))}
     assert (
-        ending(staged("airspace", oncoming, (-1500, 0, 400), (40, 0, 0), [(0, 0, 395)]))[1]
+        ending(staged("airspace", oncoming, (-1500, 0, 400), (32, 0, 0), [(0, 0, 395)]))[1]
         == outcome
     )
 
@@ -176,3 +187,10 @@ def test_a_step_changes_nothing_in_place(scenario):
     first, second = engine.step(state, action), engine.step(state, action)
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     torch.testing.assert_close(state, engine.reset(index, index, index), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("share", "landed"), [(0.98, True), (1.02, False)])
+def test_a_landing_that_is_too_fast_is_no_landing(share, landed):
+    speed = share * demo_world("airspace").settings.route.goal_speed
+    world = staged("airspace", {}, (-1500, 0, 400), (speed, 0, 0), [(0, 0, 395)])
+    assert (ending(world)[1] == "success") == landed

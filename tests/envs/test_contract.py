@@ -22,7 +22,7 @@ def parallel():
 @pytest.fixture(scope="module")
 def late():
     """An episode in which a robot that brakes runs out of time, and the steps that this takes."""
-    run = trajsim.evaluate("roundabout", agent=lambda _: BRAKE, episodes=8, **OPTIONS)
+    run = trajsim.evaluate("roundabout", agent=lambda _: BRAKE, episodes=40, **OPTIONS)
     row = run.episodes.query("outcome == 'timeout'").iloc[0]
     return row["episode"], int(row["steps"])
 

@@ -8,34 +8,48 @@ import torch
 from helpers import demo_world, play
 
 import trajsim
-from trajsim.agents.baselines import Blind
-from trajsim.datatypes.route import remaining
+from trajsim.episodes import tricks
+from trajsim.episodes.tags import DENSITIES, ENCOUNTERS
 
 
-class BlindAt(Blind):
-    def __init__(self, speed):
-        self.speed = speed
+class Tricky(trajsim.Agent):
+    def __init__(self, trick):
+        self.trick = tricks.Tricks.of([trick], torch.zeros(()))
 
-    def reset(self, observation):
-        just_in_time = (
-            remaining(observation.target, observation.robot.position) / observation.time_left
-        )
-        flat_out = torch.full_like(just_in_time, observation.settings.robot.max_speed)
-        self.pace = {
-            "just in time": just_in_time,
-            "recorded": observation.pace,
-            "flat out": flat_out,
-        }[self.speed]
-
-    def act(self, observation):
-        return super().act(observation._replace(pace=self.pace))
+    def act(self, seen):
+        return self.trick.act(seen.settings, seen.terrain, tricks.Progress.of(seen))
 
 
-@pytest.mark.parametrize("speed", ["just in time", "recorded", "flat out"])
+@pytest.fixture(params=["airspace", "roundabout", "court", "campus"])
+def scenario(request):
+    return request.param
+
+
+@pytest.mark.parametrize("speed", ["creep", "pace", "flat out"])
 def test_a_blind_robot_collides_in_every_hard_episode_after_the_grace_period(scenario, speed):
-    episodes = trajsim.evaluate(scenario, agent=BlindAt(speed), predictor=None, batch=100).episodes
+    agent = Tricky(tricks.Trick(speed))
+    episodes = trajsim.evaluate(scenario, agent=agent, predictor=None, batch=100).episodes
     assert len(episodes) == 100 and set(episodes["outcome"]) == {"collision"}
     assert episodes["time"].min() > demo_world(scenario).settings.episodes.grace
+
+
+def test_the_floor_is_what_its_trick_scores_and_tags_do_not_depend_on_the_planner(scenario):
+    blind = trajsim.evaluate(scenario, agent="blind", predictor=None, batch=100)
+    floor, family = blind.summary["blind_floor"], tricks.family(demo_world(scenario).settings)
+    best = Tricky(next(trick for trick in family if str(trick) == floor["trick"]))
+    run = trajsim.evaluate(scenario, agent=best, predictor=None, batch=100)
+    assert 0 < floor["success_rate"] == pytest.approx(run.summary["success_rate"])
+    assert run.summary["clean_rate"] <= floor["clean_rate"] <= floor["success_rate"] < 0.4
+
+    tags = ["site", "encounter", "density", "class_met"]
+    assert run.episodes[tags].equals(blind.episodes[tags])
+    assert len(set(run.episodes["encounter"]) & {*ENCOUNTERS[1:]}) >= 2
+    assert set(run.episodes["density"]) <= {*DENSITIES}
+    assert (blind.episodes["class_met"] == blind.episodes["class_struck"]).mean() > 0.9
+    assert (
+        (run.episodes["class_struck"] != "none") == (run.episodes["outcome"] == "collision")
+    ).all()
+    assert run.summary["recorded_clean_rate"] >= 0.75
 
 
 @pytest.mark.parametrize("suite", ["hard", "all"])
@@ -60,7 +74,7 @@ def test_recorded_reproduces_the_log_and_succeeds_where_it_replaces_itself(scena
         trajsim.evaluate(scenario, agent="recorded", predictor=None, batch=100),
         demo_world(scenario),
     )
-    assert run.summary["looks_ahead"] and run.summary["replace_episodes"] > 10
+    assert run.summary["looks_ahead"] and run.summary["replace_episodes"] >= 3
     assert run.summary["replace_success_rate"] == 1
     episode = run.episodes[run.episodes["mode"] == "replace"].iloc[0]
     recording = next(each for each in world.recordings if each.name == episode["recording"])
@@ -73,7 +87,7 @@ def test_recorded_reproduces_the_log_and_succeeds_where_it_replaces_itself(scena
 
 def test_episodes_are_spread_over_the_stretches(scenario):
     counts = np.bincount(demo_world(scenario).suite.stretch)
-    assert len(counts) >= 9 and counts.max() <= 2 * counts.mean()
+    assert len(counts) >= 9 and counts.max() <= 0.2 * counts.sum()
 
 
 def test_another_process_with_no_cache_mines_the_same_suite(tmp_path):

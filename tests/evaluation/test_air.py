@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import evaluator_of, line, staged
@@ -5,6 +7,8 @@ from helpers import evaluator_of, line, staged
 
 def flown(tracks, action=(0, 0, 0)):
     world = staged("airspace", tracks, (0, 0, 800), (40, 0, 0), [(4000, 0, 800)], duration=40)
+    any_speed = replace(world.settings.route, goal_speed=False)
+    world = replace(world, settings=replace(world.settings, route=any_speed))
     evaluator = evaluator_of(world, lambda _: action, None)
     return evaluator.tables(np.array([0]), 1)["episodes"].iloc[0]
 

@@ -86,7 +86,7 @@ def test_a_baseline_must_hold_every_episode(tmp_path):
 def test_too_few_episodes_to_tell_fail_the_gate(episodes, passes):
     options = {"predictor": None, "episodes": episodes, "baseline": run("swerve")}
     gates = trajsim.evaluate("court", agent="swerve", **options).summary["gates"]
-    assert [gate["passed"] for gate in gates] == [passes] * 3
+    assert [gate["passed"] for gate in gates] == [passes] * 4
     assert all(("enough episodes" in gate["gate"]) != passes for gate in gates)
 
 

@@ -73,6 +73,6 @@ def test_guidance_beats_chance_where_danger_says_where_to_look():
 def test_failures_that_the_reference_shares_are_not_kept(monkeypatch):
     monkeypatch.setitem(registry.AGENTS, "mppi", registry.AGENTS["swerve"])
     summary = trajsim.stress(
-        "court", agent="swerve", predictor=None, episodes=20, budget=20
+        "court", agent="swerve", predictor=None, suite="all", episodes=40, budget=40
     ).summary
     assert summary["failed"] > 0 == summary["found"]

@@ -64,7 +64,8 @@ def test_a_bad_forecast_is_refused_open_loop(field, factor, message):
             warnings.catch_warnings(action="ignore"),
             pytest.raises(trajsim.InputError, match=message),
         ):
-            trajsim.forecast("court", predictor=Spoilt(field, factor), windows=4, device=device)
+            spoilt = Spoilt(field, factor)
+            trajsim.forecast("court", data="demo", predictor=spoilt, windows=4, device=device)
 
 
 @pytest.mark.parametrize(("field", "factor", "message"), BAD_WEIGHTS + BAD_LENGTHS)

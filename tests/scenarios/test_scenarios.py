@@ -14,14 +14,20 @@ from trajsim.scenarios.airspace.landings import find_landings
 
 @pytest.mark.parametrize(
     ("scenario", "kind", "speed"),
-    [("roundabout", 0, 1.2), ("roundabout", 1, 3.4), ("court", 0, 1.5), ("airspace", 0, 41)],
+    [
+        ("roundabout", 0, 1.2),
+        ("roundabout", 1, 3.4),
+        ("campus", 0, 1.2),
+        ("court", 0, 1.5),
+        ("airspace", 0, 41),
+    ],
 )
 def test_demo_traffic_has_the_real_median_speeds(scenario, kind, speed):
     rows = Recording.concatenate(demo_world(scenario).dataset.recordings)
     assert np.median(rows.speed[(rows.kind == kind) & ~rows.first]) == pytest.approx(speed, rel=0.2)
 
 
-@pytest.mark.parametrize("scenario", ["roundabout", "court"])
+@pytest.mark.parametrize("scenario", ["roundabout", "court", "campus"])
 def test_demo_traffic_stays_on_the_map(scenario):
     dataset = demo_world(scenario).dataset
     position = Recording.concatenate(dataset.recordings).position

@@ -1,5 +1,7 @@
 """The controls, driven through pygame's own event queue."""
 
+from dataclasses import replace
+
 import numpy as np
 import pygame
 import pytest
@@ -187,9 +189,9 @@ def test_a_saved_run_shows_what_happened_and_two_are_shown_together(scenario, tm
 
 def test_a_stale_forecast_is_not_drawn(screen):
     run = trajsim.evaluate(
-        "court", agent=lambda seen: [-1, 0], episodes=1, forecast_every=40, suite="all"
+        "court", agent=lambda seen: [-1, 0], episodes=8, forecast_every=40, suite="all"
     )
-    source = Runs([run])
+    source = Runs([replace(run, episodes=run.episodes.query("steps > 22"))])
     bare, overlaid = (
         Player(source, screen, overlays=names) for names in ((), ("truth", "forecasts"))
     )

@@ -44,6 +44,8 @@ class Native:
         tensors = [tensor.contiguous() for tensor in tensors_in(arguments, [])]
         # A library reads memory as the shapes that it was made for, without checking.
         shapes = len(tensors) if self.single else tuple([t.shape[1:] for t in tensors])
+        if not self.single and len({t.shape[0] for t in tensors if t.ndim}) > 1:
+            raise ValueError("every tensor with axes must have the batch first")
         if (version := self.versions.get(shapes)) is None:
             version = self.versions[shapes] = self._load(arguments)
         return version(tensors)

@@ -131,8 +131,7 @@ def duration_of(settings: Settings, leg: Leg) -> int:
     moves = np.diff(leg.recording.position[leg.rows, :2], axis=0).astype(np.float64)
     length, robot = np.linalg.norm(moves, axis=1).sum(), settings.robot
     first = min(math.hypot(*start_velocity(settings, leg)[:2]), robot.max_speed)
-    peak = min(math.sqrt(first**2 + 2 * robot.acceleration * length), robot.max_speed)
-    flat_out = (length + (peak - first) ** 2 / (2 * robot.acceleration)) / max(peak, CREEP)
+    flat_out = float(robot.least_time(*torch.tensor([length, first], dtype=torch.float64)))
     return max(len(moves), math.ceil(flat_out / CRUISE / settings.dt))
 
 

@@ -78,6 +78,12 @@ class Dynamics(ABC):
         """Whether it has a `steer` of its own."""
         return type(self).steer is not Dynamics.steer
 
+    def least_time(self, distance: Tensor, speed: Tensor) -> Tensor:
+        """Seconds to go `distance` metres straight on and flat out, from `speed` m/s that way."""
+        peak = (speed.square() + 2 * self.acceleration * distance).sqrt()
+        peak = peak.clamp(1e-3, self.max_speed)
+        return (distance + (peak - speed).square() / (2 * self.acceleration)) / peak
+
     def mirror(self, action: Array) -> Array | None:
         """The actions (..., A) with left and right swapped, or None if it has no such symmetry."""
         return None

@@ -6,7 +6,6 @@ import numpy as np
 
 from trajsim.data.paths import project
 from trajsim.datatypes.arrays import Array
-from trajsim.datatypes.robot import STOPPED
 from trajsim.interfaces.metric import Episode, FunctionMetric, Metric
 
 Measure = Callable[[Episode], float]
@@ -71,6 +70,8 @@ def spl(episode: Episode) -> float:
 @_metric("Time stalled", "s")
 def time_stalled(episode: Episode) -> float:
     """The time spent standing, or nearly so."""
+    from trajsim.datatypes.robot import STOPPED  # the command line starts without torch
+
     return (np.linalg.norm(episode.velocity[1:], axis=1) < STOPPED).sum() * episode.dt
 
 

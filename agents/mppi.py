@@ -25,13 +25,14 @@ TURNING = 1.0  # m/s: a forecast that is any slower says nothing of where a body
 
 # Costs, in units of one horizon of travel time.
 OUT_OF_BOUNDS, TIMEOUT = 50.0, 10.0
+TIGHT, SLACK = 8.0, 0.3  # for no time in hand; it falls by e with this share of a horizon in hand
 LATENESS, SWERVING, CLIMBING = 20.0, 0.3, 0.03  # for a whole horizon of each
 SPARE = 0.25  # what lies past the horizon will not go perfectly, so it is given this much longer
 
 # A margin begins at LEAST personal spaces, grows by GROWTH times the radius of the forecast's
 # region, and levels off at MOST robot diameters.
-LEAST, GROWTH, MOST = 0.3, 1.2, 3.0
-SOFT = 0.5  # robot radii: added to a margin, so that even the least has a slope
+LEAST, GROWTH, MOST = 0.35, 1.2, 3.0
+SOFT = 0.15  # robot radii: added to a margin, so that even the least has a slope
 
 
 class Mppi(Agent):
@@ -124,7 +125,8 @@ class Mppi(Agent):
         seconds = end.steps * self.settings.dt
         late = seconds + (1 + SPARE) * rest - observation.time_left[:, None]
         cost = (seconds + rest + LATENESS * late.clamp(min=0)) / self.horizon
-        return cost + TIMEOUT * (late > 0)
+        tight = (late.clamp(max=0) / (SLACK * self.horizon)).exp()
+        return cost + TIMEOUT * (late > 0) + TIGHT * tight
 
     def _intrusion(
         self, observation: Observation, paths: Tensor, headings: list[Tensor], steps: Tensor

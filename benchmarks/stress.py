@@ -3,7 +3,7 @@
 import trajsim
 from trajsim.evaluation.formatting import markdown
 
-DATA = {"roundabout": "sdd", "court": "nba-plays", "airspace": "trajair"}
+DATA = {"roundabout": "sdd", "campus": "sdd", "court": "nba-plays", "airspace": "trajair"}
 PLANNERS = [("mppi", "joint"), ("ppo", "none"), ("social-force", "none")]
 
 

@@ -25,6 +25,7 @@ def mirrored(*left_side: tuple[float, float]) -> Outline:
 DART = mirrored((1.9, 0), (-1.2, 1.1), (-0.6, 0))
 DIAMOND = mirrored((1.4, 0), (0, 1.1), (-1.4, 0))
 SQUARE = mirrored((0.9, 0.9), (-0.9, 0.9))
+ROTORS = mirrored((0.3, 0), (1, 0.6), (0.6, 1), (0, 0.3), (-0.6, 1), (-1, 0.6), (-0.3, 0))
 
 
 class Symbol(NamedTuple):

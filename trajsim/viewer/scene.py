@@ -15,6 +15,7 @@ from trajsim.viewer.look import (
     GREY,
     PINK,
     ROBOTS,
+    ROTORS,
     VERMILION,
     WHITE,
     YELLOW,
@@ -198,6 +199,8 @@ class Scene:
             symbol = symbol.as_box(robot.length / 2, robot.width / 2)
         elif robot.radius and len(position) == 2:
             symbol = Symbol(colour, least=symbol.least)
+        elif len(position) == 3 and not robot.min_speed:  # it can hover
+            symbol = symbol._replace(outline=ROTORS)
         self._agent(
             symbol,
             radius,

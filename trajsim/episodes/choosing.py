@@ -80,6 +80,8 @@ def _sifted(judge: Judge, offer: Offer, size: int, rng: np.random.Generator) -> 
 def _strongest(judge: Judge, sample: Candidates, rng: np.random.Generator) -> Tricks:
     """Tricks bred to win on a sample, each the best where those before it lose; then the family."""
     tricks = judge.family
+    if judge.settings.contact.height:  # a long approach has room for a third offset
+        tricks = tricks._replace(last=0.6 * tricks.last)
     successes = judge.successes(sample, tricks).numpy()
     for _ in range(GENERATIONS):
         tricks = _with_offspring(judge, tricks, successes.mean(0), OFFSPRING, rng)

@@ -92,30 +92,42 @@ class Tricks(NamedTuple):
     late_up: Tensor
     late: Tensor  # share of the time limit from which those two hold
     veer: Tensor  # radians off its course before that
+    last_left: Tensor
+    last_up: Tensor
+    last: Tensor  # share of the time limit from which those two hold
 
     @classmethod
     def of(cls, tricks: Sequence[Trick], like: Tensor) -> Self:
         """These tricks, with the type and device of `like`."""
-        rows = [(*SCHEDULES[name], *offset, *offset, 0.4, 0.0) for name, *offset in tricks]
+        rows = [
+            (*SCHEDULES[name], *offset, *offset, 0.4, 0.0, *offset, 1.0) for name, *offset in tricks
+        ]
         return cls(*like.new_tensor(rows).T)
 
     def varied(self, settings: Settings, rng: np.random.Generator) -> Self:
         """Each with about half of its numbers changed at random."""
         widest = family(settings)[-1]
-        side, height = (abs(each) * (1.15 if widest.up else 1.7) for each in widest[1:])
-        most = np.array([FLAT_OUT, 1.2, FLAT_OUT, side, height, side, height, 0.8, 0.7])
-        least = np.array([STOP, 0, CREEP, -side, -height, -side, -height, 0.1, -0.7])
-        numbers = torch.stack(self, 1).numpy()
-        change = rng.normal(0, 0.25, numbers.shape) * (rng.random(numbers.shape) < 0.5)
-        return type(self)(
-            *torch.from_numpy((numbers + change * (most - least)).clip(least, most)).T
+        side, height = (abs(each) * (1.17 if widest.up else 1.7) for each in widest[1:])
+        most = np.array(
+            [FLAT_OUT, 1.2, FLAT_OUT, side, height, side, height, 0.8, 0.7, side, height, 1.0]
         )
+        least = np.array(
+            [STOP, 0, CREEP, -side, -height, -side, -height, 0.1, -0.7, -side, -height, 0.35]
+        )
+        numbers = torch.stack(self, 1).numpy()
+        free = slice(None if height else self._fields.index("last_left"))
+        shape, least, most = numbers[:, free].shape, least[free], most[free]
+        change = rng.normal(0, 0.25, shape) * (rng.random(shape) < 0.5)
+        numbers[:, free] = (numbers[:, free] + change * (most - least)).clip(least, most)
+        return type(self)(*torch.from_numpy(numbers).T)
 
     def act(self, settings: Settings, terrain: Terrain, now: Progress) -> Tensor:
         """Each robot's action."""
         is_late = now.seconds > self.late * now.time_limit
-        left = torch.where(is_late, self.late_left, self.left)
-        target = aside(settings, terrain, now, left, torch.where(is_late, self.late_up, self.up))
+        is_last = now.seconds > self.last * now.time_limit
+        left = self.last_left.where(is_last, self.late_left.where(is_late, self.left))
+        up = self.last_up.where(is_last, self.late_up.where(is_late, self.up))
+        target = aside(settings, terrain, now, left, up)
         command = follow(settings.route, target, now.robot, self._speed(settings, now))
         command = command._replace(course=command.course + self.veer * ~is_late)
         return settings.robot.steer(now.robot, command, settings.dt)

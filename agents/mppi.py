@@ -32,7 +32,7 @@ SPARE = 0.25  # what lies past the horizon will not go perfectly, so it is given
 # A margin begins at LEAST personal spaces, grows by GROWTH times the radius of the forecast's
 # region, and levels off at MOST robot diameters.
 LEAST, GROWTH, MOST = 0.35, 1.2, 3.0
-SOFT = 0.15  # robot radii: added to a margin, so that even the least has a slope
+SOFT = 0.15  # of the two bodies' mean radius: added to a margin, so that even the least has a slope
 
 
 class Mppi(Agent):
@@ -133,7 +133,7 @@ class Mppi(Agent):
     ) -> Tensor:
         """(B, M) each plan's risk of coming too near, summed over the others."""
         assert observation.forecast is not None
-        radius, others = self.settings.contact.robot_radius, observation.others
+        others = observation.others
         futures = observation.futures(self.seconds).permute(0, 2, 4, 1, 3)  # (B, N, D, K, T + 1)
         margin = self._margin(observation).expand_as(futures[:, :, 0, :, 1:].transpose(1, 2))
         margin, solid = margin.transpose(1, 2), others.radius > 0
@@ -144,6 +144,7 @@ class Mppi(Agent):
             every = torch.arange(solid.numel(), device=solid.device)
             row, other = every // solid.shape[1], every % solid.shape[1]
         margin, weight = margin[row, other], observation.forecast.weight[row]
+        radius = reach[row, other, None, None] / 2
         # A wide margin is a soft one: a vague forecast is less likely to be met at any one place.
         chance = self.discount * (radius / (margin + radius)) ** 3
         steepness = chance.sqrt() / (margin + SOFT * radius)

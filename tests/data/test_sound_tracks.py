@@ -57,3 +57,13 @@ def test_a_route_goes_round_an_island_as_its_owner_did(seed, way, turn):
     assert free.covers(shapely.LineString(route))
     np.testing.assert_allclose(np.unwrap(np.arctan2(*route.T[::-1]))[-1], way * turn, atol=1e-3)
     assert route_like(line((-9, 0), (1, 0), 19), free) is None
+
+
+def test_a_track_that_slips_to_someone_else_or_doubles_back_is_split():
+    slips = np.vstack([line((0, 0), (1, 0), 9), line((7, 3), (1, 0), 9)])
+    there_and_back = np.outer(9 - np.abs(np.arange(-9, 10)), (0.6, 0))
+    tracks = {1: (0, slips), 2: (0, there_and_back), 3: (0, there_and_back / 3)}
+    recording, tally = recording_of(tracks, dt=1 / 3), cleaning.Tally()
+    recording = cleaning.split_at_jolts(recording, tally, acceleration=12.0)
+    recording = cleaning.split_at_reversals(recording, tally, speed=1.0)
+    assert recording.lengths.tolist() == [9, 1, 8, 9, 10, 19]

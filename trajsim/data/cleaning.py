@@ -89,6 +89,32 @@ def split_at_jumps(recording: Recording, tally: Tally, *, speed: float | Array) 
     return recording.cut(jumps)
 
 
+def split_at_jolts(recording: Recording, tally: Tally, *, acceleration: float | Array) -> Recording:
+    """Split tracks after corners that would need more than `acceleration`: m/s², or one a row.
+
+    Such a corner is a tracker that slips to somebody else.
+    """
+    change = np.linalg.norm(recording.velocity - np.roll(recording.velocity, 1, 0), axis=1)
+    jolts = (change > acceleration * recording.dt) & ~recording.first & ~np.roll(recording.first, 1)
+    tally["jolts split"] += int(jolts.sum())
+    return recording.cut(jolts)
+
+
+def split_at_reversals(recording: Recording, tally: Tally, *, speed: float | Array) -> Recording:
+    """Split tracks that double back, at over `speed` in the second before and in the one after.
+
+    That is m/s: one value, or one for each row.
+    """
+    span, position, track = round(1 / recording.dt), recording.position, recording.track
+    ways = position - np.roll(position, span, 0), np.roll(position, -span, 0) - position
+    lengths = np.linalg.norm(ways, axis=2)
+    back = (ways[0] * ways[1]).sum(1) < -0.5 * lengths.prod(0)  # by over 120°
+    back &= (lengths.min(0) > speed * span * recording.dt) & (np.roll(track, span) == track)
+    back &= np.roll(track, -span) == track
+    tally["reversals split"] += int(back.sum())
+    return recording.cut(back)
+
+
 def ease_jolts(recording: Recording, tally: Tally, *, acceleration: float | Array) -> Recording:
     """Round off the corners that would need more than `acceleration`: m/s², or one for each row.
 

@@ -39,6 +39,8 @@ SHORT = re.compile(r"deathCircle_[24]|gates_[4-8]|hyang_[7-9]|little_0|nexus_[3-
 PAVEMENT, ROAD, TREE = 1, 2, 5  # classes of the masks
 CROP = 0.1  # the labelled tracks stop this share of the image inside each edge
 HARDEST_PUSH = 6.0  # m/s²: about what a bicycle's brakes can do
+VEHICLES = [sdd.CLASSES.index(name) for name in ("cart", "car", "bus")]  # they push half as hard
+TURNING_BACK = 1.0  # m/s: nobody doubles back any faster
 TRAIL_WIDTH, TRAIL_TRACKS = 1.5, 3  # metres, and how many tracks make a way under the trees
 TRAIL_CELL = 0.25  # metres
 
@@ -146,7 +148,7 @@ def read_videos(
     layouts: list[Layout] = []
     tally = cleaning.Tally()
     for video in videos:
-        recording = cleaning.ease_jolts(video.read(tally), tally, acceleration=HARDEST_PUSH)
+        recording = _plausible(video.read(tally), tally)
         recordings += video.split(replace(recording.resample(dt), layout=len(layouts)))
         layouts.append(lay_out(video, _ground(video, recording)))
     return Contents(recordings, layouts, tally)
@@ -157,6 +159,18 @@ def photo_of(data: str | Path, recording: str) -> Photo | None:
     with suppress(InputError, ValueError):  # a saved run plays without its dataset
         return Video(locate(data, "sdd"), recording).photo()
     return None
+
+
+def _plausible(recording: Recording, tally: cleaning.Tally) -> Recording:
+    """Tracks that real agents could have made. Where one is split, a newcomer begins."""
+
+    def hardest(rows: Recording) -> Array:
+        return np.where(np.isin(rows.kind, VEHICLES), HARDEST_PUSH / 2, HARDEST_PUSH)
+
+    recording = cleaning.split_at_jolts(recording, tally, acceleration=2 * HARDEST_PUSH)
+    recording = cleaning.split_at_reversals(recording, tally, speed=TURNING_BACK)
+    recording = cleaning.drop_short(recording, tally, seconds=0.6)
+    return cleaning.ease_jolts(recording, tally, acceleration=hardest(recording))
 
 
 def _ground(video: Video, recording: Recording) -> Ground:

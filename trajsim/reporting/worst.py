@@ -55,6 +55,7 @@ def _describe(run: Run, source: Runs, renderer: Renderer, row: pd.Series) -> Fai
     if row["outcome"] == "success":
         time, what = breaches[0][0], f"{row['kind']}: {', '.join(rule for _, rule in breaches)}"
     reach = 0.25 * settings.robot.max_speed * settings.planning.horizon
+    reach = max(reach, 12 * settings.contact.robot_radius * (settings.robot.dimensions == 2))
     x, y = at_time(clip.drives[0].position, time)[:2]
     camera = Camera.fitting(
         (x - reach, y - reach, x + reach, y + reach), renderer.stage(SIZE, False).size

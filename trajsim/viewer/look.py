@@ -74,6 +74,15 @@ class Look:
         name = list(clip.settings.classes)[kind]
         return self.symbols.get(name) or Symbol((SKY, ORANGE, PINK, GREEN, BLUE)[kind % 5])
 
+    def robot_symbol(self, clip: Clip) -> Symbol:
+        """`robot`, unless the clip's robot has a body of its own or can hover."""
+        robot = clip.settings.robot
+        if robot.length and robot.width:
+            return self.robot.as_box(robot.length / 2, robot.width / 2)
+        if robot.dimensions == 3:
+            return self.robot if robot.min_speed else self.robot._replace(outline=ROTORS)
+        return Symbol(self.robot.colour, least=self.robot.least) if robot.radius else self.robot
+
     def scenery(self, canvas: Canvas, clip: Clip) -> None:
         """Draw what does not move. It is drawn again only when the camera moves."""
         if not self.features:

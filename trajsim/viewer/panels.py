@@ -115,7 +115,7 @@ def inspector(surface: Surface, scene: Scene) -> None:
 def legend(surface: Surface, look: Look, clip: Clip) -> None:
     """Draw the key to the symbols at the bottom left."""
     entries = [(name, look.symbol(clip, kind)) for kind, name in enumerate(clip.settings.classes)]
-    entries = [("robot", look.robot)] * bool(clip.drives) + entries
+    entries = [("robot", look.robot_symbol(clip))] * bool(clip.drives) + entries
     box = Rect(0, 0, 112, LINE * len(entries) + 12).move_to(
         bottomleft=(MARGIN, surface.get_height() - MARGIN)
     )

@@ -15,7 +15,6 @@ from trajsim.viewer.look import (
     GREY,
     PINK,
     ROBOTS,
-    ROTORS,
     VERMILION,
     WHITE,
     YELLOW,
@@ -194,13 +193,7 @@ class Scene:
 
     def _robot(self, drive: Drive, colour: Colour) -> None:
         (position, heading), radius = self._pose(drive), self.settings.contact.robot_radius
-        symbol, robot = self.look.robot._replace(colour=colour), self.settings.robot
-        if robot.length and robot.width:
-            symbol = symbol.as_box(robot.length / 2, robot.width / 2)
-        elif robot.radius and len(position) == 2:
-            symbol = Symbol(colour, least=symbol.least)
-        elif len(position) == 3 and not robot.min_speed:  # it can hover
-            symbol = symbol._replace(outline=ROTORS)
+        symbol = self.look.robot_symbol(self.clip)._replace(colour=colour)
         self._agent(
             symbol,
             radius,

@@ -7,6 +7,7 @@ from trajsim.config.settings import Settings
 from trajsim.datatypes.observation import Observation
 from trajsim.engine.conduct import SQUARES, WORST, Referee
 
+STRICTEST = 0.2  # of the robot's acceleration: to keep to any less, it could avoid nobody
 RESERVE = 0.5  # of the comfort limits' squares: what the way past the horizon is expected to take
 EASY = 0.5  # the share of those squares from which harshness has a price
 CAUTION = 0.7  # the share of a limit on going the wrong way or climbing from which it has a price
@@ -26,7 +27,10 @@ class Manners:
     def __init__(self, settings: Settings, steps: int, device: torch.device) -> None:
         referee, self.steps = Referee(settings, device), steps
         self.dt, self.lapse_limits = settings.dt, referee.limits[WORST][1:, None]
-        self.squared_limits = referee.limits[SQUARES].square()[:, None]
+        least = STRICTEST * settings.robot.acceleration
+        width = settings.conduct.smoothing or settings.forecast.dt
+        limits = referee.limits[SQUARES].maximum(referee.limits.new_tensor([least, least / width]))
+        self.squared_limits = limits.square()[:, None]
         span = len(referee.overlaps)
         # (2 T, L + T): the referee's sums for every step at once, over old and new accelerations
         band = referee.overlaps.new_zeros(2, steps, span + steps)

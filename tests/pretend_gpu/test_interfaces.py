@@ -22,7 +22,7 @@ def follow(observation):
 
 
 def test_evaluate_mppi_with_joint_compiled():
-    line, traces = f"evaluate court --data {COURT} --episodes 2", Traced.traces
+    line, traces = f"evaluate court --data {COURT} --suite all --episodes 2", Traced.traces
     replays = Graph.replays
     ours, theirs = result_of(f"{line} --compile"), result_of(f"{line} --device cpu")
     assert Traced.traces > traces and Graph.replays > replays
@@ -52,7 +52,9 @@ def test_an_eager_evaluation_ends_as_on_the_cpu(scenario, options):
 
 
 def test_1024_environments_with_their_defaults():
-    env = gym.make_vec("trajsim/Court-v0", 1024, data=COURT, split="test", tensors=True)
+    env = gym.make_vec(
+        "trajsim/Court-v0", 1024, data=COURT, split="test", suite="all", tensors=True
+    )
     env.reset(seed=0)
     replays = Graph.replays
     observation, reward, *_ = env.step(torch.zeros(1024, 2, device="cuda"))
@@ -74,7 +76,7 @@ def test_a_single_and_a_shared_environment():
 def test_train_agent(tmp_path):
     recipe = "steps=64 envs=8 rollout=4 batch=16 rounds=1 validation_episodes=2 suite=all"
     changes = " ".join(f"--set {each}" for each in recipe.split())
-    run = result_of(f"train agent court --data {COURT} --out {tmp_path}/run {changes}")
+    run = result_of(f"train agent court --out {tmp_path}/run {changes}")
     assert run["step"] == 64 and 0 <= run["best_success"] <= 1
 
 

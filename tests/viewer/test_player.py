@@ -127,7 +127,8 @@ def test_help_then_quit_through_the_main_loop(player):
 
 def test_every_overlay_draws_something(scenario, screen):
     planned, blind = (
-        Driven(evaluator_of(demo_world(scenario), a, "social-patternn")) for a in ("mppi", "blind")
+        Driven(evaluator_of(demo_world(scenario), *pair))
+        for pair in (("mppi", "joint"), ("blind", "social-patternn"))
     )
     for number, name in enumerate(list(OVERLAYS)[:9], start=1):
         player = Player(planned if name == "plans" else blind, screen, overlays=())

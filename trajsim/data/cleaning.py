@@ -109,8 +109,9 @@ def split_at_reversals(recording: Recording, tally: Tally, *, speed: float | Arr
     ways = position - np.roll(position, span, 0), np.roll(position, -span, 0) - position
     lengths = np.linalg.norm(ways, axis=2)
     back = (ways[0] * ways[1]).sum(1) < -0.5 * lengths.prod(0)  # by over 120°
-    back &= (lengths.min(0) > speed * span * recording.dt) & (np.roll(track, span) == track)
-    back &= np.roll(track, -span) == track
+    age = np.arange(len(recording)) - recording.starts[track]
+    back &= (age >= span) & (age < recording.lengths[track] - span)
+    back &= lengths.min(0) > speed * span * recording.dt
     tally["reversals split"] += int(back.sum())
     return recording.cut(back)
 

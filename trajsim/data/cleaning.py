@@ -94,7 +94,8 @@ def split_at_jolts(recording: Recording, tally: Tally, *, acceleration: float | 
 
     Such a corner is a tracker that slips to somebody else.
     """
-    change = np.linalg.norm(recording.velocity - np.roll(recording.velocity, 1, 0), axis=1)
+    velocity = recording.velocity
+    change = np.linalg.norm(velocity - np.roll(velocity, 1, 0), axis=1)
     jolts = (change > acceleration * recording.dt) & ~recording.first & ~np.roll(recording.first, 1)
     tally["jolts split"] += int(jolts.sum())
     return recording.cut(jolts)

@@ -163,14 +163,11 @@ def photo_of(data: str | Path, recording: str) -> Photo | None:
 
 def _plausible(recording: Recording, tally: cleaning.Tally) -> Recording:
     """Tracks that real agents could have made. Where one is split, a newcomer begins."""
-
-    def hardest(rows: Recording) -> Array:
-        return np.where(np.isin(rows.kind, VEHICLES), HARDEST_PUSH / 2, HARDEST_PUSH)
-
     recording = cleaning.split_at_jolts(recording, tally, acceleration=2 * HARDEST_PUSH)
     recording = cleaning.split_at_reversals(recording, tally, speed=TURNING_BACK)
     recording = cleaning.drop_short(recording, tally, seconds=0.6)
-    return cleaning.ease_jolts(recording, tally, acceleration=hardest(recording))
+    hardest = np.where(np.isin(recording.kind, VEHICLES), HARDEST_PUSH / 2, HARDEST_PUSH)
+    return cleaning.ease_jolts(recording, tally, acceleration=hardest)
 
 
 def _ground(video: Video, recording: Recording) -> Ground:

@@ -25,7 +25,8 @@ class Referee:
     def __init__(self, settings: Settings, device: torch.device) -> None:
         self.settings, rules = settings, settings.conduct
         self.limits = torch.tensor(limits_of(settings), device=device) + ROUNDING
-        width = (rules.smoothing or settings.forecast.dt) / settings.dt
+        self.smoothing = rules.smoothing or settings.forecast.dt  # seconds
+        width = self.smoothing / settings.dt
         self.overlaps = torch.tensor(_overlaps(width, settings.dt), device=device)
 
     def begin(self, robot: Robot) -> Conduct:

@@ -61,7 +61,7 @@ class State(NamedTuple):
     seed: Tensor  # (B,) 32-bit key
     draws: Tensor  # (B,) episodes drawn so far
     conduct: Conduct
-    excused: Tensor  # (B, S) bool: newcomers that cannot be hit until they have been clear
+    excused: Tensor  # (B, S) 1 or 0: newcomers that cannot be hit until they have been clear
     traffic_memory: Tensor | None = None  # (B, M, S) what the TrafficModel keeps of each agent
     readings: Readings | None = None  # None with perfect sensing
     body: Tensor | None = None  # (B, 3, S) as in Timeline

@@ -135,7 +135,7 @@ class Engine:
                 self.timeline.position[(frame[:, None] + offsets).clamp(min=0)],
             )
 
-        judged = self.referee.begin(robot), torch.zeros_like(tags[:, AGE], dtype=torch.bool)
+        judged = self.referee.begin(robot), torch.zeros_like(tags[:, AGE], dtype=torch.float32)
         trails = past(self.trail_offsets)
         state = State(episode, zero, zero, robot, *trails, tags, seed, draws, *judged)
         if size := self.traffic.memory_size:
@@ -340,14 +340,15 @@ class Engine:
             onset = bodies.time_to_contact(start, end, pair)
             # That ignores turning, which can bring them together within the step.
             onset = torch.where(gap < 0, onset.clamp(max=1), onset)
-        is_near = (gap < settings.contact.personal_space) & ~ghost
+        # Flags are kept as numbers: compiled code stores and reduces those several times as fast.
+        space, gap = settings.contact.personal_space, gap.masked_fill(ghost, FAR)
         # Nobody could avoid one who comes so near so soon after appearing.
         is_new = age < settings.steps(settings.contact.newcomer_time)
-        excused = is_near & (is_new | state.excused)
-        touched_excused, ghost = (excused & (gap < 0)).any(1), ghost | excused
-        gap, onset = gap.masked_fill(ghost, FAR), onset.masked_fill(ghost, FAR)
+        excused = torch.where(gap < space, state.excused.masked_fill(is_new, 1), 0)
+        touched_excused, gap = (gap * excused).amin(1) < 0, gap.masked_fill(excused > 0, FAR)
+        onset = onset.masked_fill(gap >= FAR, FAR)
         squared = (end[0] - start[0]).square() + (end[1] - start[1]).square()
-        passing = (squared * (is_near & ~excused)).amax(1).sqrt() / settings.dt
+        passing = torch.where(gap < space, squared, 0).amax(1).sqrt() / settings.dt
 
         touched, share = gap < 0, onset.clamp(max=1)
         velocity = torch.lerp(
@@ -360,7 +361,7 @@ class Engine:
         return Meeting(
             gap.amin(1),
             torch.where(soonest < FAR, (soonest - 1).clamp(min=0) * settings.dt, FAR),
-            (touched & ~blameless).any(1),
+            gap.masked_fill(blameless, FAR).amin(1) < 0,
             torch.where(touched, tags[:, AGENT], NOBODY).amax(1),
             passing * (norm(robot.velocity) > STOPPED),
             excused,

@@ -44,7 +44,9 @@ class NeighboursBlock(ScaledBlock):
             turn = others.heading - observation.robot.heading[:, None]
             sizes = others.size / (2 * settings.robot_reach)
             columns += [turn.cos(), turn.sin(), *sizes.unbind(2)]
-        return by_neighbour(vector(columns), others.valid, settings.neighbours)
+        # With the mask among the columns, compiled code looks it up once for each neighbour.
+        rows = vector([*columns, others.valid.float()])
+        return by_neighbour(rows[..., :-1], rows[..., -1] > 0, settings.neighbours)
 
     def _passing(self, places: Tensor, velocities: Tensor) -> list[Tensor]:
         """Where and when each neighbour will pass closest if all go straight; its nearness."""

@@ -143,7 +143,7 @@ class Mppi(Agent):
         else:  # choosing would wait for the GPU
             every = torch.arange(solid.numel(), device=solid.device)
             row, other = every // solid.shape[1], every % solid.shape[1]
-        margin, weight = margin[row, other], observation.forecast.weight[row]
+        margin, weight = margin[row, other], observation.forecast.weight_by_agent[row, :, other]
         radius = reach[row, other, None, None] / 2
         # A wide margin is a soft one: a vague forecast is less likely to be met at any one place.
         chance = self.discount * (radius / (margin + radius)) ** 3

@@ -30,6 +30,10 @@ def transform(batch: Batch, symmetry: Symmetry) -> Batch:
         return rotate((position - centre) * scale, angle.cos(), angle.sin()) + moved_centre
 
     history = batch.history._replace(position=move(batch.history.position))
+    if history.site:  # where the origin and the unit vectors go
+        corners = move(torch.eye(dimensions + 1)[None, None, :, 1:])[:, 0]
+        site = history.site._replace(turn=corners[:, 1:] - corners[:, :1], shift=corners[:, 0])
+        history = history._replace(site=site)
     if history.context.shape[1]:
         wind = rotate(history.context[:, None, None] * scale[..., :2], angle.cos(), angle.sin())
         history = history._replace(context=wind[:, 0, 0])

@@ -1,25 +1,51 @@
 """What `joint` reads: each agent's track in its own frame, and how each pair stands."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from trajsim._util.vectors import norm, rotate
-from trajsim.datatypes.forecast import History
+from trajsim.datatypes.forecast import History, next_known
 
 from .layers import squash
 
 
+class Pose(NamedTuple):
+    """Each agent's own frame."""
+
+    now: Tensor  # (B, N, D) metres
+    facing: Tensor  # (B, N, 2) unit vectors
+    move: Tensor  # (B, N, D) its last displacement, in typical steps
+    pace: Tensor  # (B, N) typical steps: the length in which its own track is measured
+    unit: Tensor  # (D,) metres in a typical step
+
+    @staticmethod
+    def pace_of(move: Tensor) -> Tensor:
+        """A move's length, which levels off near rest. A car in its pace looks like a bicycle."""
+        return (move[..., :2].square().sum(-1) + 0.25).sqrt()
+
+
+def interpolated(values: Tensor, known: Tensor) -> Tensor:
+    """(B, N, T, D) with straight lines between the steps that are known; both ends are held."""
+    count = known.shape[-1]
+    steps, later = torch.arange(count, device=known.device), next_known(known)
+    earlier = count - 1 - next_known(known.flip(-1)).flip(-1)
+    earlier, later = (
+        torch.where(earlier < 0, later, earlier),
+        torch.where(later < count, later, earlier),
+    )
+    ends = torch.cat([earlier, later], -1).clamp(0, count - 1)
+    start, end = values.gather(2, ends[..., None].expand(-1, -1, -1, values.shape[-1])).chunk(2, 2)
+    share = (steps - earlier) / (later - earlier).clamp(min=1)
+    return start.lerp(end, share[..., None])
+
+
 def bridged(history: History) -> Tensor:
     """Positions like `History.filled`, but with gaps interpolated, so that speeds stay true."""
-    seen, count = history.seen, history.seen.shape[-1]
-    steps = torch.arange(count, device=seen.device)
-    later = torch.where(seen, steps, count - 1).flip(-1).cummin(-1).values.flip(-1)
-    earlier = torch.where(seen, steps, later[..., :1]).cummax(-1).values
-    ends = torch.cat([earlier, later], -1)[..., None].expand(-1, -1, -1, history.position.shape[-1])
-    start, end = history.position.gather(2, ends).chunk(2, 2)
-    share = (steps - earlier) / (later - earlier).clamp(min=1)
-    return torch.where(history.valid[..., None, None], start.lerp(end, share[..., None]), 0)
+    filled = interpolated(history.position, history.seen)
+    return torch.where(history.valid[..., None, None], filled, 0)
 
 
 def facing_of(past: Tensor) -> Tensor:

@@ -15,26 +15,30 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
+from trajsim._util.errors import InputError
+from trajsim._util.trees import map_tensors, replaced
 from trajsim._util.vectors import rotate
 from trajsim.datatypes.forecast import Forecast, History, miss
 from trajsim.forecasting.windows import Batch
 from trajsim.interfaces.predictor import Task
 
-from . import features, learned
+from . import conditions, features, learned, objectives
+from .features import Pose
 from .layers import AttentionBlock, bezier_basis, full_precision, has_bfloat16, mlp
+from .site_reader import SiteReader
 
 HEADS, EDGE_WIDTH, OCTAVES = 4, 16, 4
 LOSERS = 0.02  # weight of the futures that lose, so that none of them strays
-SURPRISE, DOUBT = 0.02, 0.02  # weights of the likelihoods that train probabilities and spreads
+SCENE_SURPRISE, OWN_SURPRISE = 0.02, 0.015  # weights of the likelihoods
+TRESPASS = 1.0  # weight of a metre outside the bounds, beside one of error
 
 
 class _Scene(NamedTuple):
     tokens: Tensor  # (B, N, W)
     intent: Tensor  # (B, N, W) before a mode is applied
     listens: Tensor  # (B, N, N) how much agent i heeds agent j's intent
-    now: Tensor  # (B, N, D) metres
     moves: Tensor  # (B, N, H - 1, D) in typical steps
-    facing: Tensor  # (B, N, 2)
+    pose: Pose
     valid: Tensor  # (B, N)
 
 
@@ -44,7 +48,7 @@ class Joint(learned.LearnedPredictor):
     name = "joint"
     has_bfloat16 = False
     capturable = matches_classes = True
-    habits = ("agent_share", "height_weight", "bridge_gaps", "spread")
+    habits = ("agent_share", "height_weight", "bridge_gaps", "spread", "own_weights")
 
     @dataclass(frozen=True)
     class Options(learned.ModelOptions):
@@ -56,6 +60,14 @@ class Joint(learned.LearnedPredictor):
         height_weight: PositiveFloat = 1.0  # of an error in height, against one over the ground
         bridge_gaps: bool = False  # interpolate across lost detections
         spread: bool = False  # forecast its own misses
+        own_weights: bool = False  # give each agent its own probabilities; it needs `spread`
+        paced: bool = False  # measure each agent's track in its own speed
+        site: bool = False  # read the map and the precedents, and forecast newcomers
+        revealed: learned.Share = 0.0  # of training scenes with future points given
+
+        def __post_init__(self) -> None:
+            if self.own_weights and not self.spread:
+                raise InputError("own_weights needs spread")
 
     options: Options
     basis: Tensor
@@ -85,6 +97,13 @@ class Joint(learned.LearnedPredictor):
         self.inertia = nn.Linear(moves, options.control_points, bias=False)
         self.score = mlp(width, width, 1)
         self.doubt = nn.Linear(width, task.horizon.future) if options.spread else None
+        self.own_score = nn.Linear(width, 1) if options.own_weights else None
+        self.embed_pace = nn.Linear(1, 2 * width, bias=False) if options.paced else None
+        self.reads_site, self.conditional = options.site, options.revealed > 0
+        if self.reads_site:
+            self.read_site = SiteReader(dimensions, 2 * width)
+        if self.conditional:
+            self.read_given = conditions.ConditionReader(dimensions, 2 * width, EDGE_WIDTH)
         with torch.no_grad():
             for parameter in self.doubt.parameters() if self.doubt is not None else ():
                 parameter.zero_()
@@ -111,47 +130,57 @@ class Joint(learned.LearnedPredictor):
             logits, likeliest = logits.topk(samples)
             travelled = travelled.take_along_dim(likeliest[..., None, None, None], 1)
             tokens = tokens.take_along_dim(likeliest[:, None, :, None], 2)
-        position = (scene.now[:, None, :, :, None] + travelled[..., :steps]).mT
-        spread = self._spread(tokens).transpose(1, 2)[..., :steps] if self.options.spread else None
-        return Forecast(position, logits.softmax(1), history.valid, history.dt, spread=spread)
+        position = (scene.pose.now[:, None, :, :, None] + travelled).mT
+        if history.given is not None:
+            position = conditions.through_given(position, history)
+        made = Forecast(position[..., :steps, :], logits.softmax(1), history.valid, history.dt)
+        return replaced(
+            made,
+            spread=self._spread(tokens)[..., :steps] if self.options.spread else None,
+            own_weight=self._own_logits(tokens).softmax(1) if self.options.own_weights else None,
+            newcomers=history.site.newcomers() if self.reads_site and history.site else None,
+        )
 
     def loss(self, batch: Batch, step_weight: Tensor, progress: float) -> Tensor:
         """The best future's error, a little of the rest, and the surprise at which and how far."""
-        scene, share = self._encode(batch.history), self.options.agent_share
-        truth = (batch.future - scene.now[:, :, None]).mT.contiguous()[:, None]
+        options, share = self.options, self.options.agent_share
+        batch = conditions.reveal(batch, options.revealed) if self.conditional else batch
+        scene = self._encode(batch.history)
+        now = scene.pose.now[:, None, :, :, None]
+        truth = batch.future.mT.contiguous()[:, None] - now
         steps, counted = len(step_weight), batch.scored.any(-1)[:, None]
         last = torch.arange(steps, device=truth.device) == steps - 1
         weight = batch.scored * step_weight * (1 / steps + 0.3 * last)  # ADE + 0.3 FDE
 
         def errors(travelled: Tensor) -> Tensor:
-            """(B, K, N)"""
-            x, y, *z = (travelled - truth).unbind(-2)
-            squared = sum(((self.options.height_weight * up).square() for up in z), x * x + y * y)
-            return ((squared + 1e-6).sqrt() * weight[:, None]).sum(-1) / self.scales.travel
+            metres = objectives.distance(travelled - truth, weight, options.height_weight)
+            return metres / self.scales.travel
 
         with torch.set_grad_enabled(share > 0):
             travelled, tokens = self._decode(scene, self.modes[None])
             error = errors(travelled)
-        won = (1 - share) * _winner(error.sum(2, keepdim=True)) + share * _winner(error)
-        total = (
-            -SURPRISE * ((won * counted).sum(2) * self._logits(scene, tokens).log_softmax(1)).sum()
-        )
-        if self.options.spread:
-            # An exponential likelihood, which is greatest where the spread is the mean miss.
-            nearest = error.argmin(1)[..., None, None]
-            spread = self._spread(tokens.take_along_dim(nearest, 2))[:, :, 0]
-            offset = (travelled.detach().take_along_dim(nearest[:, None], 1) - truth)[:, 0].mT
-            missed = miss(offset) + 0.01 * self.scales.step
-            total = total + DOUBT * ((missed / spread + spread.log()) * weight).sum()
+        won = objectives.winner(error.sum(2, keepdim=True)).lerp(objectives.winner(error), share)
+        log_weight = self._logits(scene, tokens).log_softmax(1)
+        total = -SCENE_SURPRISE * ((won * counted).sum(2) * log_weight).sum()
+        if options.spread:
+            missed = miss((travelled.detach() - truth).mT) + 0.01 * self.scales.step
+            own = (
+                self._own_logits(tokens) if options.own_weights else log_weight.detach()[..., None]
+            )
+            mixture = missed, self._spread(tokens), own.log_softmax(1), weight, truth.shape[3]
+            total = total + OWN_SURPRISE * objectives.surprise(*mixture).sum()
         if share > 0:
-            fit = (error * (won + LOSERS / len(self.modes))).sum()
+            total = total + (error * (won + LOSERS / len(self.modes))).sum()
         else:
             # Only the winner and one future at random need gradients: that halves the work.
             winner = error.sum(2).argmin(1)
             chosen = torch.stack([winner, torch.randint_like(winner, len(self.modes))], 1)
-            error = errors(self._decode(scene, self.modes[chosen])[0])
-            fit = error[:, 0].sum() + LOSERS * error[:, 1].sum()
-        return (total + fit) / counted.sum().clamp(min=1)
+            error = errors(travelled := self._decode(scene, self.modes[chosen])[0])
+            total = total + error[:, 0].sum() + LOSERS * error[:, 1].sum()
+        if (site := batch.history.site) and site.atlas.terrain and self.task.dimensions == 2:
+            outside = objectives.trespass(site, now + travelled, now + truth, weight)
+            total = total + TRESPASS / self.scales.travel * outside.mean(1).sum()
+        return total / counted.sum().clamp(min=1)
 
     @torch.no_grad()
     def temper(self, temperature: float) -> None:
@@ -192,11 +221,19 @@ class Joint(learned.LearnedPredictor):
             moves = past.diff(dim=2) * (self.gain / self.scales.step)
         else:
             past, moves = history.filled(), self.moves(history)
-        now, valid, facing = past[:, :, -1], history.valid, features.facing_of(past)
-        cos, sin = facing[..., 0, None], facing[..., 1, None]
-        tokens = self.embed(self._describe(history, past, moves, facing)).float()
-        place = (now - self.centre) * (self.gain / (2 * self.scales.step))
-        edges = self.relate(features.pairs(place, moves[:, :, -1], cos, sin))
+        valid, move, unit = history.valid, moves[:, :, -1], self.scales.step / self.gain
+        pace = Pose.pace_of(move) if self.options.paced else torch.ones_like(move[..., 0])
+        pose = Pose(past[:, :, -1], features.facing_of(past), move, pace, unit)
+        own = self.embed[0](self._describe(history, past, moves, pose))
+        place, (cos, sin) = (pose.now - self.centre) / (2 * unit), pose.facing[:, :, None].unbind(3)
+        edges = self.relate[0](features.pairs(place, move, cos, sin))
+        if self.embed_pace is not None:
+            own = own + self.embed_pace(pace.log()[..., None])
+        if self.reads_site:
+            own = own + self.read_site(history, pose)
+        if history.given is not None:
+            own, edges = map_tensors(torch.add, (own, edges), self.read_given(history, pose))
+        tokens, edges = self.embed[2](own.relu_()).float(), edges.relu_()
         bias = self.bias(edges).masked_fill(~valid[:, None, :, None], -1e4)
         *biases, mode_bias = bias.permute(0, 3, 1, 2).split(HEADS, 1)
         for block, block_bias in zip(self.encoder, biases, strict=True):
@@ -204,7 +241,7 @@ class Joint(learned.LearnedPredictor):
         tokens = self.norm(tokens)
         intent, query, key = self.intend(tokens).split([tokens.shape[-1], *[EDGE_WIDTH] * 2], -1)
         listens = (query @ key.mT * EDGE_WIDTH**-0.5 + mode_bias[:, 0]).softmax(-1)
-        return _Scene(tokens, intent, listens, now, moves, facing, valid)
+        return _Scene(tokens, intent, listens, moves, pose, valid)
 
     def _decode(self, scene: _Scene, modes: Tensor) -> tuple[Tensor, Tensor]:
         """Modes (B or 1, K, 2 W) to metres travelled (B, K, N, D, F), and tokens (B, N, K, W)."""
@@ -216,11 +253,13 @@ class Joint(learned.LearnedPredictor):
             tokens = decided + scene.tokens[:, :, None]
             shape = (-1, self.task.dimensions, self.basis.shape[1])
             curves = self.curve(tokens).unflatten(-1, shape).transpose(1, 2)
-            cos, sin = scene.facing[:, None, :, :, None].unbind(3)
+            cos, sin = scene.pose.facing[:, None, :, :, None].unbind(3)
             x, y, *z = curves[:, :, :, 0].unbind(3)
             control = torch.stack([cos * x - sin * y, sin * x + cos * y, *z], 3)
             if self.fixed_map:
                 control = control + curves[:, :, :, 1]
+            if self.options.paced:
+                control = control * scene.pose.pace[:, None, :, None, None]
             control = control + self.inertia(scene.moves.mT)[:, None]
             travelled = (control * (self.scales.travel / self.gain[:, None])) @ self.basis.T
             return travelled, tokens
@@ -232,18 +271,23 @@ class Joint(learned.LearnedPredictor):
         return self.score(summary.view(share.shape[0], -1, tokens.shape[-1]))[..., 0].float()
 
     def _spread(self, tokens: Tensor) -> Tensor:
-        """The expected miss (B, N, K, F) in metres, from tokens (B, N, K, W)."""
+        """The expected miss (B, K, N, F) in metres, from tokens (B, N, K, W)."""
         assert self.doubt is not None
-        return self.doubt(tokens).float().clamp(-6, 4).exp() * self.usual_miss
+        return (self.doubt(tokens).float().clamp(-6, 4).exp() * self.usual_miss).transpose(1, 2)
 
-    def _describe(self, history: History, past: Tensor, moves: Tensor, facing: Tensor) -> Tensor:
+    def _own_logits(self, tokens: Tensor) -> Tensor:
+        """(B, K, N) each agent's logits of the futures."""
+        assert self.own_score is not None
+        return self.own_score(tokens)[..., 0].float().mT
+
+    def _describe(self, history: History, past: Tensor, moves: Tensor, pose: Pose) -> Tensor:
         """(B, N, features): each agent's track in its own frame and, on a fixed map, its place."""
-        cos, sin = facing[..., 0, None], facing[..., 1, None]
+        cos, sin = pose.facing[:, :, None].unbind(3)
         trail = (past[:, :, :-1] - past[:, :, -1:]) * (self.gain / (4 * self.scales.step))
         classes = torch.arange(len(self.task.classes), device=past.device)
         wind = self.wind(history)
         parts = [
-            rotate(torch.cat([moves, trail], 2), cos, -sin).flatten(2),
+            rotate(torch.cat([moves, trail], 2), cos, -sin).flatten(2) / pose.pace[..., None],
             history.seen[..., :-1].float(),
             (history.kind[..., None] == classes).float(),
             rotate(wind, cos[..., 0], -sin[..., 0]) if self.task.context else wind,
@@ -251,10 +295,5 @@ class Joint(learned.LearnedPredictor):
         if self.fixed_map:
             place = (past[:, :, -1] - self.centre) * (self.gain / self.scales.extent)
             phase = (place[..., None] * self.frequencies).flatten(2)
-            parts += [place, phase.sin() / 2, phase.cos() / 2, moves[:, :, -1], facing, wind]
+            parts += [place, phase.sin() / 2, phase.cos() / 2, pose.move, pose.facing, wind]
         return torch.cat(parts, -1)
-
-
-def _winner(error: Tensor) -> Tensor:
-    """One-hot along axis 1, at the least error."""
-    return (error == error.amin(1, keepdim=True)).float()

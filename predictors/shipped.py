@@ -5,7 +5,7 @@ from pathlib import Path
 from trajsim.interfaces.predictor import Task
 
 WEIGHTS = Path(__file__).parent / "weights"
-ANYWHERE = "pedestrians"  # the task of the weights that know no map
+ANYWHERE = "ground"  # the task of the weights that serve any site
 # Benchmarks with a loop's splits and whole range of scenes, whose weights can stand in for its own.
 SERVES_LOOP = {"airspace": "trajair", "roundabout": "sdd-roundabout"}
 _LOOP_OF = {"nba-plays": "court"} | {benchmark: loop for loop, benchmark in SERVES_LOOP.items()}
@@ -13,7 +13,7 @@ _LOOP_OF = {"nba-plays": "court"} | {benchmark: loop for loop, benchmark in SERV
 
 def find_weights(model: str, task: Task) -> Path | None:
     """The shipped weights of the task, or else the nearest, which may not fit; or None."""
-    names = (task.name, SERVES_LOOP.get(task.name), ANYWHERE)
+    names = (task.name, ANYWHERE, SERVES_LOOP.get(task.name))
     paths = (WEIGHTS / f"{model}.{name}.safetensors" for name in names if name)
     return next(filter(Path.is_file, paths), None)
 

@@ -29,6 +29,7 @@ from trajsim._util.validation import parse
 from trajsim._util.vectors import norm
 from trajsim.data.leakage import training_record
 from trajsim.forecasting.benchmarks import Benchmark, load_benchmark
+from trajsim.forecasting.survey import site_for
 from trajsim.forecasting.windows import Batch, Windows
 from trajsim.interfaces.predictor import Task
 
@@ -93,6 +94,8 @@ def train(
     if origin:
         model.inherit(origin)
     model.to(where)
+    for windows in (training, held_out, partial):
+        windows.site = site_for(model, dataset, benchmark.task, windows.recordings, where)
     kept = copy.deepcopy(model) if schedule.average else model  # what is validated and saved
     weights = nn.ModuleList([model, kept]) if schedule.average else model
     optimiser = optimisers.make_optimiser(schedule.optimiser, model, schedule.weight_decay)
@@ -192,6 +195,8 @@ def _calibrate(path: Path, validation: Validation) -> None:
     else:
         return
     model.trained_on["temperature"] = temperature
+    if validation.in_loop and (regions := validation.regions(model)):
+        model.trained_on["regions"] = regions
     checkpoint.save(model, path)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from torch import Tensor
 from trajsim._util.trees import to_device
 from trajsim._util.vectors import norm
 from trajsim.datatypes.forecast import Forecast, miss
+from trajsim.forecasting.calibration import fit_factors
 from trajsim.forecasting.metrics import best_of_samples, displacement_errors
 from trajsim.forecasting.windows import Batch, Windows
 
@@ -72,6 +74,17 @@ class Validation:
             chosen = logits.log_softmax(1).take_along_dim(nearest[..., None], 1)
             surprise -= (chosen * counted[..., None]).sum((0, 1))
         return float(temperatures[surprise.argmin()])
+
+    def regions(self, model: LearnedPredictor) -> dict[str, list[float]] | None:
+        """By class, the factors of the model's regions at a place of which it knows nothing."""
+        unknown = copy(self.windows)
+        unknown.site = None
+        factors = fit_factors(model, unknown, model.task, self.step_weight.device, self.most)
+        if factors is None:
+            return None
+        return dict(
+            zip(model.task.classes, factors.double().round(decimals=4).tolist(), strict=True)
+        )
 
     @torch.no_grad()
     def _forecasts(self, model: LearnedPredictor) -> Iterator[tuple[Forecast, Batch]]:

@@ -32,11 +32,13 @@ _MODULES = {
     "Dynamics": "trajsim.interfaces.dynamics",
     "Episode": "trajsim.interfaces.metric",
     "Forecast": "trajsim.datatypes.forecast",
+    "Forecaster": "trajsim.forecasting.live",
     "History": "trajsim.datatypes.forecast",
     "Layout": "trajsim.datatypes.layout",
     "Leg": "trajsim.interfaces.scenario",
     "Metric": "trajsim.interfaces.metric",
     "OUTCOMES": "trajsim.datatypes.state",
+    "Newcomers": "trajsim.datatypes.site",
     "Observation": "trajsim.datatypes.observation",
     "ObservationBlock": "trajsim.interfaces.observation_block",
     "Predictor": "trajsim.interfaces.predictor",
@@ -59,8 +61,10 @@ _MODULES = {
     "forecast": "trajsim.forecasting.open_loop",
     "make_parallel": "trajsim.envs.parallel",
     "make_sb3": "trajsim.envs.sb3",
+    "plot_window": "trajsim.viewer.window_figure",
     "report": "trajsim.reporting.page",
     "stress": "trajsim.evaluation.stress.failures",
+    "windows": "trajsim.forecasting.window_dataset",
 }
 __all__ = ["InputError", *_MODULES]
 

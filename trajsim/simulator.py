@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy, deepcopy
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,20 +16,23 @@ from trajsim._util import noise
 from trajsim._util.devices import pick_device
 from trajsim._util.errors import InputError, check_count
 from trajsim._util.progress import progress_bar
-from trajsim._util.trees import plain_copy, replaced, take_rows
+from trajsim._util.trees import plain_copy, replaced, take_rows, to_device
 from trajsim.config import registry
 from trajsim.config.options import Compiling, EnvOptions, RewardTerm, takes
 from trajsim.config.settings import RewardWeights, Settings
 from trajsim.datatypes.observation import Observation
 from trajsim.datatypes.robot import Robot
+from trajsim.datatypes.site import Site
 from trajsim.datatypes.state import SimState, State, Transition
 from trajsim.dynamics.actions import Actions
 from trajsim.engine.engine import Engine
 from trajsim.engine.observe import observe
 from trajsim.engine.stages import FastStages, Mode, View
+from trajsim.episodes.perturbations import original
 from trajsim.episodes.world import World, check_forecast_options
 from trajsim.forecasting.in_loop import Driver, LoopForecaster
 from trajsim.forecasting.loading import load_predictor, name_of
+from trajsim.forecasting.survey import survey
 from trajsim.interfaces.numpy_predictor import NumpyPredictor
 from trajsim.interfaces.predictor import Predictor
 from trajsim.interfaces.scenario import Scenario
@@ -61,6 +64,7 @@ class Simulator:
     """
 
     _graph: Callable[..., Any] | None  # `_step` as a CUDA graph
+    _site: Site | None = None  # of each recording, if a predictor reads it
 
     @takes(EnvOptions, without=["render_mode"])
     def __init__(self, scenario: str | Path | Scenario, *, num_envs: int = 1, **given: Any) -> None:
@@ -315,7 +319,13 @@ class Simulator:
         )
         engine = world.engine(device, history=history, free_motion=mode.free_motion)
         self._configure(num_envs, mode, features, options.action, options.own_reward_terms)
-        self._assemble(engine, predictor, _driver_of(engine, world))
+        driver = _driver_of(engine, world)
+        if any(each and each.reads_site for each in (predictor, driver)):
+            recordings = [replace(r, name=original(r.name)) for r in world.recordings]
+            self._site = to_device(
+                survey(world.dataset, world.task, device).site(recordings), device
+            )
+        self._assemble(engine, predictor, driver)
         if how := should_compile(options.compile, num_envs >= COMPILING_PAYS_FROM, device):
             self.compile(how)
 
@@ -337,8 +347,11 @@ class Simulator:
         self.engine, self.device, self.predictor = engine, engine.device, predictor
         self.actions = Actions(engine.action_space, self._discrete, engine.device)
         self.stages = FastStages(engine, self.mode, self.features, bool(self._own_terms))
-        self.forecaster = None if predictor is None else LoopForecaster(engine, predictor)
-        self.driver = None if driver is None else Driver(engine, driver)
+        site = self._site and take_rows(
+            self._site, engine.timeline.recording(engine.episodes.frame)
+        )
+        self.forecaster = None if predictor is None else LoopForecaster(engine, predictor, site)
+        self.driver = None if driver is None else Driver(engine, driver, site)
         self.compiled = False
         self._graph = None
 

@@ -1,11 +1,14 @@
-"""The commands `trajsim forecast` and `trajsim table`."""
+"""The commands `trajsim forecast`, `trajsim plot` and `trajsim table`."""
 
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import trajsim
+from trajsim._util.errors import check_choice, check_unused
+from trajsim._util.files import new_file, replacing
 from trajsim._util.locks import lock_folder
 from trajsim.cli import options
 from trajsim.cli.output import Result, print_table, report
@@ -17,13 +20,38 @@ def forecast(
     benchmark: options.Benchmark,
     data: options.BenchmarkData = None,
     windows: Annotated[int | None, Option(help="Only so many, evenly spread.")] = None,
+    predictions: Annotated[
+        Path | None, Option(help="In place of a predictor, an .npz of forecasts made elsewhere.")
+    ] = None,
     seed: options.Seed = 0,
     json: options.Json = False,
     **given: Any,
 ) -> None:
     """Score a predictor open loop, on a benchmark's windows."""
-    given |= {"data": data, "windows": windows, "seed": seed}
+    if predictions:
+        check_unused({"predictor": given.get("predictor")}, "with predictions")
+    given |= {"data": data, "windows": windows, "predictions": predictions, "seed": seed}
     report(partial(trajsim.forecast, benchmark, **given, progress=True), json, _show)
+
+
+@options.shared("predictor", "split", several=["predictor"])
+def plot(
+    benchmark: options.Benchmark,
+    out: Annotated[Path, Option("--out", "-o", help="A .png, .pdf or .svg.", show_default=False)],
+    window: Annotated[int, Option(help="Its number in the split.")] = 0,
+    data: options.BenchmarkData = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file.")] = False,
+    **given: Any,
+) -> None:
+    """Plot one window, with each predictor's futures, patterns and sub-goals."""
+    check_choice("kind of image", out.suffix.lower(), (".png", ".pdf", ".svg"))
+    with new_file(out, overwrite) as path:
+        assert path
+        windows = trajsim.windows(benchmark, given.get("split", "test"), data=data)
+        figure = trajsim.plot_window(windows, window, given.get("predictor", "joint"))
+        with replacing(path) as partial:
+            figure.savefig(partial, dpi=120)
+    print(f"Wrote window {window} of {len(windows):,} to {out}")
 
 
 @options.shared("device", "workers", "cluster")

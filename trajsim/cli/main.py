@@ -11,7 +11,7 @@ from typer.core import TyperGroup
 
 from trajsim import __version__
 from trajsim._util.errors import InputError, exit_as_error, printable
-from trajsim.cli import compare, data, evaluate, forecast, leaderboard, play, stress, train
+from trajsim.cli import compare, data, evaluate, export, forecast, leaderboard, play, stress, train
 
 
 class Commands(TyperGroup):
@@ -36,6 +36,8 @@ app.command()(compare.compare)
 app.command("report")(compare.write_report)
 app.command()(stress.stress)
 app.command()(forecast.forecast)
+app.command()(forecast.plot)
+app.command()(export.export)
 app.command()(leaderboard.leaderboard)
 app.command()(leaderboard.study)
 app.command()(forecast.table)

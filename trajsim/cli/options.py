@@ -26,8 +26,8 @@ Scenario = Annotated[
 Benchmark = Annotated[
     str,
     Argument(
-        help="trajair, nba-plays, trajnet-sdd, sdd-roundabout, eth-ucy or pedestrians; or a "
-        "scenario, for the windows that its loop shows.",
+        help="trajair, nba-plays, trajnet-sdd, sdd-roundabout, eth-ucy, ground or pedestrians; "
+        "or a scenario, for the windows that its loop shows.",
         show_default=False,
     ),
 ]

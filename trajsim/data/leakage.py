@@ -13,7 +13,8 @@ from trajsim.datatypes.recording import SPLITS
 
 LEARNED_FROM = {"train": "trained", "val": "validated"}
 SAME_VIDEOS = {"sdd", "trajnet-sdd"}  # datasets
-SPLIT_OTHERWISE = {("pedestrians", "campus"), ("pedestrians", "roundabout")}  # trained, and scored
+# Trained on the first, and scored on the second
+SPLIT_OTHERWISE = {("pedestrians", task) for task in ("campus", "roundabout", "ground")}
 ROUNDING = 1e-3  # seconds
 
 

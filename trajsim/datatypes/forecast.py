@@ -7,6 +7,7 @@ from torch import Tensor
 
 from trajsim._util import noise
 from trajsim._util.vectors import norm
+from trajsim.datatypes.site import Newcomers, Site
 
 HEIGHT_GAIN = 5.0  # aircraft keep five times as far apart across as they do in height
 
@@ -24,6 +25,10 @@ class History(NamedTuple):
     true_future: Tensor | None = None  # (B, N, F, D), only for predictors that look ahead
     environment: Tensor | None = None  # (B,) in a loop: which environment each scene is of
     step: Tensor | None = None  # (B,) in a loop: how far into its episode
+    window: Tensor | None = None  # (B,) out of a loop: which window each scene is
+    site: Site | None = None  # for predictors that read it
+    # (B, N, F, D) metres, NaN where free: future points to assume, for `conditional` predictors
+    given: Tensor | None = None
 
     @property
     def valid(self) -> Tensor:
@@ -36,9 +41,7 @@ class History(NamedTuple):
 
     def filled(self) -> Tensor:
         """(B, N, H, D) positions in which each unseen step repeats the next; empty slots are 0."""
-        count = self.seen.shape[-1]
-        steps = torch.arange(count, device=self.seen.device)
-        next_seen = torch.where(self.seen, steps, count - 1).flip(-1).cummin(-1).values.flip(-1)
+        next_seen = next_known(self.seen).clamp(max=self.seen.shape[-1] - 1)
         position = self.position.gather(2, next_seen[..., None].expand_as(self.position))
         return torch.where(self.valid[..., None, None], position, 0)
 
@@ -62,6 +65,16 @@ class Forecast(NamedTuple):
     spread: Tensor | None = None
     # (B, K, N, F) metres, set by calibration: 9 times in 10 the truth is this near to some future
     radius: Tensor | None = None
+    # (B, K, N), sums to 1 over K: the probability of each future for that agent taken alone
+    own_weight: Tensor | None = None
+    newcomers: Newcomers | None = None
+
+    @property
+    def weight_by_agent(self) -> Tensor:
+        """(B, K, N) `own_weight`; from a predictor that gives none, the scene's weights."""
+        if self.own_weight is None:
+            return self.weight[..., None].expand(self.position.shape[:3])
+        return self.own_weight
 
     @property
     def sub_goals(self) -> Tensor | None:
@@ -108,6 +121,8 @@ class ForecastCache(NamedTuple):
     step: Tensor  # (B,) when it was made
     patterns: Tensor | None  # (B, N, P, D) metres: a pattern model's next steps, for drawing
     radius: Tensor | None = None  # (B, K, N, F) metres, from a calibrated predictor
+    own_weight: Tensor | None = None  # (B, K, N)
+    newcomers: Newcomers | None = None
 
 
 def miss(offset: Tensor) -> Tensor:
@@ -115,6 +130,14 @@ def miss(offset: Tensor) -> Tensor:
     if offset.shape[-1] == 2:
         return norm(offset)
     return torch.maximum(norm(offset), HEIGHT_GAIN * offset[..., 2].abs())
+
+
+def next_known(known: Tensor) -> Tensor:
+    """(..., T) bool to the first step from each on that is known, or T if there is none."""
+    count = known.shape[-1]
+    steps = torch.arange(count, device=known.device)
+    # `cummin` has no counterpart in ONNX.
+    return torch.where(known[..., None, :] & (steps >= steps[:, None]), steps, count).amin(-1)
 
 
 def last_move(position: Tensor, seen: Tensor) -> Tensor:

@@ -81,6 +81,10 @@ class Timeline(NamedTuple):
         body[frame, :, slot] = _bodies(rows, np.array(boxes))
         return timeline._replace(body=torch.from_numpy(body))
 
+    def recording(self, frame: Tensor) -> Tensor:
+        """Which recording each frame is of."""
+        return torch.searchsorted(self.end, frame)
+
     def follow(self, frame: Tensor, slot: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
         """Look up the tracks in `slot` (B, N) at `frame` (B,), `offsets` (L,) frames later.
 

@@ -182,7 +182,11 @@ def _recall(
     if radius is not None:  # a newcomer is as uncertain as anyone in the scene
         in_use = torch.where((cache.slot >= 0)[:, None, :, None], radius, 0)
         radius = carried(radius, in_use.amax((1, 2), keepdim=True))
-    return Forecast(position, cache.weight, others.valid, settings.forecast.dt, radius=radius)
+    own = cache.own_weight
+    if own is not None:
+        own = carried(own, cache.weight[..., None, None])
+    made = Forecast(position, cache.weight, others.valid, settings.forecast.dt)
+    return replaced(made, radius=radius, own_weight=own, newcomers=cache.newcomers)
 
 
 def _smallest(key: Tensor, count: int) -> Tensor:

@@ -28,6 +28,7 @@ SAMPLES = 20
 UNITS = {"m": 1.0, "km": trajair.KILOMETRE, "ft": nba.FOOT}  # metres in each
 PLAY_SLACK = 10  # steps either side of a training play's window at which others may start
 NEIGHBOURS = 16  # as in a loop
+GROUND_CELL = 0.5  # metres
 WALKING = Horizon(0.4, 8, 12)
 FOLDS = {  # of `eth-ucy`: the files that each leaves out
     "eth": ("biwi_eth",),
@@ -179,8 +180,30 @@ def _pedestrians(
     return Benchmark(task, dataset, partial(_load_files, name, dataset, find, read))
 
 
-def _anywhere() -> Benchmark:
-    """A loop for any ground site, from SDD. deathCircle is left out, to test transfer on."""
+def _ground() -> Benchmark:
+    """A loop for any ground site: the roundabout's and the campus' recordings and maps together."""
+    scenarios = [load_scenario(name) for name in ("roundabout", "campus")]
+
+    def load(data: str | Path) -> Dataset:
+        folder = locate(data, "sdd")
+        files = sorted({file for scenario in scenarios for file in scenario.files(folder)})
+
+        def read() -> Contents:
+            first, second = (scenario.read(folder) for scenario in scenarios)
+            later = [replace(r, layout=r.layout + len(first.layouts)) for r in second.recordings]
+            return Contents(first.recordings + later, [*first.layouts, *second.layouts])
+
+        stamp = cache.files_stamp(files), cache.code_stamp(*(each.folder for each in scenarios))
+        sources = Sources(files, folder, "sdd")
+        return cached_dataset(str(data), ("ground", folder), stamp, read, GROUND_CELL, sources)
+
+    symmetry = Symmetry(fixed_map=False, zoom=0.2)
+    task = Task("ground", WALKING, 2, sdd.CLASSES, 0, 6, symmetry)
+    return Benchmark(task, "sdd", load, neighbours=NEIGHBOURS, planning_horizon=4.0)
+
+
+def _pedestrian_loop() -> Benchmark:
+    """A loop with no maps, from SDD. deathCircle is left out, to test transfer on."""
 
     def find(folder: Path) -> list[Path]:
         videos = [path for path in sdd.find_labelled(folder) if "deathCircle" not in path.name]
@@ -248,6 +271,7 @@ _BENCHMARKS: dict[str, Callable[[], Benchmark]] = {
     "nba-plays": _nba_plays,
     "trajnet-sdd": _trajnet_sdd,
     "sdd-roundabout": _sdd_roundabout,
-    "pedestrians": _anywhere,
+    "ground": _ground,
+    "pedestrians": _pedestrian_loop,
     **{f"eth-ucy-{fold}": partial(_eth_ucy, fold) for fold in FOLDS},
 }

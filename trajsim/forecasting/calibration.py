@@ -24,8 +24,9 @@ from trajsim.datatypes.dataset import Dataset
 from trajsim.datatypes.forecast import Forecast, History, miss
 from trajsim.forecasting.benchmarks import Benchmark
 from trajsim.forecasting.checks import checked_forecast, shaped_forecast
-from trajsim.forecasting.windows import Batch
-from trajsim.interfaces.predictor import Predictor
+from trajsim.forecasting.survey import site_for
+from trajsim.forecasting.windows import Batch, Windows
+from trajsim.interfaces.predictor import Predictor, Task
 
 LEVEL = 0.9
 WINDOWS = 1500
@@ -40,6 +41,7 @@ class Calibrated(Predictor):
         self.predictor, self.factors = predictor, factors  # (classes, F)
         self.looks_ahead, self.capturable = predictor.looks_ahead, predictor.capturable
         self.compiles, self.__name__ = predictor.compiles, registry.label(predictor)
+        self.reads_site, self.conditional = predictor.reads_site, predictor.conditional
 
     def is_built_in(self) -> bool:
         return self.predictor.is_built_in()
@@ -69,25 +71,9 @@ def calibrate(
             windows = benchmark.windows(dataset, "val", sensed_by)
         except InputError:
             return {}, {}
-        found, errors = [], []
-        for batch in windows.batches(WINDOWS):
-            batch = take_rows(batch, batch.scored.flatten(1).any(1))
-            if not len(batch.future):
-                continue
-            try:
-                found.append(_scores(predictor, to_device(batch, device), samples))
-            except Exception as error:  # it will fail the episodes in which it does this
-                if not is_failure(error):
-                    raise
-                errors.append(error)
-        if len(errors) > len(found):
-            warnings.warn(
-                f"{registry.label(predictor)} has no regions, as on val's windows, which hold no "
-                f"robot, it raised {errors[0]!r}",
-                stacklevel=2,
-            )
-            return {}, {}
-        return {"factors": _factors(found, benchmark).numpy()} if found else {}, {}
+        windows.site = site_for(predictor, dataset, benchmark.task, windows.recordings, device)
+        factors = fit_factors(predictor, windows, benchmark.task._replace(samples=samples), device)
+        return {} if factors is None else {"factors": factors.numpy()}, {}
 
     def calibrated(arrays: dict[str, Array]) -> Predictor:
         factors = arrays.get("factors")
@@ -113,6 +99,39 @@ def calibrate(
     return calibrated(cache.cached("regions", identity, cache.code_stamp(*code), fit)[0])
 
 
+def with_stored_regions(predictor: Predictor, task: Task) -> Predictor:
+    """The predictor with the regions that its training fitted with no map, if it has any."""
+    stored = getattr(predictor, "trained_on", {}).get("regions")
+    if stored is None:
+        return predictor
+    return Calibrated(predictor, torch.tensor([stored[name] for name in task.classes]))
+
+
+def fit_factors(
+    predictor: Predictor, windows: Windows, task: Task, device: torch.device, most: int = WINDOWS
+) -> Tensor | None:
+    """(classes, F) the factors that hold the truth in these windows; None if none can be had."""
+    found, errors = [], []
+    for batch in windows.batches(most):
+        batch = take_rows(batch, batch.scored.flatten(1).any(1))
+        if not len(batch.future):
+            continue
+        try:
+            found.append(_scores(predictor, to_device(batch, device), task.samples))
+        except Exception as error:  # it will fail the episodes in which it does this
+            if not is_failure(error):
+                raise
+            errors.append(error)
+    if len(errors) > len(found):
+        warnings.warn(
+            f"{registry.label(predictor)} has no regions, as on val's windows, which hold no "
+            f"robot, it raised {errors[0]!r}",
+            stacklevel=2,
+        )
+        return None
+    return _factors(found, task) if found else None
+
+
 @torch.no_grad()
 def _scores(predictor: Predictor, batch: Batch, samples: int) -> tuple[Tensor, Tensor, Tensor]:
     """Each agent's least factor (F,) that would hold it (NaN if unknown), class and track."""
@@ -125,8 +144,8 @@ def _scores(predictor: Predictor, batch: Batch, samples: int) -> tuple[Tensor, T
     return columns[0][counted].cpu(), columns[1][counted].cpu(), columns[2][counted].cpu()
 
 
-def _factors(found: list[tuple[Tensor, Tensor, Tensor]], benchmark: Benchmark) -> Tensor:
-    classes, steps = len(benchmark.task.classes), benchmark.task.horizon.future
+def _factors(found: list[tuple[Tensor, Tensor, Tensor]], task: Task) -> Tensor:
+    classes, steps = len(task.classes), task.horizon.future
     score, kind, track = (torch.cat(column) for column in zip(*found, strict=True))
     factors = torch.zeros(classes, steps)
     for step in range(steps):

@@ -24,8 +24,10 @@ def shaped_forecast(predictor: Predictor, history: History, steps: int, samples:
 
     This reads no values, so it can be compiled. The caller must check the forecast's `faults_of`.
     """
-    forecast = predictor.predict(history, steps, samples)
     name = registry.label(predictor)
+    if history.given is not None and not predictor.conditional:
+        raise InputError(f"{name} cannot be conditioned on future points")
+    forecast = predictor.predict(history, steps, samples)
     if not isinstance(forecast, Forecast):
         raise InputError(f"{name} gave a {type(forecast).__name__}, not a trajsim.Forecast")
     scenes, agents, _, dimensions = history.position.shape
@@ -38,9 +40,9 @@ def shaped_forecast(predictor: Predictor, history: History, steps: int, samples:
             f"{name} gave positions {tuple(forecast.position.shape)} at "
             f"{forecast.dt} s; expected {expected} at {history.dt} s, with K up to {samples}"
         )
-    for what, lengths in (("spread", forecast.spread), ("radius", forecast.radius)):
-        if lengths is not None and lengths.shape != expected[:-1]:
-            raise InputError(f"{name} gave a {what} {tuple(lengths.shape)}, not {expected[:-1]}")
+    for what, axes in (("spread", 4), ("radius", 4), ("own_weight", 3)):
+        if (values := getattr(forecast, what)) is not None and values.shape != expected[:axes]:
+            raise InputError(f"{name} gave a {what} {tuple(values.shape)}, not {expected[:axes]}")
     return forecast
 
 
@@ -49,10 +51,15 @@ def faults_of(forecast: Forecast, valid: Tensor) -> Tensor:
     weight, totals = forecast.weight.float(), forecast.position.float().sum((1, 3, 4))
     for lengths in (forecast.spread, forecast.radius):
         totals = totals if lengths is None else totals + lengths.float().sum((1, 3))
-    total = weight.sum(1)
-    finite = (torch.where(valid, totals, 0).sum(1) + total).isfinite()
-    improper = (weight < 0).any(1) | ((total - 1).abs() >= WEIGHT_TOLERANCE)
+    finite = (torch.where(valid, totals, 0).sum(1) + weight.sum(1)).isfinite()
+    improper = _improper(weight)
+    if forecast.own_weight is not None:
+        improper = improper | (_improper(forecast.own_weight.float()) & valid).any(1)
     return torch.where(finite, improper * NOT_PROBABILITIES, NOT_FINITE)
+
+
+def _improper(weight: Tensor) -> Tensor:
+    return (weight < 0).any(1) | ~((weight.sum(1) - 1).abs() < WEIGHT_TOLERANCE)
 
 
 def refuse_faults(predictor: Predictor, faults: Tensor) -> None:

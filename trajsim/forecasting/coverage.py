@@ -16,7 +16,7 @@ def of_windows(made: Forecast, batch: Batch, stretch: Array) -> pd.DataFrame:
     if made.radius is None:
         return pd.DataFrame(columns=["positions"])
     inside = (miss(made.position - batch.future[:, None]) <= made.radius).any(1)
-    radius = (made.radius * made.weight[..., None, None]).sum(1)
+    radius = (made.radius * made.weight_by_agent[..., None]).sum(1)
     columns = {"positions": batch.scored, "inside": inside, "radius": radius}
     sums = {
         k: torch.where(batch.scored, v, 0).sum((1, 2)).cpu().numpy() for k, v in columns.items()

@@ -11,6 +11,7 @@ from trajsim._compile.compiler import Compiler
 from trajsim._util import noise
 from trajsim._util.trees import map_tensors, put_rows, replaced, take_rows, where_rows
 from trajsim.datatypes.forecast import Forecast, ForecastCache, History, continue_after_end
+from trajsim.datatypes.site import Site
 from trajsim.datatypes.state import State
 from trajsim.engine import observe
 from trajsim.engine.engine import Engine
@@ -27,8 +28,9 @@ Result = TypeVar("Result")
 class _Asker:
     """A predictor and the engine that it reads. Each answer comes with its `faults_of` (B,)."""
 
-    def __init__(self, engine: Engine, predictor: Predictor) -> None:
+    def __init__(self, engine: Engine, predictor: Predictor, site: Site | None) -> None:
         self.engine, self.predictor = engine, predictor
+        self.site = site if predictor.reads_site else None  # a row for each episode
 
     def forecast(self, state: State, rows: Tensor) -> tuple[ForecastCache, Tensor]:
         engine, percept = self.engine, perceive(state)
@@ -40,9 +42,8 @@ class _Asker:
         made, faults = self._predict(history, state, rows)
         patterns = None if made.patterns is None else made.patterns[:, 0, :, 0]
         slot = slot.masked_fill(~others.valid, -1)
-        return ForecastCache(
-            made.position, made.weight, slot, state.step, patterns, made.radius
-        ), faults
+        extras = patterns, made.radius, made.own_weight, made.newcomers
+        return ForecastCache(made.position, made.weight, slot, state.step, *extras), faults
 
     def orders(self, state: State, rows: Tensor, heed: bool = True) -> tuple[Tensor, Tensor]:
         """The traffic's memory, with orders that send the robot's neighbours along one future.
@@ -69,10 +70,11 @@ class _Asker:
     def _predict(self, history: History, state: State, rows: Tensor) -> tuple[Forecast, Tensor]:
         """The forecast of the others, and its faults. The robot, the last agent, is cut off."""
         settings = self.engine.settings
-        history = replaced(history, environment=rows, step=state.step)
+        site = take_rows(self.site, state.episode)
+        history = replaced(history, environment=rows, step=state.step, site=site)
         made = shaped_forecast(self.predictor, history, settings.forecast.future, settings.samples)
         others = map_tensors(lambda t: (t[:, :, :-1] if t.ndim > 2 else t).float(), made)
-        return others, faults_of(made, history.valid)
+        return replaced(others, newcomers=made.newcomers), faults_of(made, history.valid)
 
     def _true_future(self, state: State, slot: Tensor) -> Tensor:
         """(B, N + 1, F, D) the recorded moves, from where each agent is now.
@@ -100,8 +102,9 @@ class _InTheLoop(Generic[Result]):
 
     question: Callable[..., tuple[Result, Tensor]]
 
-    def __init__(self, engine: Engine, predictor: Predictor) -> None:
-        self.engine, self.predictor, self.asker = engine, predictor, _Asker(engine, predictor)
+    def __init__(self, engine: Engine, predictor: Predictor, site: Site | None = None) -> None:
+        self.engine, self.predictor = engine, predictor
+        self.asker = _Asker(engine, predictor, site)
         self.ask: Callable[..., tuple[Result, Tensor]] = partial(type(self).question, self.asker)
 
     def compile(self, compiler: Compiler) -> None:
@@ -140,8 +143,8 @@ class LoopForecaster(_InTheLoop[ForecastCache]):
 
     question = _Asker.forecast
 
-    def __init__(self, engine: Engine, predictor: Predictor) -> None:
-        super().__init__(engine, predictor)
+    def __init__(self, engine: Engine, predictor: Predictor, site: Site | None = None) -> None:
+        super().__init__(engine, predictor, site)
         self.every = engine.settings.steps_between_forecasts
 
     def refresh(

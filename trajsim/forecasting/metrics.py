@@ -24,9 +24,9 @@ def best_of_samples(error: Tensor, by_scene: bool) -> Tensor:
 
 
 def likeliest(error: Tensor, weight: Tensor) -> Tensor:
-    """(B, K, N) to (B, N): under the most probable future, or the mean over those that tie."""
+    """Errors and weights (B, K, N) to (B, N): the most probable future's, or a tie's mean."""
     top = (weight == weight.amax(1, keepdim=True)).float()
-    return (error * (top / top.sum(1, keepdim=True))[..., None]).sum(1)
+    return (error * (top / top.sum(1, keepdim=True))).sum(1)
 
 
 def surprise(forecast: Forecast, batch: Batch) -> Tensor:
@@ -35,7 +35,7 @@ def surprise(forecast: Forecast, batch: Batch) -> Tensor:
     The density is a weighted Gaussian kernel estimate over the futures, with Scott's bandwidth on
     each axis. As is usual, a step counts for 20 nats at most. One future has no density: NaN.
     """
-    position, weight = forecast.position, forecast.weight[..., None, None, None]
+    position, weight = forecast.position, forecast.weight_by_agent[..., None, None]
     if position.shape[1] == 1:
         return torch.full_like(batch.future[..., 0, 0], torch.nan)
     mean = (weight * position).sum(1, keepdim=True)

@@ -9,7 +9,7 @@ import torch
 
 from trajsim._util import noise
 from trajsim._util.devices import pick_device
-from trajsim._util.errors import InputError, check_count, exit_as_error
+from trajsim._util.errors import InputError, check_count, check_unused, exit_as_error
 from trajsim._util.intervals import mean_interval
 from trajsim._util.progress import progress_bar
 from trajsim._util.trees import to_device
@@ -22,7 +22,10 @@ from trajsim.forecasting import coverage, metrics
 from trajsim.forecasting.benchmarks import UNITS, Benchmark, folds_of, load_benchmark
 from trajsim.forecasting.calibration import calibrate
 from trajsim.forecasting.checks import checked_forecast
+from trajsim.forecasting.exchange import Predictions
 from trajsim.forecasting.loading import load_predictor
+from trajsim.forecasting.survey import site_for
+from trajsim.forecasting.window_dataset import WindowDataset
 from trajsim.forecasting.windows import Batch, Windows
 from trajsim.interfaces.predictor import Predictor
 
@@ -43,6 +46,7 @@ def forecast(
     benchmark: str,
     *,
     predictor: PredictorLike = "joint",
+    predictions: str | Path | None = None,
     data: str | Path | None = None,
     split: str = "test",
     samples: int | None = None,
@@ -56,6 +60,7 @@ def forecast(
     Args:
         benchmark: A benchmark's name; or a scenario or its file, for the windows of its loop.
         predictor: A built-in name, a checkpoint, `file.py:Name`, a Predictor or a function.
+        predictions: In its place, a file of forecasts that were made elsewhere.
         data: Other recordings than the benchmark's usual ones; for a scenario, `demo` too.
         split: `test`, `val` or `train`.
         samples: Futures in a forecast; by default the benchmark's.
@@ -67,13 +72,21 @@ def forecast(
     Returns:
         Plain JSON values, with lengths in `unit`. docs/metrics.md defines them.
     """
-    if folds := folds_of(benchmark):
+    if predictions is not None:
+        check_unused({"predictor": predictor != "joint", "samples": samples}, "with predictions")
+    elif folds := folds_of(benchmark):
         options: dict[str, Any] = {"data": data, "split": split, "samples": samples, "seed": seed}
         options |= {"device": device, "progress": progress, "windows": windows}
         return _mean_of_folds(
             benchmark, [forecast(f, predictor=_in_fold(predictor, f), **options) for f in folds]
         )
     protocol, where = load_benchmark(benchmark), pick_device(device)
+    dataset = protocol.load(data or protocol.dataset)
+    numbered, most = WindowDataset(protocol, dataset, split), windows
+    cut, index = numbered.cut, numbered.spread(most)
+    if predictions is not None:
+        predictor = Predictions(Path(predictions).expanduser(), numbered, index)
+        samples = predictor.samples
     samples = protocol.task.samples if samples is None else samples
     check_count("samples", samples, most=256)
     model, baseline = (load_predictor(each, protocol.task, where) for each in (predictor, BASELINE))
@@ -82,14 +95,13 @@ def forecast(
     trained_on = getattr(model, "trained_on", {})
     if data != DEMO:
         check_other_cuts(model, "this predictor", protocol.dataset, protocol.task.name)
-    dataset = protocol.load(data or protocol.dataset)
-    if windows is not None:
-        check_count("windows", windows, most=2**31)
-    most, cut = windows, protocol.windows(dataset, split)
     check_unseen(model, f"the predictor {registry.label(predictor)}", dataset, split)
+    cut.site, sizes = (
+        site_for(model, dataset, protocol.task, cut.recordings, where),
+        cut.size[index],
+    )
     with progress_bar("calibrating", None, progress):
-        calibrated = calibrate(model, protocol, dataset, samples, where)
-    sizes = cut.size[cut.spread(most)]
+        calibrated = model if predictions else calibrate(model, protocol, dataset, samples, where)
 
     ours, theirs, regions, done, future = [], [], [], 0, protocol.task.horizon.future
     with progress_bar("forecasting", len(sizes), progress) as show, torch.no_grad():
@@ -151,14 +163,14 @@ def _score(
     whole = batch.scored.all(-1)
     batch = batch._replace(scored=batch.scored & whole[..., None])
     error = metrics.displacement_errors(made, batch)
-    columns = {}
+    columns, weight = {}, made.weight_by_agent
     for name, each in (("ade", error.mean(-1)), ("fde", error[..., -1])):
         columns[f"scene_min_{name}"] = metrics.best_of_samples(each, by_scene=True)
         columns[f"agent_min_{name}"] = metrics.best_of_samples(each, by_scene=False)
-        columns[f"most_likely_{name}"] = metrics.likeliest(each, made.weight)
+        columns[f"most_likely_{name}"] = metrics.likeliest(each, weight)
     if protocol.planning_horizon:
         near = error[..., : round(protocol.planning_horizon / made.dt)].mean(-1)
-        columns |= zip(NEAR, (metrics.likeliest(near, made.weight), near.amin(1)), strict=True)
+        columns |= zip(NEAR, (metrics.likeliest(near, weight), near.amin(1)), strict=True)
     if in_full:
         touches = metrics.collides(made.position, batch.scored, protocol.touching)
         truly = metrics.collides(batch.future[:, None], batch.scored, protocol.touching)

@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 
 from trajsim._util import noise
+from trajsim._util.trees import take_rows
 from trajsim._util.vectors import norm
 from trajsim.config.settings import Horizon
 from trajsim.datatypes.forecast import History
 from trajsim.datatypes.recording import Recording
+from trajsim.datatypes.site import Site
 from trajsim.datatypes.timeline import AGE, AGENT, KIND, Timeline
 
 AGENTS_A_BATCH = 128
@@ -33,6 +35,7 @@ class Windows(ABC):
 
     frame: Tensor  # (windows,) the timeline's frame of each window's present
     size: Tensor  # (windows,) agents in each
+    site: Site | None = None  # a row for each recording, if the predictor reads it
 
     def __init__(self, recordings: Sequence[Recording], horizon: Horizon, unscored: Sequence[int]):
         self.recordings, self.horizon = recordings, horizon
@@ -56,6 +59,7 @@ class Windows(ABC):
         position, present = self.timeline.follow(frame, slot, offsets)
         present &= (torch.arange(slot.shape[1]) < self.size[index, None])[..., None]
         kind = self.timeline.tags[frame[:, None], KIND, slot]
+        recording = self.timeline.recording(frame)
         history = History(
             position[:, :, :past],
             present[:, :, :past],
@@ -64,9 +68,10 @@ class Windows(ABC):
             context=self.timeline.context[frame],
             key=noise.mix(index, noise.PREDICTOR),
             dt=self.horizon.dt,
+            window=index,
+            site=take_rows(self.site, recording),
         )
         scored = present[:, :, past:] & ~torch.isin(kind, self.unscored)[..., None]
-        recording = torch.searchsorted(self.timeline.end, frame)
         return Batch(history, position[:, :, past:], present[:, :, past:], scored, recording, frame)
 
     def spread(self, most: int | None = None) -> Tensor:

@@ -25,6 +25,8 @@ class Predictor(ABC):
     looks_ahead = False  # if true it is given `History.true_future`, and every output says so
     capturable = False  # true if it never waits for the GPU, so that it can be in a CUDA graph
     compiles = True  # false if compiling would take long and gain little
+    reads_site = False  # if true it is given `History.site`
+    conditional = False  # true if it honours `History.given`; the others are refused it
 
     @classmethod
     def for_task(cls, task: Task) -> "Predictor":

@@ -43,6 +43,25 @@ class Futures(NamedTuple):
     weight: Array  # (K,) sums to 1
     time: Array  # (F,) seconds from now
     radius: Array | None  # (K, N, F) metres: 9 times in 10 the truth is this near to some future
+    own_weight: Array  # (K, N) the futures' probabilities for each agent taken alone
+    id: Array  # (N,)
+    newcomers: Any  # a Newcomers of arrays (E, ...), or None if the predictor forecasts none
+
+    @classmethod
+    def of(cls, made: Any, row: int, agents: Array, ids: Array, time: Array) -> "Futures":
+        """Those of some agents in one row of a Forecast that holds arrays."""
+        position, weight, radius, own, newcomers = take_rows(
+            (made.position, made.weight, made.radius, made.own_weight, made.newcomers), row
+        )
+        return cls(
+            position[:, agents],
+            weight,
+            time,
+            None if radius is None else radius[:, agents],
+            weight[:, None].repeat(len(agents), 1) if own is None else own[:, agents],
+            ids,
+            newcomers and take_rows(newcomers, newcomers.rate > 0),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,13 +171,8 @@ class Snapshots:
             past = np.where(history.seen[who][..., None], history.position[who], np.nan)
         futures = None
         if made is not None:
-            steps = np.arange(1, made.position.shape[3] + 1)
-            futures = Futures(
-                made.position[row][:, who[1]],
-                made.weight[row],
-                steps * made.dt - seen.forecast_age[row],
-                None if made.radius is None else made.radius[row][:, who[1]],
-            )
+            time = np.arange(1, made.position.shape[3] + 1) * made.dt - seen.forecast_age[row]
+            futures = Futures.of(made, *who, others.id[who], time)
         return Snapshot(
             settings,
             self.free_spaces[seen.layout[row]],

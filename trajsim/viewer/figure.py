@@ -117,7 +117,11 @@ def _draw_layout(axes: Any, clip: Clip, flying: bool) -> None:
             axes.plot(x, y, np.full(len(x), clip.settings.map.floor), color="0.3")
         axes.set_aspect("equalxy")
         return
-    outlines = [clip.layout.free.boundary, clip.layout.features.get("marking")]
+    draw_outlines(axes, [clip.layout.free.boundary, clip.layout.features.get("marking")])
+
+
+def draw_outlines(axes: Any, outlines: list[Any]) -> None:
+    """Draw Shapely lines faintly behind what is plotted, without widening the view."""
     axes.autoscale_view()
     axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
     for line in shapely.get_parts(shapely.get_parts(outlines)):

@@ -20,11 +20,13 @@ from trajsim.datatypes.dataset import Dataset
 from trajsim.datatypes.forecast import History, continue_after_end
 from trajsim.datatypes.layout import Layout
 from trajsim.datatypes.recording import Recording
+from trajsim.datatypes.site import Site
 from trajsim.datatypes.state import RULES
 from trajsim.datatypes.timeline import AGE, AGENT, KIND, Timeline
 from trajsim.episodes.perturbations import original
 from trajsim.evaluation.runs.run import Run
 from trajsim.forecasting.checks import checked_forecast
+from trajsim.forecasting.survey import site_for
 from trajsim.interfaces.predictor import Predictor
 from trajsim.interfaces.scenario import Scenario
 from trajsim.viewer.clip import Clip, Drive, Foresight, latest_of
@@ -80,7 +82,8 @@ class Recordings(Playlist):
     def clip(self, index: int) -> Clip:
         recording, settings = self.recordings[index], self.scenario.settings
         timeline = Timeline.of([recording], boxes=settings.class_boxes)
-        foresee = lru_cache(maxsize=64)(lambda step: self._foresee(timeline, step))
+        site = site_for(self.predictor, self.dataset, self.scenario.task(), [recording])
+        foresee = lru_cache(maxsize=64)(lambda step: self._foresee(timeline, site, step))
         return Clip(
             f"{index}: {recording.name}",
             caption(self.dataset.name, bool(self.predictor and self.predictor.looks_ahead)),
@@ -97,7 +100,7 @@ class Recordings(Playlist):
         )
 
     @torch.no_grad()
-    def _foresee(self, timeline: Timeline, step: int) -> Foresight | None:
+    def _foresee(self, timeline: Timeline, site: Site | None, step: int) -> Foresight | None:
         settings, tags, frame = self.scenario.settings, timeline.tags[step], torch.tensor([step])
         slot, past, horizon = (
             (tags[AGE] >= 0).nonzero().T,
@@ -119,6 +122,7 @@ class Recordings(Playlist):
             frame,
             horizon.dt,
             future if self.predictor.looks_ahead else None,
+            site=site,
         )
         made = checked_forecast(self.predictor, history, horizon.future, settings.samples)
         patterns = None if made.patterns is None else made.patterns[0, 0, :, 0].numpy()

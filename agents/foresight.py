@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from trajsim.config.settings import Settings, bound
 from trajsim.datatypes.robot import Robot
 from trajsim.datatypes.route import Route
+from trajsim.datatypes.state import FAR
 from trajsim.datatypes.terrain import Terrain
 from trajsim.engine import bodies, conduct, route
 from trajsim.engine.contact import swept_gap
@@ -19,7 +21,8 @@ from trajsim.engine.contact import swept_gap
 from . import manoeuvres
 
 BRISK = 0.9  # of the limit on passing: any faster, a pass needs a personal space more of room
-RUDE = 0.3  # what a metre of that room counts for, beside one of the margin
+FINE = 4  # segments of one step, and then as many of two; the rest have three
+RUDE = 0.06  # what a fast pass counts for, beside a collision
 
 
 class Given(NamedTuple):
@@ -63,8 +66,8 @@ class Encounters(NamedTuple):
     futures: Tensor  # (P, D, K, T + 1) metres
     weight: Tensor  # (P, K)
     reach: Tensor  # (P,) metres: the sum of the radii
-    margin: Tensor  # (P, K, T) metres: the gap to keep
-    steepness: Tensor  # (P, K, T) intrusion for each metre by which it is not kept
+    danger: Tensor  # (P, K, T) the logarithm of the risk of a plan that just touches this future
+    falloff: Tensor  # (P, K, T) by which that falls with each metre of gap
     boxes: Boxes | None
 
 
@@ -102,8 +105,14 @@ def _swapped(extra: Tensor | None) -> Tensor | None:
     return None if extra is None else extra.mT
 
 
+def knots(count: int, like: Tensor) -> Tensor:
+    """(count,) the steps between which a plan is taken as straight: further apart, further on."""
+    index = torch.arange(count, device=like.device, dtype=like.dtype)
+    return index + (index - FINE).clamp(min=0) + (index - 2 * FINE).clamp(min=0)
+
+
 def risk(settings: Settings, pairs: Encounters) -> Tensor:
-    """(P, M) the square of the worst intrusion along each plan, averaged over the futures."""
+    """(P, M) the risk at the worst moment of each plan, averaged over the futures."""
     offset = pairs.futures[..., None] - pairs.path[:, :, None]  # (P, D, K, T + 1, M)
     start, end = offset[..., :-1, :].unbind(1), offset[..., 1:, :].unbind(1)
     if pairs.boxes is None:
@@ -119,12 +128,17 @@ def risk(settings: Settings, pairs: Encounters) -> Tensor:
         gap = bodies.separation(start, end, own, other) - (
             0 if robot.length else settings.robot_reach
         )
-    shortfall = pairs.margin[..., None] - gap
+    step = knots(gap.shape[2] + 1, gap)[:, None]
+    gap = torch.where(step[:-1] < pairs.steps[:, None, None], gap, FAR)
+
+    def log_risk(gap: Tensor) -> Tensor:
+        return (pairs.danger[..., None] - gap * pairs.falloff[..., None]).amax(2)
+
+    # Past the point of touching it goes on growing, so that a graze is better than a crash.
+    worst = functional.softplus(log_risk(gap))
     if (fastest := bound(settings.conduct.passing_speed) * settings.dt) < math.inf:
         moved = (end[0] - start[0]).square() + (end[1] - start[1]).square()
-        rudeness = (shortfall + settings.contact.personal_space) * (moved > (BRISK * fastest) ** 2)
-        shortfall = shortfall.maximum(RUDE * rudeness)
-    intrusion = shortfall * pairs.steepness[..., None]
-    step = torch.arange(gap.shape[2], device=gap.device, dtype=gap.dtype)[:, None]
-    worst = torch.where(step < pairs.steps[:, None, None], intrusion, 0).amax(2).clamp(min=0)
-    return (worst.square() * pairs.weight[..., None]).sum(1)
+        is_fast = moved > (BRISK * fastest * step.diff(dim=0)) ** 2
+        room = torch.where(is_fast, gap - settings.contact.personal_space, FAR)
+        worst = worst + RUDE * log_risk(room).sigmoid()
+    return (worst * pairs.weight[..., None]).sum(1)

@@ -12,7 +12,7 @@ from trajsim.engine import bodies, conduct, route
 from trajsim.interfaces.agent import Agent, Setup
 
 from . import manoeuvres
-from .foresight import Boxes, Encounters, Given, PlanEnds, advance, risk
+from .foresight import Boxes, Encounters, Given, PlanEnds, advance, knots, risk
 from .manners import Manners
 from .manoeuvres import CLIMB, COURSE, SECONDS
 
@@ -24,15 +24,16 @@ WAYPOINTS = 32  # routes are padded to a multiple of this, so that suites share 
 TURNING = 1.0  # m/s: a forecast that is any slower says nothing of where a body will face
 
 # Costs, in units of one horizon of travel time.
-OUT_OF_BOUNDS, TIMEOUT = 50.0, 10.0
+COLLISION, OUT_OF_BOUNDS, TIMEOUT = 90.0, 50.0, 10.0
 TIGHT, SLACK = 8.0, 0.3  # for no time in hand; it falls by e with this share of a horizon in hand
 LATENESS, SWERVING, CLIMBING = 20.0, 0.3, 0.03  # for a whole horizon of each
 SPARE = 0.25  # what lies past the horizon will not go perfectly, so it is given this much longer
 
-# A margin begins at LEAST personal spaces, grows by GROWTH times the radius of the forecast's
-# region, and levels off at MOST robot diameters.
-LEAST, GROWTH, MOST = 0.35, 1.2, 3.0
-SOFT = 0.15  # of the two bodies' mean radius: added to a margin, so that even the least has a slope
+# A margin is LEAST personal spaces and GROWTH times the radius of the forecast's region. Across
+# it, the risk falls by e FALLS times.
+LEAST, GROWTH, FALLS = 0.75, 1.1, 5.0
+VAGUE = 1.5  # the power by which a wider margin thins the risk at any one place
+DISCOUNT = 2.5  # risks at the horizon count exp(-DISCOUNT) times as much: there is time to replan
 
 
 class Mppi(Agent):
@@ -46,11 +47,12 @@ class Mppi(Agent):
 
     def start(self, setup: Setup) -> None:
         self.settings = settings = setup.settings
-        self.horizon, self.temper = settings.planning.horizon, manoeuvres.temper_of(settings)
+        self.horizon = settings.planning.horizon
         self.sight = min(SIGHT * self.horizon, settings.forecast.dt * settings.forecast.future)
         steps = torch.arange(settings.steps(self.sight) + 1, device=setup.device)
         self.seconds = steps * settings.dt
-        self.discount = (self.seconds[1:] * (-self.temper.discount / self.horizon)).exp()
+        self.discount = (self.seconds[1:] * (-DISCOUNT / self.horizon)).exp()
+        self.knots = (every := knots(len(steps), steps))[every < len(steps)]
         self.outline = bodies.outline_of(settings, self.seconds)
         self.manners = Manners(settings, len(self.discount), setup.device)
         self.compiler = compiler = Compiler(setup.compile, setup.device)
@@ -80,7 +82,7 @@ class Mppi(Agent):
         cost += OUT_OF_BOUNDS * end.outside
         cost += self.manners.cost(own, velocities, end.steps, rest, end.worst)
         if own.forecast is not None:
-            cost += self.temper.intrusion * self._intrusion(own, paths, headings, end.steps)
+            cost += COLLISION * self._risk(own, paths, headings, end.steps)
         each, best = torch.arange(len(cost), device=cost.device), cost.argmin(1)
         paths = paths.permute(0, 3, 2, 1)
         shown = torch.cat([paths[each, best, None], paths[:, :: -(-self.samples // SHOWN)]], 1)
@@ -128,14 +130,17 @@ class Mppi(Agent):
         tight = (late.clamp(max=0) / (SLACK * self.horizon)).exp()
         return cost + TIMEOUT * (late > 0) + TIGHT * tight
 
-    def _intrusion(
+    def _risk(
         self, observation: Observation, paths: Tensor, headings: list[Tensor], steps: Tensor
     ) -> Tensor:
-        """(B, M) each plan's risk of coming too near, summed over the others."""
+        """(B, M) each plan's risk of a collision or a fast pass, summed over the others."""
         assert observation.forecast is not None
-        others = observation.others
-        futures = observation.futures(self.seconds).permute(0, 2, 4, 1, 3)  # (B, N, D, K, T + 1)
-        margin = self._margin(observation).expand_as(futures[:, :, 0, :, 1:].transpose(1, 2))
+        others, seconds = observation.others, self.seconds[self.knots]
+        paths = paths[:, :, self.knots]
+        futures = observation.futures(seconds).permute(0, 2, 4, 1, 3)  # (B, N, D, K, T + 1)
+        margin = self._margin(observation, seconds[1:]).expand_as(
+            futures[:, :, 0, :, 1:].transpose(1, 2)
+        )
         margin, solid = margin.transpose(1, 2), others.radius > 0
         reach = others.radius + self.settings.robot_reach
         if paths.is_cpu:
@@ -143,17 +148,16 @@ class Mppi(Agent):
         else:  # choosing would wait for the GPU
             every = torch.arange(solid.numel(), device=solid.device)
             row, other = every // solid.shape[1], every % solid.shape[1]
-        margin, weight = margin[row, other], observation.forecast.weight_by_agent[row, :, other]
-        radius = reach[row, other, None, None] / 2
-        # A wide margin is a soft one: a vague forecast is less likely to be met at any one place.
-        chance = self.discount * (radius / (margin + radius)) ** 3
-        steepness = chance.sqrt() / (margin + SOFT * radius)
-        rest = futures[row, other], weight, reach[row, other], margin, steepness
+        weight = observation.forecast.weight_by_agent[row, :, other]
+        falloff, reach = FALLS / margin[row, other], reach[row, other]
+        vagueness = (falloff * reach[:, None, None]).reciprocal().log1p()
+        danger = -VAGUE * vagueness - DISCOUNT / self.horizon * seconds[1:]
+        rest = futures[row, other], weight, reach, danger, falloff
         if others.size is not None:
-            heading = torch.stack(headings, 1)
+            heading = torch.stack(headings, 1)[:, self.knots[1:] - 1]
             ours = torch.stack([heading.cos(), heading.sin()], 1)
             theirs = self._facing(observation, futures)[row, other], others.size[row, other] / 2
-        size = max(GAPS // (margin.shape[1:].numel() * self.samples), 1)
+        size = max(GAPS // (falloff.shape[1:].numel() * self.samples), 1)
         size = PAIRS if paths.is_cpu and not self.compiler.active else size
         risks = steps.new_empty(len(row), self.samples)
         for first in range(0, len(row), size):
@@ -174,18 +178,16 @@ class Mppi(Agent):
         assert heading is not None
         now = torch.stack([heading.cos(), heading.sin()], 2)[..., None, None]
         length = move.square().sum(2, keepdim=True).sqrt()
-        return torch.where(length > TURNING * self.settings.dt, move / length, now)
+        return torch.where(length > TURNING * self.seconds[self.knots].diff(), move / length, now)
 
-    def _margin(self, observation: Observation) -> Tensor:
+    def _margin(self, observation: Observation, seconds: Tensor) -> Tensor:
         """The gap to keep in metres, as (B, K, N, T) or just (T,)."""
-        seconds, space = self.seconds[1:], self.settings.contact.personal_space
+        space = self.settings.contact.personal_space
         if self.margin:
             return self.margin[0] + self.margin[1] * seconds
         if observation.forecast is not None and observation.forecast.radius is None:
             return torch.full_like(seconds, space)
-        growth = GROWTH * observation.regions(seconds)
-        most = MOST * 2 * self.settings.contact.robot_radius
-        return LEAST * space + growth / (1 + growth / most)
+        return LEAST * space + GROWTH * observation.regions(seconds)
 
 
 def _within_reach(paths: Tensor, futures: Tensor, margin: Tensor, reach: Tensor) -> Tensor:

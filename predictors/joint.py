@@ -19,6 +19,7 @@ from trajsim._util.errors import InputError
 from trajsim._util.trees import map_tensors, replaced
 from trajsim._util.vectors import rotate
 from trajsim.datatypes.forecast import Forecast, History, miss
+from trajsim.forecasting.metrics import kernel_surprise
 from trajsim.forecasting.windows import Batch
 from trajsim.interfaces.predictor import Task
 
@@ -29,7 +30,7 @@ from .site_reader import SiteReader
 
 HEADS, EDGE_WIDTH, OCTAVES = 4, 16, 4
 LOSERS = 0.02  # weight of the futures that lose, so that none of them strays
-SCENE_SURPRISE, OWN_SURPRISE = 0.02, 0.015  # weights of the likelihoods
+SCENE_SURPRISE, OWN_SURPRISE, KERNEL_SURPRISE = 0.02, 0.015, 0.02  # weights of the likelihoods
 TRESPASS = 1.0  # weight of a metre outside the bounds, beside one of error
 
 
@@ -128,8 +129,11 @@ class Joint(learned.LearnedPredictor):
         logits = self._logits(scene, tokens)
         if samples < logits.shape[1]:
             logits, likeliest = logits.topk(samples)
-            travelled = travelled.take_along_dim(likeliest[..., None, None, None], 1)
-            tokens = tokens.take_along_dim(likeliest[:, None, :, None], 2)
+            rows = torch.arange(logits.shape[0], device=logits.device)[:, None]
+            travelled, tokens = (
+                travelled[rows, likeliest],
+                tokens[rows, :, likeliest].transpose(1, 2),
+            )
         position = (scene.pose.now[:, None, :, :, None] + travelled).mT
         if history.given is not None:
             position = conditions.through_given(position, history)
@@ -169,6 +173,11 @@ class Joint(learned.LearnedPredictor):
             )
             mixture = missed, self._spread(tokens), own.log_softmax(1), weight, truth.shape[3]
             total = total + OWN_SURPRISE * objectives.surprise(*mixture).sum()
+            if options.own_weights:  # so that the futures stand for the density, with no spread
+                some = (each[..., ::3] for each in (travelled, truth[:, 0], batch.scored))
+                futures, true, scored = some
+                each = kernel_surprise(futures, own.softmax(1), true)
+                total = total + KERNEL_SURPRISE * (each * scored).mean(-1).sum()
         if share > 0:
             total = total + (error * (won + LOSERS / len(self.modes))).sum()
         else:

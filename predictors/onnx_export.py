@@ -1,7 +1,10 @@
 """`joint` as an ONNX model, with its site and its regions inside."""
 
 import json
+import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from importlib.util import find_spec
 from pathlib import Path
@@ -70,7 +73,7 @@ def export_onnx(deployment: Deployment, path: Path) -> tuple[list[str], list[str
     axes = {name: {0: "scenes", 1: "agents"} for name in inputs}
     if task.context:
         inputs["wind"], axes["wind"] = torch.zeros(slots[0], task.context), {0: "scenes"}
-    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+    with torch.no_grad(), _quietly():
         names = list(inputs), list(graph(inputs))
         program = torch.onnx.export(
             graph,
@@ -89,3 +92,15 @@ def export_onnx(deployment: Deployment, path: Path) -> tuple[list[str], list[str
     with replacing(path) as partial:
         program.save(partial, external_data=False)
     return names
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter warns of libraries that this model does not use, and of its own internals."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)

@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from trajsim._util.vectors import norm, rotate
 from trajsim.datatypes.forecast import History
@@ -21,7 +22,7 @@ NO_MAP, NO_PRECEDENTS = 0.05, 0.2  # shares of training scenes, so that it can d
 class SiteReader(nn.Module):
     """Turns a History's `site` into a vector for each agent. With no site, that is a constant."""
 
-    fan: Tensor  # (M, 2) in the agent's frame
+    fan: Tensor  # (M, D) in the agent's frame
 
     def __init__(self, dimensions: int, width: int) -> None:
         super().__init__()
@@ -29,7 +30,7 @@ class SiteReader(nn.Module):
         angles += [(far, -a) for far, a in angles if a % 180]
         far, angle = torch.tensor(angles).T
         fan = torch.view_as_real(torch.polar(far.float(), angle * (math.pi / 180)))
-        self.register_buffer("fan", fan, persistent=False)
+        self.register_buffer("fan", functional.pad(fan, (0, dimensions - 2)), persistent=False)
         self.embed = nn.Sequential(nn.Linear(5 * dimensions + 6, WIDTH), nn.ReLU(inplace=True))
         self.attend = nn.Linear(WIDTH, HEADS)
         self.merge = nn.Linear(len(fan) + HEADS * WIDTH, width, bias=False)
@@ -40,7 +41,7 @@ class SiteReader(nn.Module):
             return self.merge(pose.now.new_zeros(*pose.pace.shape, self.merge.in_features))
         cos, sin = pose.facing[..., 0, None], pose.facing[..., 1, None]
         stride = pose.pace[..., None] * pose.unit[0]  # metres
-        points = pose.now[:, :, None, :2] + rotate(self.fan * stride[..., None], cos, sin)
+        points = pose.now[:, :, None] + rotate(self.fan * stride[..., None], cos, sin)
         room = site.clearance(points.flatten(1, 2)).view_as(points[..., 0]) / (2 * pose.unit[0])
         closed = 1 - room / (1 + room.abs())  # 0 in the open, 1 at the bounds, 2 far outside
         found = site.precedents(pose.now, pose.move * pose.unit, history.id)

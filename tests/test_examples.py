@@ -4,6 +4,7 @@ import pytest
 
 import trajsim
 from trajsim import Run
+from trajsim.config import registry
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -54,3 +55,9 @@ def test_a_policy_trains_on_a_block_of_ones_own_and_is_refused_without_it(trajsi
     assert trajsim(f"{line} {blocks}")[0] == 0
     status, _, errors = trajsim(line)
     assert status == 2 and "was trained with observation" in errors
+
+
+def test_a_model_trained_on_the_windows_beats_the_baseline_and_serves_the_loop():
+    errors, run = registry.load(f"{EXAMPLES}/train_forecaster.py:main")(updates=200, episodes=4)
+    assert errors["agent_min_ade"] < 0.7 * errors["baseline"]["agent_min_ade"]
+    assert run.summary["error_rate"] == 0 and run.summary["forecast_ade"] > 0

@@ -11,7 +11,7 @@ from trajsim._util.trees import take_rows
 from trajsim.datatypes.forecast import miss
 from trajsim.forecasting.benchmarks import load_benchmark
 from trajsim.forecasting.loading import load_predictor
-from trajsim.predictors import augment, features
+from trajsim.predictors import augment, conditions, features
 from trajsim.predictors.validation import Validation
 
 
@@ -119,3 +119,33 @@ def test_the_fitted_temperature_undoes_overconfidence():
     calibrated = validation.temperature(model)
     model.temper(0.5)
     assert validation.temperature(model) == pytest.approx(2 * calibrated, rel=0.1)
+
+
+def test_own_weights_foretell_each_agents_nearest_future_better_than_the_scenes(scenario):
+    model, batch = loop(scenario)
+    made, whole = predict(model, batch.history), batch.scored.all(-1)
+    error = miss(made.position - batch.future[:, None]).mean(-1)
+    own, shared = ((error * w).sum(1)[whole] for w in (made.own_weight, made.weight[..., None]))
+    assert_close(made.own_weight.sum(1), torch.ones_like(error[:, 0]))
+    assert own.mean() < shared.mean()
+
+
+def test_a_destination_is_reached_and_shows_the_way_there(scenario):
+    model, batch = loop(scenario)
+    whole, points = batch.scored.all(-1), torch.full_like(batch.future, torch.nan)
+    free = predict(model, batch.history)
+    assert_close(predict(model, batch.history._replace(given=points)), free)
+    points[whole, -1] = batch.future[whole, -1]
+    bound = predict(model, batch.history._replace(given=points))
+    before, after = (miss(m.position - batch.future[:, None]).mean(1)[whole] for m in (free, bound))
+    assert after[:, -1].max() < 1e-3 * model.scales.travel and after.mean() < 0.5 * before.mean()
+
+
+def test_training_reveals_only_true_points_and_scores_nobody_who_is_fully_given():
+    torch.manual_seed(0)
+    _, batch = loop("court")
+    revealed = conditions.reveal(batch, 0.5)
+    shown = ~revealed.history.given[..., 0].isnan()
+    assert torch.equal(revealed.history.given[shown], batch.future[shown])
+    assert 0.25 < shown.flatten(1).any(1).float().mean() < 0.75 and not (shown & ~batch.known).any()
+    assert shown.all(-1).any() and not revealed.scored[shown.all(-1)].any()

@@ -35,11 +35,11 @@ def fine_tune(out, start="joint.pedestrians", resume=False, **changes):
     )
 
 
-def test_a_new_site_gets_the_map_free_weights_with_its_classes_matched_by_name():
+def test_a_new_site_gets_the_ground_weights_with_its_classes_matched_by_name():
     model, history = load_predictor("joint", PLAZA, CPU), random_history(PLAZA)
-    assert (model.trained_on["benchmark"], model.task.classes) == ("pedestrians", PLAZA.classes)
+    assert (model.trained_on["benchmark"], model.task.classes) == ("ground", PLAZA.classes)
     in_sdd_order = history._replace(kind=1 - history.kind)
-    assert_close(futures(model, history), futures(shipped("pedestrians"), in_sdd_order))
+    assert_close(futures(model, history), futures(shipped("ground"), in_sdd_order))
     assert (futures(model, history) - futures(model, in_sdd_order)).abs().max() > 0.05
 
 
@@ -64,9 +64,9 @@ def test_a_site_that_no_weights_fit_is_told_the_alternatives(change, cause):
 
 
 def test_weights_that_learned_a_map_serve_only_their_site():
-    path = WEIGHTS / "joint.roundabout.safetensors"
-    load_predictor(path, load_benchmark("sdd-roundabout").task, CPU)
-    with pytest.raises(InputError, match="learned the map of roundabout"):
+    path = WEIGHTS / "joint.sdd-roundabout.safetensors"
+    load_predictor(path, ROUNDABOUT, CPU)
+    with pytest.raises(InputError, match="learned the map of sdd-roundabout"):
         load_predictor(path, ROUNDABOUT._replace(name="plaza"), CPU)
 
 
@@ -80,10 +80,10 @@ def test_a_new_map_a_new_class_and_more_futures_leave_the_forecast_as_it_was():
 
 
 def test_a_map_is_inherited_only_at_its_own_site():
-    source, history = shipped("roundabout"), random_history(ROUNDABOUT)
+    source, history = shipped("sdd-roundabout"), random_history(ROUNDABOUT)
     here, elsewhere = (
-        Joint(ROUNDABOUT._replace(name=name), source.scales, source.options).eval()
-        for name in ("sdd-roundabout", "plaza")
+        Joint(ROUNDABOUT._replace(name=name, samples=20), source.scales, source.options).eval()
+        for name in ("roundabout", "plaza")
     )
     here.inherit(source)
     elsewhere.inherit(source)

@@ -89,7 +89,10 @@ class _Asker:
         future = continue_after_end(*engine.timeline.follow(then, slot, offsets))
         if not engine.replays:
             astray = state.trail[:, -1] - engine.timeline.position[frame]
-            future = future + astray.take_along_dim(slot[:, None], 2).mT[:, :, None]
+            future = (
+                future
+                + astray.gather(2, slot[:, None].expand(-1, future.shape[3], -1)).mT[:, :, None]
+            )
         return torch.cat([future, state.robot.position[:, None, None].expand_as(future[:, :1])], 1)
 
 

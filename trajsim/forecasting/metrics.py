@@ -24,30 +24,37 @@ def best_of_samples(error: Tensor, by_scene: bool) -> Tensor:
 
 
 def likeliest(error: Tensor, weight: Tensor) -> Tensor:
-    """Errors and weights (B, K, N) to (B, N): the most probable future's, or a tie's mean."""
+    """(B, K, N) to (B, N): under the most probable future, or the mean over those that tie."""
     top = (weight == weight.amax(1, keepdim=True)).float()
-    return (error * (top / top.sum(1, keepdim=True))).sum(1)
+    return (error * (top / top.sum(1, keepdim=True))[..., None]).sum(1)
 
 
 def surprise(forecast: Forecast, batch: Batch) -> Tensor:
-    """(B, N) negative log-likelihood of the truth, in nats a step with positions in metres.
+    """(B, N) the mean `kernel_surprise` of the scored steps. One future has no density: NaN."""
+    if forecast.position.shape[1] == 1:
+        return torch.full_like(batch.future[..., 0, 0], torch.nan)
+    each = kernel_surprise(forecast.position.mT, forecast.weight_by_agent, batch.future.mT)
+    return torch.where(batch.scored, each, 0).sum(-1) / batch.scored.sum(-1)
+
+
+def kernel_surprise(futures: Tensor, weight: Tensor, truth: Tensor) -> Tensor:
+    """(B, N, F) negative log-likelihood of the truth, in nats with positions in metres.
 
     The density is a weighted Gaussian kernel estimate over the futures, with Scott's bandwidth on
-    each axis. As is usual, a step counts for 20 nats at most. One future has no density: NaN.
+    each axis. As is usual, a step counts for 20 nats at most.
+
+    Args:
+        futures: (B, K, N, D, F) metres.
+        weight: (B, K, N)
+        truth: (B, N, D, F) metres.
     """
-    position, weight = forecast.position, forecast.weight_by_agent[..., None, None]
-    if position.shape[1] == 1:
-        return torch.full_like(batch.future[..., 0, 0], torch.nan)
-    mean = (weight * position).sum(1, keepdim=True)
-    spread = (weight * (position - mean).square()).sum(1, keepdim=True).sqrt()
-    width = (spread * weight.square().sum(1, keepdim=True) ** (1 / (position.shape[-1] + 4))).clamp(
-        min=1e-3
-    )
-    each = (
-        -((position - batch.future[:, None]) / width).square() / 2 - (width * math.tau**0.5).log()
-    )
-    density = (each.sum(-1) + weight[..., 0].log()).logsumexp(1).clamp(min=-20)
-    return -torch.where(batch.scored, density, 0).sum(-1) / batch.scored.sum(-1)
+    weight = weight[..., None, None]
+    mean = (weight * futures).sum(1, keepdim=True)
+    variance = (weight * (futures - mean).square()).sum(1, keepdim=True)
+    scott = weight.square().sum(1, keepdim=True) ** (2 / (futures.shape[3] + 4))
+    squared_width = (variance * scott).clamp(min=1e-6)
+    each = (futures - truth[:, None]).square() / squared_width + (squared_width * math.tau).log()
+    return -(weight[..., 0].clamp(min=1e-30).log() - each.sum(3) / 2).logsumexp(1).clamp(min=-20)
 
 
 def collides(position: Tensor, known: Tensor, touching: tuple[float, float | None]) -> Tensor:

@@ -111,7 +111,7 @@ def forecast(
             if made.weight.shape[1] > 1:  # a model may have fewer; the baseline gets as many
                 samples = made.weight.shape[1]
             ours.append(_score(made, batch, cut, protocol, in_full=True))
-            regions.append(coverage.of_windows(made, batch, _stretches(batch, cut, protocol)))
+            regions.append(coverage.of_windows(made, batch, stretches(batch, cut, protocol)))
             made = checked_forecast(baseline, batch.history, future, samples)
             theirs.append(_score(made, batch, cut, protocol, in_full=False))
             show(done := done + len(batch.future))
@@ -163,14 +163,14 @@ def _score(
     whole = batch.scored.all(-1)
     batch = batch._replace(scored=batch.scored & whole[..., None])
     error = metrics.displacement_errors(made, batch)
-    columns, weight = {}, made.weight_by_agent
+    columns = {}
     for name, each in (("ade", error.mean(-1)), ("fde", error[..., -1])):
         columns[f"scene_min_{name}"] = metrics.best_of_samples(each, by_scene=True)
         columns[f"agent_min_{name}"] = metrics.best_of_samples(each, by_scene=False)
-        columns[f"most_likely_{name}"] = metrics.likeliest(each, weight)
+        columns[f"most_likely_{name}"] = metrics.likeliest(each, made.weight)
     if protocol.planning_horizon:
         near = error[..., : round(protocol.planning_horizon / made.dt)].mean(-1)
-        columns |= zip(NEAR, (metrics.likeliest(near, weight), near.amin(1)), strict=True)
+        columns |= zip(NEAR, (metrics.likeliest(near, made.weight), near.amin(1)), strict=True)
     if in_full:
         touches = metrics.collides(made.position, batch.scored, protocol.touching)
         truly = metrics.collides(batch.future[:, None], batch.scored, protocol.touching)
@@ -189,10 +189,10 @@ def _score(
     table = pd.DataFrame({name: column[whole].cpu().numpy() for name, column in columns.items()})
     window = whole.nonzero()[:, 0].cpu().numpy()
     pixel = np.array([windows.recordings[i].pixel or np.nan for i in batch.recording.tolist()])
-    return table.assign(stretch=_stretches(batch, windows, protocol)[window], pixel=pixel[window])
+    return table.assign(stretch=stretches(batch, windows, protocol)[window], pixel=pixel[window])
 
 
-def _stretches(batch: Batch, windows: Windows, protocol: Benchmark) -> Array:
+def stretches(batch: Batch, windows: Windows, protocol: Benchmark) -> Array:
     """(B,) the name of each window's stretch."""
     sources = [windows.recordings[i] for i in batch.recording.tolist()]
     seconds = batch.frame.cpu().numpy() * windows.recordings[0].dt

@@ -80,7 +80,7 @@ def survey(dataset: Dataset, task: Task, device: torch.device) -> Atlas:
     identity = dataset.fingerprint, task.horizon, by_name
     code = cache.code_stamp(Path(__file__), cache.CORE / "datatypes")
     arrays = cache.cached("atlas", identity, code, build)[0]
-    tables = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
+    tables = {name: torch.from_numpy(array).to(device) for name, array in sorted(arrays.items())}
     grids = dataset.grids
     terrain = grids and Terrain(grids, MapRules(grids.cell), device)
     return Atlas(tables, list(names), place_of, terrain)

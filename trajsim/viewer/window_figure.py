@@ -82,10 +82,8 @@ def plot_window(
         if made.patterns is not None:
             legend |= {name: MARKS[name] for name in ("pattern", "sub-goal")}
         if made.newcomers is not None:
-            entrances = made.newcomers.position[made.newcomers.rate > 0]
-            axes.plot(
-                *entrances.T[:2], color="0.3", scalex=False, scaley=False, **MARKS["entrance"]
-            )
+            x, y, *_ = made.newcomers.position[made.newcomers.rate > 0].T
+            axes.add_artist(Line2D(x, y, color="0.3", **MARKS["entrance"]))  # this widens no view
             legend["entrance"] = MARKS["entrance"]
     for axes in figure.axes if windows.layouts else ():
         draw_outlines(axes, [shapely.boundary(windows.layouts[recording.layout].free)])

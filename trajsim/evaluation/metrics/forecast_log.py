@@ -42,6 +42,6 @@ def log_forecast(
     distance = (cache.position[..., :steps, :] - truth[:, None]).square().sum(-1).sqrt()
     error = torch.stack([distance.mean(-1), distance[..., -1]], -1)
     error = torch.where(scored[:, None, :, None], error, 0).sum(2)  # (B, K, 2)
-    both = torch.cat([likeliest(error, cache.weight[..., None]), error.amin(1)], 1)
+    both = torch.cat([likeliest(error, cache.weight), error.amin(1)], 1)
     made = cache.position, cache.weight, cache.patterns
     return LoggedForecast(others.id, others.valid, *made, both, scored.sum(1))

@@ -26,7 +26,7 @@ class Manners:
 
     def __init__(self, settings: Settings, steps: int, device: torch.device) -> None:
         referee, self.steps = Referee(settings, device), steps
-        self.dt, self.lapse_limits = settings.dt, referee.limits[WORST][1:, None]
+        self.dt, self.lapse_limits = settings.dt, referee.limits[WORST][-2:, None]
         least, width = STRICTEST * settings.robot.acceleration, referee.smoothing
         limits = referee.limits[SQUARES].maximum(referee.limits.new_tensor([least, least / width]))
         self.squared_limits = limits.square()[:, None]

@@ -52,7 +52,8 @@ class Mppi(Agent):
         steps = torch.arange(settings.steps(self.sight) + 1, device=setup.device)
         self.seconds = steps * settings.dt
         self.discount = (self.seconds[1:] * (-DISCOUNT / self.horizon)).exp()
-        self.knots = (every := knots(len(steps), steps))[every < len(steps)]
+        every = knots(len(steps), torch.zeros((), dtype=torch.long))
+        self.knots = every[every < len(steps)].to(setup.device)
         self.outline = bodies.outline_of(settings, self.seconds)
         self.manners = Manners(settings, len(self.discount), setup.device)
         self.compiler = compiler = Compiler(setup.compile, setup.device)

@@ -12,7 +12,7 @@ from trajsim.cli.main import main
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 BLOCK = re.compile(r"```(sh|python)\n(.*?)```", re.DOTALL)
-RUNNABLE = ("planners", "evaluating", "traffic", "simulator", "extending", "robots")
+RUNNABLE = ("planners", "evaluating", "traffic", "simulator", "extending", "robots", "forecasting")
 SMALLER = {
     "1_000_000": "2_000",
     "num_envs=4096": "num_envs=4",

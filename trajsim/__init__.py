@@ -62,6 +62,7 @@ _MODULES = {
     "make_parallel": "trajsim.envs.parallel",
     "make_sb3": "trajsim.envs.sb3",
     "plot_window": "trajsim.viewer.window_figure",
+    "realism": "trajsim.evaluation.realism.scoring",
     "report": "trajsim.reporting.page",
     "stress": "trajsim.evaluation.stress.failures",
     "windows": "trajsim.forecasting.window_dataset",

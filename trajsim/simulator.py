@@ -41,7 +41,6 @@ from trajsim.sensors.features import Features
 from trajsim.traffic.learned import Learned
 
 COMPILING_PAYS_FROM = 1024  # environments; so many are there to be run for long
-OUT_OF_SIGHT = 1e7  # metres
 Seeds = int | Sequence[int | None] | None
 Faults = Tensor | None
 
@@ -202,13 +201,12 @@ class Simulator:
         observation = observe(self.engine, take_rows(state, slice(row, row + 1)), for_planning=True)
         return Snapshots(observation, [layout.free for layout in self.world.dataset.layouts])[0]
 
-    def step_unnoticed(self, scene: State, robot: Robot, running: Tensor) -> State:
-        """Advance a scene with the robot here but unknown to the others. Nothing is judged."""
+    def follow(self, scene: State, robot: Robot) -> State:
+        """Advance a scene by one step in which the robot goes to this state. Nothing is judged."""
         if self.driver:
-            scene, faults = self.driver.steer(scene, running, heed=False)
+            scene, faults = self.driver.steer(scene)
             self.driver.check(faults)
-        far_away = replaced(robot, position=robot.position + OUT_OF_SIGHT)
-        return self.engine.advance(scene, robot, self.engine.move_traffic(scene, far_away))
+        return self.engine.advance(scene, robot)
 
     def compile(self, how: Compiling = "if possible") -> None:
         """Run compiled from now on. Each part is compiled when it is first used."""

@@ -12,32 +12,44 @@ from hypothesis import strategies as st
 import trajsim
 from trajsim import InputError, SimState
 from trajsim._util.trees import take_rows
+from trajsim.config.settings import Yielding
 from trajsim.datatypes.timeline import AGE, AGENT
+from trajsim.traffic.learned import Learned
 from trajsim.viewer.driving import Driven
 
 
-def path_of(world, agent_id, steps, action=(0.0, 0.0)):
+def path_of(world, agent_id, steps, action=(0.0, 0.0), seed=0):
     """(steps + 1, D) where one of the others goes while the robot holds an action."""
     simulator, path = simulator_of(world), []
-    state, _ = simulator.reset(0, [0])
+    state, _ = simulator.reset(seed, [0])
     for _ in range(steps + 1):
         path.append(state.scene.trail[0, -1][:, state.scene.tags[0, AGENT] == agent_id][:, 0])
         state = simulator.step(SimState.beginning(state.scene), [action])[0]  # even if it has ended
     return torch.stack(path).numpy()
 
 
+def mannered(world, **traits):
+    """Among reactive traffic in which everyone makes way alike, and with room to spare."""
+    manner = Yielding(**{"anticipation": 2.5, "room": 0.5, "variety": 0, "heedless": 0} | traits)
+    reactions = replace(
+        world.settings.reactions, yielding=dict.fromkeys(world.settings.classes, manner)
+    )
+    return replace(world, settings=replace(world.settings, reactions=reactions), traffic="reactive")
+
+
 def walker_and_parked_robot(aside=0.0, speed=1.25):
     walk = line((-4 - 20 * 0.2 * speed, 10 + aside), (0.2 * speed, 0), 200)
     world = staged("roundabout", {5: (0, walk)}, (0, 10), (0, 0), [(0, 20)], duration=100)
-    return world.with_traffic("reactive"), walk[20:]
+    return mannered(world), walk[20:]
 
 
-def test_with_the_robot_far_away_reactive_traffic_is_the_recording(scenario):
+@pytest.mark.parametrize("traffic", ["reactive", "learned"])
+def test_with_the_robot_far_away_the_traffic_is_the_recording(scenario, traffic):
     world = demo_world(scenario)
     far = replace(world, suite=replace(world.suite, recorded=world.suite.recorded + 5e4))
     ours, theirs = (
         [seen.others for seen, _, _ in play(far.with_traffic(mode), episodes=range(8), steps=15)]
-        for mode in ("reactive", "replay")
+        for mode in (traffic, "replay")
     )
     assert_close(ours, theirs, 0)
 
@@ -60,7 +72,7 @@ def test_a_walker_goes_round_a_parked_robot_within_its_limits_and_rejoins(aside,
 def test_a_car_cannot_sidestep_so_it_yields():
     drive = line((-12 - 20 * 0.6, 10), (0.6, 0), 200)
     crossing = staged("roundabout", {5: (0, drive, 4)}, (0, 1.5), (0, 2), [(0, 25)], duration=100)
-    path = path_of(crossing.with_traffic("reactive"), 5, 20)
+    path = path_of(mannered(crossing), 5, 20)
     velocity = np.diff(path, axis=0) / 0.2
     assert (np.abs(velocity[:, 1]) <= 0.2 * velocity[:, 0] + 0.05).all()
     assert np.linalg.norm(path[-1] - drive[40]) > 0.5
@@ -85,14 +97,73 @@ def test_reactions_spare_a_blind_robot_some_collisions(scenario):
     assert len(reactive.detours) and set(reactive.summary["realism"]) >= {"speed", "off_map"}
 
 
-def test_learned_traffic_goes_where_its_predictor_says():
-    turn = np.vstack([line((-5, 3), (0.2, 0), 21), line((-1, 3.2), (0, 0.2), 100)])
-    world = staged("court", {5: (0, turn)}, (0, -5), (0, 0), [(9, -5)])
-    path = path_of(world.with_traffic("learned:constant-velocity"), 5, 10)
-    np.testing.assert_allclose(path, line((-1, 3), (0.2, 0), 11), atol=1e-4)
+def test_people_differ_by_episode_and_some_do_not_yield():
+    world, recorded = walker_and_parked_robot(0.2)
+    simulator = simulator_of(mannered(world, variety=0.6, heedless=0.25))
+    scene, aside = simulator.reset(list(range(64)), [0] * 64)[0].scene, []
+    for _ in range(30):
+        scene = simulator.follow(scene, scene.robot)
+        aside.append(scene.trail[:, -1, 1][scene.tags[:, AGENT] == 5] - float(recorded[0, 1]))
+    moved = torch.stack(aside).abs() > 0.05
+    began = moved.int().argmax(0)[moved.any(0)]
+    assert 0.12 < 1 - moved.any(0).float().mean() < 0.4 and began.max() - began.min() >= 3
 
 
-def test_traffic_that_ignores_the_robot_is_at_no_cost():
+def test_one_who_is_pushed_aside_keeps_clear_of_a_companion_who_is_not():
+    walk = line((-9, 10.1), (0.25, 0), 200)
+    tracks = {5: (0, walk), 6: (0, walk + np.array([0, 1.0]))}
+    world = mannered(staged("roundabout", tracks, (0, 10), (0, 0), [(0, 20)]))
+    ours, theirs = (path_of(world, agent, 70) for agent in tracks)
+    assert ours[:, 1].max() > 10.7 and np.linalg.norm(ours - theirs, axis=1).min() > 0.5
+    np.testing.assert_allclose([ours[-1], theirs[-1]], [walk[90], walk[90] + (0, 1)], atol=1e-4)
+
+
+def test_one_who_is_pushed_aside_stays_on_the_map():
+    def least_room(world):
+        path = torch.from_numpy(path_of(world, 5, 40))[None]
+        return world.terrain().clearance(torch.zeros(1, dtype=torch.long), path).min()
+
+    edge = demo_world("court").dataset.layouts[0].free.bounds[3]
+    tracks = {5: (0, line((-7, edge - 0.3), (0.2, 0), 90))}
+    world = mannered(staged("court", tracks, (0, edge - 0.5), (0, 0), [(9, 0)], duration=60))
+    assert least_room(world) > -0.05
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("trajsim.traffic.reactive.keep_clear", lambda *given: given[-1])
+        assert least_room(world) < -0.3
+
+
+@pytest.mark.parametrize(("aside", "pushy"), [(0.0, True), (1.0, False), (3.0, False)])
+def test_a_robot_that_drives_another_from_their_way_is_pushy(aside, pushy):
+    world, _ = walker_and_parked_robot(aside)
+    limited = replace(world.settings, conduct=replace(world.settings.conduct, push=0.3))
+    run = evaluator_of(replace(world, settings=limited), lambda _: [0, 0], None)
+    episode = run.tables(np.array([0]), 1)["episodes"].iloc[0]
+    speed = np.abs(np.diff(path_of(world, 5, 40)[:, 1])).max() / 0.2
+    assert episode["pushy"] == pushy and (episode["push"] > 0) == (aside < 1.1)
+    assert not pushy or episode["push"] == pytest.approx(speed, rel=0.3)
+
+
+class Forks(trajsim.Predictor):
+    """Everyone goes straight on, or drifts north or, less likely, south."""
+
+    def predict(self, history, steps, samples):
+        ahead = torch.arange(1, steps + 1)[:, None]
+        now, move = history.filled()[:, :, -1:], history.displacements()[:, :, -1:]
+        drift = torch.tensor([[0, 0], [0, 0.3], [0, -0.4]])[:, None, None] * ahead
+        weight = torch.tensor([0.65, 0.2, 0.15]).expand(len(now), -1)
+        return trajsim.Forecast(
+            (now + move * ahead)[:, None] + drift, weight, history.valid, history.dt
+        )
+
+
+def test_learned_traffic_takes_its_predictors_likeliest_way_round_and_returns():
+    world, recorded = walker_and_parked_robot()
+    path = path_of(world.with_traffic(Learned(Forks())), 5, 90)
+    assert path[:, 1].max() > 10.6 and path[:, 1].min() > 9.9
+    np.testing.assert_allclose(path[-1], recorded[90], atol=1e-4)
+
+
+def test_a_predictor_with_one_future_offers_no_way_round_and_costs_nobody_anything():
     options = {"agent": "blind", "predictor": None, "episodes": 6}
     summary = trajsim.evaluate("court", traffic="learned:constant-velocity", **options).summary
     assert summary["others_delay"] == summary["others_deviation"] == 0
@@ -126,10 +197,8 @@ def test_playback_shows_the_others_where_they_went():
     np.testing.assert_allclose(shown, path_of(world, 5, 40), atol=1e-5)
 
 
-def test_the_oracle_goes_on_from_where_an_agent_has_got_to():
+def test_the_oracle_foresees_how_the_others_will_make_way():
     world, _ = walker_and_parked_robot()
-    seen = list(play(world, lambda _: [0, 0], "oracle", steps=17))[-1][0]
-    now, next_step = seen.others.position[0, 0], seen.forecast.position[0, 0, 0, 0]
-    assert abs(now[1] - 10) > 0.5 and (next_step - now).tolist() == pytest.approx(
-        [0.5, 0], abs=1e-4
-    )
+    path, (seen, *_) = path_of(world, 5, 20), next(play(world, lambda _: [0, 0], "oracle"))
+    assert np.abs(path[:, 1] - 10).max() > 0.5
+    np.testing.assert_allclose(seen.forecast.position[0, 0, 0, :10], path[2::2], atol=1e-4)

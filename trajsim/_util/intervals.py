@@ -31,9 +31,24 @@ def mean_interval(
         return None
     picks = np.random.default_rng(0).integers(len(counts), size=(RESAMPLES, len(counts)))
     means = sums[picks].sum(1) / counts[picks].sum(1)
+    return _percentiles(means, len(counts))
+
+
+def median_interval(values: np.ndarray, stretch: np.ndarray) -> Interval | None:
+    """A 95% bootstrap interval for the median; see `mean_interval`."""
+    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+    names, group = np.unique(stretch[order], return_inverse=True)
+    if (count := len(names)) < 2:
+        return None
+    times = np.random.default_rng(0).multinomial(count, [1 / count] * count, RESAMPLES)
+    ranks = (each[group].cumsum() for each in times)
+    return _percentiles(values[order[[np.searchsorted(r, r[-1] / 2) for r in ranks]]], count)
+
+
+def _percentiles(resampled: np.ndarray, stretches: int) -> Interval:
     # A plain percentile interval is too narrow with few stretches; this is Hesterberg's remedy.
-    reach = special.stdtrit(len(counts) - 1, 0.975) * math.sqrt(len(counts) / (len(counts) - 1))
-    low, high = np.quantile(means, special.ndtr([-reach, reach]))
+    reach = special.stdtrit(stretches - 1, 0.975) * math.sqrt(stretches / (stretches - 1))
+    low, high = np.quantile(resampled, special.ndtr([-reach, reach]))
     return float(low), float(high)
 
 

@@ -11,7 +11,18 @@ from typer.core import TyperGroup
 
 from trajsim import __version__
 from trajsim._util.errors import InputError, exit_as_error, printable
-from trajsim.cli import compare, data, evaluate, export, forecast, leaderboard, play, stress, train
+from trajsim.cli import (
+    compare,
+    data,
+    evaluate,
+    export,
+    forecast,
+    leaderboard,
+    play,
+    realism,
+    stress,
+    train,
+)
 
 
 class Commands(TyperGroup):
@@ -35,6 +46,7 @@ app.command()(play.play)
 app.command()(compare.compare)
 app.command("report")(compare.write_report)
 app.command()(stress.stress)
+app.command()(realism.realism)
 app.command()(forecast.forecast)
 app.command()(forecast.plot)
 app.command()(export.export)

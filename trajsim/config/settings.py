@@ -114,6 +114,7 @@ class ConductRules(Checked):
     acceleration: Limit = "recorded"
     jerk: Limit = "recorded"
     passing_speed: Limit = "recorded"  # on the ground
+    push: Limit = "recorded"  # among traffic that reacts
     climb: Limit = "recorded"  # in the air, where the goal has a heading
     wrong_way: Circulation | None = None
 
@@ -159,11 +160,27 @@ class Agility(Checked):
 
 
 @dataclass(frozen=True)
+class Yielding(Checked):
+    """How agents of some class make way for a robot. docs/traffic.md defines each trait."""
+
+    anticipation: PositiveFloat
+    room: NonNegativeFloat
+    headway: NonNegativeFloat = 0.0
+    eagerness: NonNegativeFloat = 1.5
+    braking: NonNegativeFloat = 1.0
+    lean: float = 0.05
+    rejoining: PositiveFloat = 0.6
+    variety: NonNegativeFloat = 0.4
+    heedless: Annotated[float, Field(ge=0, le=1)] = 0.05
+
+
+@dataclass(frozen=True)
 class Reactions(Checked):
     """Settings of reactive traffic. Defaults follow from the robot and its planning horizon."""
 
-    anticipation: PositiveFloat | None = None  # how far ahead they look
+    anticipation: PositiveFloat | None = None  # of the classes that have no `yielding`
     classes: dict[str, Agility] = field(default_factory=dict)
+    yielding: dict[str, Yielding] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -224,6 +241,7 @@ class RewardWeights(Checked):
     harsh: float = -0.1  # for spending the whole time limit at the limits of comfort
     fast_pass: float = -0.5
     unstable_approach: float = -0.5
+    pushy: float = -0.5
 
 
 @dataclass(frozen=True)
@@ -261,6 +279,8 @@ class Settings(Checked):
         for name in self.bodies:
             if not self.classes.get(name):
                 raise InputError(f"bodies: {name!r} is not a class with a radius")
+        for name in self.reactions.yielding.keys() - self.classes.keys():
+            raise InputError(f"reactions.yielding: {name!r} is not a class")
         if flying and (self.has_boxes or sensing.occlusion or sensing.lidar or sensing.grid):
             raise InputError("boxes, occlusion, the lidar and the grid are for the ground only")
         unfit = "passing_speed" if flying else "climb"
@@ -297,6 +317,12 @@ class Settings(Checked):
         top, slowest = self.robot.max_speed, self.robot.min_speed / self.robot.max_speed
         like_robot = Agility(self.robot.acceleration, top, top / 5, slowest=slowest)
         return self.reactions.classes.get(name, like_robot)
+
+    def yielding(self, name: str) -> Yielding:
+        """How a class makes way. With no fit of its own, it does so much as walkers do."""
+        anticipation = self.reactions.anticipation or 0.6 * self.planning.horizon
+        usual = Yielding(anticipation, 0.5 * self.contact.personal_space)
+        return self.reactions.yielding.get(name, usual)
 
     @property
     def latency(self) -> int:

@@ -54,7 +54,13 @@ CATALOGUE = {
         f"{_STANFORD}; scales by OpenTraj",
         "CC BY-NC-SA 3.0 (non-commercial); the masks state none",
         used_by="roundabout",
-        published=("914cdc3bef495c5a", "779783fd1b7d4a98", "42bf8adf7195dad0", "ba37930a7ae92daf"),
+        published=(
+            "914cdc3bef495c5a",
+            "779783fd1b7d4a98",
+            "42bf8adf7195dad0",
+            "ba37930a7ae92daf",
+            "90eb6a9fd0a81093",
+        ),
         copies=(
             Copy(
                 "Yutasq/Multi-Class-Social-STGCNN",
@@ -107,6 +113,27 @@ CATALOGUE = {
         used_by="trajnet-sdd",
         published=("44deac556ffad760",),
         copies=(Copy(*_OPENTRAJ, ("datasets/TrajNet/Train/stanford",)),),
+    ),
+    "encounters": Entry(
+        "people who meet a robot (NavWareSet) or a golf cart (CITR)",
+        "the NavWareSet authors; Yang, Li, Redmill and Özgüner",
+        "none stated",
+        used_by="encounters",
+        published=("6b80765c8b52d8cf",),
+        copies=(
+            Copy(
+                "anr-navware/NavWareSet-Quant",
+                "3c10aa8b43dfc8588fafc465b62ee21a45c03d6a",
+                ("selected_tracks",),
+                into="navwareset",
+            ),
+            Copy(
+                "dongfang-steven-yang/vci-dataset-citr",
+                "b6a980628f48e7c80c748c3e333979ca3a6b0301",
+                ("data/trajectories_filtered",),
+                into="citr",
+            ),
+        ),
     ),
     "eth-ucy": Entry(
         "pedestrians, in the usual eight files of ETH and UCY",

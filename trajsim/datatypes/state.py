@@ -14,7 +14,7 @@ FAR = 1e9  # stands for "nobody" and "never"; unlike infinity it is safe in sums
 NOBODY = -(2**31)  # an id that no agent has
 OUTCOMES = ("running", "success", "collision", "out_of_bounds", "timeout", "error")
 RUNNING, SUCCESS, COLLISION, OUT_OF_BOUNDS, TIMEOUT, ERROR = range(len(OUTCOMES))
-RULES = ("wrong_way", "harsh", "fast_pass", "unstable_approach")  # of conduct
+RULES = ("wrong_way", "harsh", "fast_pass", "unstable_approach", "pushy")  # of conduct
 
 
 class Episodes(NamedTuple):
@@ -45,7 +45,7 @@ class Conduct(NamedTuple):
     """What the rules of conduct keep of each robot's episode so far."""
 
     recent: Tensor  # (B, D, L) m/s², its latest accelerations
-    tally: Tensor  # (B, 7), see `engine/conduct.py`
+    tally: Tensor  # (B, 8), see `engine/conduct.py`
 
 
 class State(NamedTuple):
@@ -114,6 +114,6 @@ class Transition(NamedTuple):
     gap: Tensor  # (B,) metres to the nearest agent during the step; FAR if there is none
     time_to_collision: Tensor  # (B,) seconds at constant velocities; FAR if never
     cost: Tensor  # (B,) for safe RL: 1 for a crash, else how deep it is in another's space, to 1
-    breaches: Tensor  # (B, 4) bool: which of the RULES this step is the episode's first to break
+    breaches: Tensor  # (B, 5) bool: which of the RULES this step is the episode's first to break
     clean: Tensor  # (B,) bool: it ends in a success that broke none
     excused: Tensor  # (B,) bool: the robot touched a newcomer, which does not count

@@ -11,12 +11,12 @@ from trajsim.config.settings import Settings, bound
 from trajsim.datatypes.robot import Robot
 from trajsim.datatypes.state import RULES, Conduct
 
-MEASURES = ("acceleration", "jerk", "passing_speed", "wrong_way_angle", "climb")
+MEASURES = ("acceleration", "jerk", "push", "passing_speed", "wrong_way_angle", "climb")
 ROUNDING = 1e-3  # by which a measure may pass its limit
 MOST_STRAIN = 9.0  # times a limit's square, so that a tiny limit cannot swamp the reward
 # The columns of `Conduct.tally`: sums of squares; the worst of the other measures; and the
 # wrong-way angle and the climb since each was last made good.
-SQUARES, WORST, LAPSES = slice(0, 2), slice(2, 5), slice(5, 7)
+SQUARES, WORST, LAPSES = slice(0, 2), slice(2, 6), slice(6, 8)
 
 
 class Referee:
@@ -35,17 +35,19 @@ class Referee:
         zeros = robot.velocity.new_zeros
         return Conduct(zeros(scenes, dimensions, len(self.overlaps)), zeros(scenes, LAPSES.stop))
 
-    def advance(self, conduct: Conduct, before: Robot, after: Robot, passing: Tensor) -> Conduct:
-        """The conduct after a step, in which the fastest pass was at `passing` (B,) m/s."""
-        push = ((after.velocity - before.velocity) / self.settings.dt)[..., None]
-        recent, tally = torch.cat([conduct.recent[..., 1:], push], 2), conduct.tally
-        squares = ((recent * push).sum(1)[..., None] * self.overlaps).sum(1)
+    def advance(
+        self, conduct: Conduct, before: Robot, after: Robot, push: Tensor, passing: Tensor
+    ) -> Conduct:
+        """The conduct after a step, given its hardest `push` and fastest pass: (B,) m/s each."""
+        change = ((after.velocity - before.velocity) / self.settings.dt)[..., None]
+        recent, tally = torch.cat([conduct.recent[..., 1:], change], 2), conduct.tally
+        squares = ((recent * change).sum(1)[..., None] * self.overlaps).sum(1)
         lapses = (tally[:, LAPSES] + lapse(self.settings, before, after)).clamp(min=0)
-        worst = tally[:, WORST].maximum(torch.cat([passing[:, None], lapses], 1))
+        worst = tally[:, WORST].maximum(torch.cat([push[:, None], passing[:, None], lapses], 1))
         return Conduct(recent, torch.cat([tally[:, SQUARES] + squares, worst, lapses], 1))
 
     def measures(self, tally: Tensor, steps: Tensor) -> Tensor:
-        """(B, 5) the MEASURES of episodes that have taken `steps` (B,)."""
+        """(B, 6) the MEASURES of episodes that have taken `steps` (B,)."""
         mean = tally[:, SQUARES].clamp(min=0) / steps.clamp(min=1)[:, None]
         return torch.cat([mean.sqrt(), tally[:, WORST]], 1)
 
@@ -55,18 +57,18 @@ class Referee:
         """Judge a step of episodes that have now taken `steps` (B,), and may have `ended`.
 
         Returns:
-            Which RULES it is the first to break, (B, 4); whether all are kept so far, (B,); and
+            Which RULES it is the first to break, (B, 5); whether all are kept so far, (B,); and
             its `strain`, (B,).
         """
         over = self.measures(after.tally, steps) > self.limits
         anew = over[:, WORST] & (before.tally[:, WORST] <= self.limits[WORST])
-        fast_pass, wrong_way, unstable = anew.unbind(1)
+        pushy, fast_pass, wrong_way, unstable = anew.unbind(1)
         harsh = over[:, SQUARES].any(1) & ended  # a mean is known only at the end
         strain = self.strain(after.tally - before.tally).clamp(-MOST_STRAIN, MOST_STRAIN)
-        return torch.stack([wrong_way, harsh, fast_pass, unstable], 1), ~over.any(1), strain
+        return torch.stack([wrong_way, harsh, fast_pass, unstable, pushy], 1), ~over.any(1), strain
 
     def strain(self, added: Tensor) -> Tensor:
-        """(...) how harsh the steps were that added (..., 7) to a tally; 1 is at the limits."""
+        """(...) how harsh the steps were that added (..., 8) to a tally; 1 is at the limits."""
         return (added[..., SQUARES] / self.limits[SQUARES].square()).mean(-1)
 
 
@@ -74,13 +76,18 @@ def limits_of(settings: Settings) -> list[float]:
     """The limit on each of the MEASURES, which is infinite where no rule applies."""
     rules = settings.conduct
     angle = rules.wrong_way.angle if rules.wrong_way else math.inf
-    return [*map(bound, (rules.acceleration, rules.jerk, rules.passing_speed, angle, rules.climb))]
+    return [
+        *map(
+            bound,
+            (rules.acceleration, rules.jerk, rules.push, rules.passing_speed, angle, rules.climb),
+        )
+    ]
 
 
 def rules_in_force(settings: Settings) -> list[str]:
     """Those of the RULES that have a limit."""
-    acceleration, jerk, passing, angle, climb = limits_of(settings)
-    limits = angle, min(acceleration, jerk), passing, climb
+    acceleration, jerk, push, passing, angle, climb = limits_of(settings)
+    limits = angle, min(acceleration, jerk), passing, climb, push
     return [rule for rule, limit in zip(RULES, limits, strict=True) if limit < math.inf]
 
 

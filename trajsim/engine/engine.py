@@ -41,6 +41,8 @@ from trajsim.sensors.sensor import Sensor
 from trajsim.sensors.sight import Sight, Viewpoint
 from trajsim.traffic.replay import Replay
 
+OUT_OF_SIGHT = 1e7  # metres
+
 
 class TrafficStep(NamedTuple):
     """The other agents after one step of the traffic model."""
@@ -126,25 +128,17 @@ class Engine:
     def reset(self, episode: Tensor, seed: Tensor, draws: Tensor) -> State:
         """The start of the episodes (B,), with each environment's `seed` and count of `draws`."""
         frame, robot = self.episodes.frame[episode], take_rows(self.episodes.start, episode)
-        tags, zero = self._tags(episode, frame), torch.zeros_like(episode)
-
-        def past(offsets: Tensor) -> tuple[Tensor, Tensor]:
-            seconds = offsets[:, None] * self.settings.dt
-            return (
-                robot.position[:, None] + robot.velocity[:, None] * seconds,
-                self.timeline.position[(frame[:, None] + offsets).clamp(min=0)],
-            )
-
+        tags, zero = self._first_tags(episode, frame), torch.zeros_like(episode)
         judged = self.referee.begin(robot), torch.zeros_like(tags[:, AGE], dtype=torch.float32)
-        trails = past(self.trail_offsets)
+        trails = self._past(frame, robot, self.trail_offsets)
         state = State(episode, zero, zero, robot, *trails, tags, seed, draws, *judged)
         if size := self.traffic.memory_size:
-            memory = state.trail.new_zeros(tags.shape[0], size, tags.shape[2])
+            memory = state.trail.new_zeros(tags.shape[0], size, self.timeline.tags.shape[2])
             state = replaced(state, traffic_memory=memory)
         if self.timeline.body is not None:
             state = replaced(state, body=self._bodies(frame, robot))
         if self.sensor is not None:
-            path, others = past(self.sensor.offsets)
+            path, others = self._past(frame, robot, self.sensor.offsets)
             readings = self.sensor.begin(self.key(state), others, tags, path, self._in_sight(state))
             state = replaced(state, readings=readings)
         return state
@@ -180,7 +174,9 @@ class Engine:
         target = way.at(state.waypoint)
         ending = self._ending_alone(state, after, way, target, limit)
         outcome = rules.with_contact(ending, met.gap)
-        conduct = self.referee.advance(state.conduct, before, robot, met.passing)
+        conduct = self.referee.advance(
+            state.conduct, before, robot, self._push(state, after), met.passing
+        )
         breaches, kept, strain = self.referee.judge(
             state.conduct, conduct, after.step, outcome != RUNNING
         )
@@ -233,8 +229,22 @@ class Engine:
         """The others after one step, given the robot after its own move."""
         frame = self.frame(state.episode, state.step + 1)
         tags = self._tags(state.episode, frame)
-        moved = self.traffic.step(Traffic(self.settings, robot, state, self.timeline, frame, tags))
-        return self._checked(moved, tags)
+        place, key = (self.terrain, self.episodes.layout[state.episode]), self.traffic_key(state)
+        traffic = Traffic(self.settings, robot, state, self.timeline, frame, tags, place, key)
+        return self._checked(self.traffic.step(traffic), tags)
+
+    def move_unnoticed(self, state: State, robot: Robot) -> TrafficStep:
+        """The others after one step, as if the robot were not there."""
+        return self.move_traffic(state, replaced(robot, position=robot.position + OUT_OF_SIGHT))
+
+    def traffic_key(self, state: State) -> Tensor:
+        """(B,) the key from which the others' characters are drawn."""
+        return self.key(state)
+
+    def astray(self, state: State) -> Tensor:
+        """(B, D, S) metres by which each recorded agent is not where the recording has it."""
+        recorded = self.timeline.position[self.frame(state.episode, state.step)]
+        return state.trail[:, -1, :, : recorded.shape[2]] - recorded
 
     def advance(self, state: State, robot: Robot, moved: TrafficStep | None = None) -> State:
         """The scene after one step, given the robot after its own move. Nothing is judged."""
@@ -309,6 +319,29 @@ class Engine:
                     "(B, S, D), and then its memory (B, S, memory_size) or None"
                 )
         return TrafficStep(position.mT, tags, memory.mT if isinstance(memory, Tensor) else None)
+
+    def _first_tags(self, episode: Tensor, frame: Tensor) -> Tensor:
+        return self._tags(episode, frame)
+
+    def _past(self, frame: Tensor, robot: Robot, offsets: Tensor) -> tuple[Tensor, Tensor]:
+        """Where the robot (B, L, D) and the others (B, L, D, S) were at these steps (L,)."""
+        seconds = offsets[:, None] * self.settings.dt
+        path = robot.position[:, None] + robot.velocity[:, None] * seconds
+        return path, self.timeline.position[(frame[:, None] + offsets).clamp(min=0)]
+
+    def _push(self, state: State, moved: State) -> Tensor:
+        """(B,) m/s: the fastest that the robot has driven anyone from their recording."""
+        if self.replays or not self.traffic.keeps_to_recording:
+            return torch.zeros_like(moved.robot.heading)
+        before, after = (norm(self.astray(each).mT) for each in (state, moved))
+        return (
+            torch.where(self._answers_for(moved), after - before, 0).amax(1).clamp(min=0)
+            / self.settings.dt
+        )
+
+    def _answers_for(self, state: State) -> Tensor:
+        """(B, S) the recorded agents whose detours are put down to the robot."""
+        return state.tags[:, AGE] > 0
 
     def _tags(self, episode: Tensor, frame: Tensor) -> Tensor:
         tags = self.timeline.tags[frame]

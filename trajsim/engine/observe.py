@@ -18,7 +18,7 @@ from trajsim.sensors.sensor import Percept, perceive
 
 def nearest(engine: Engine, state: State, percept: Percept) -> Tensor:
     """(B, N) slots, nearest first over the ground, then empty ones. Ties go to the lower slot."""
-    settings, slots = engine.settings, state.tags.shape[-1]
+    settings, slots = engine.settings, percept.tags.shape[-1]
     x, y, *_ = (percept.trail[:, -1] - state.robot.position[..., None]).unbind(1)
     squared = (x * x + y * y + 1e-6).masked_fill(percept.tags[:, AGE] < 0, 1e30)
     # The slot takes the place of the distance's last bits, so that keys differ and carry it along.
@@ -96,10 +96,10 @@ def history_of(engine: Engine, state: State, percept: Percept, slot: Tensor) -> 
     )
 
 
-def with_robot(engine: Engine, state: State, history: History, shown: bool = True) -> History:
+def with_robot(engine: Engine, state: State, history: History) -> History:
     """The history with the robot as a last agent, who starts with one step from its velocity."""
     stride = engine.settings.stride
-    seen = (state.step[:, None] + stride + engine.trail_offsets[::stride] >= 0) & shown
+    seen = state.step[:, None] + stride + engine.trail_offsets[::stride] >= 0
     position = state.robot_trail[:, ::stride] * seen[..., None]
     return replaced(
         history,

@@ -43,8 +43,6 @@ class TrafficParallelEnv(Branching, ParallelEnv[str, Arrays, Any]):
             raise InputError(
                 "a shared scene is not compiled, and has no oracle: robots' futures are open"
             )
-        if not core.simulator.engine.replays or core.simulator.engine.sensor:
-            raise InputError("a shared scene has replayed traffic and perfect sensing only")
         self.world, self.render_mode, self.base = (
             core.world,
             core.render_mode,

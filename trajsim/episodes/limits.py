@@ -19,21 +19,27 @@ from trajsim.engine.engine import Engine
 from trajsim.episodes.blind_rollouts import start_velocity
 from trajsim.episodes.suite import Suite
 from trajsim.interfaces.scenario import Leg, Scenario
+from trajsim.interfaces.traffic import TrafficModel
+from trajsim.traffic.reactive import Reactive
 from trajsim.traffic.replay import Replay
 
 PERCENTILE = 95
 MOST_LEGS = 2000  # of a split, evenly spread
 MEASURES = (*conduct.MEASURES, "goal_speed")
+PUSH = MEASURES.index("push")
 
 
 def measure_owners(scenario: Scenario, dataset: Dataset) -> dict[str, Array]:
-    """By split, (legs, 6) the MEASURES of the agents whose place the robot takes."""
+    """By split, (legs, 7) the MEASURES of the agents whose place the robot takes."""
     measured = {}
     for split in SPLITS:
         recordings = (each for each in dataset.recordings if each.split == split)
         legs = [leg for each in recordings for leg in scenario.legs(dataset, each)]
         if legs := legs[:: len(legs) // (MOST_LEGS + 1) + 1]:
-            measured[split] = _measure(scenario.settings, dataset, legs)
+            measured[split] = _measure(scenario.settings, dataset, legs, Replay())
+            if len(measured) == 1:  # this split sets the limits; nobody is pushed in a replay
+                reacting = _measure(scenario.settings, dataset, legs, Reactive())
+                measured[split][:, PUSH] = reacting[:, PUSH]
     return measured
 
 
@@ -59,21 +65,24 @@ def with_limits(settings: Settings, owners: dict[str, Array]) -> Settings:
 
 
 def clean_share(settings: Settings, measured: Array) -> float:
-    """The share of recorded agents (legs, 6) that keep within every limit."""
+    """The share of recorded agents (legs, 7) that keep within every limit."""
     limits = np.array([*conduct.limits_of(settings), bound(settings.route.goal_speed)])
+    limits[PUSH] = np.inf
     return float((measured <= limits + conduct.ROUNDING).all(1).mean())
 
 
-def _measure(settings: Settings, dataset: Dataset, legs: Sequence[Leg]) -> Array:
+def _measure(
+    settings: Settings, dataset: Dataset, legs: Sequence[Leg], traffic: TrafficModel
+) -> Array:
     """Let the engine move a robot just as each leg's owner moved, among the same traffic."""
     assert dataset.grids
     recordings = list(dict.fromkeys(leg.recording for leg in legs))
     timeline = Timeline.of(recordings, boxes=settings.class_boxes)
-    suite, cpu = _as_suite(settings, legs, recordings), torch.device("cpu")
+    suite, cpu = as_suite(settings, legs, recordings), torch.device("cpu")
     episodes = suite.tensors(settings, recordings, timeline)
     # An owner may be faster than the robot, whose `start` would slow it.
     episodes.start.velocity[:] = torch.from_numpy(suite.velocity)
-    place = timeline, Terrain(dataset.grids, settings.map, cpu), episodes, Replay()
+    place = timeline, Terrain(dataset.grids, settings.map, cpu), episodes, traffic
     engine = Engine(settings, *place, dataset.layouts, history=False, free_motion=True)
     rows, steps = torch.arange(len(legs)), torch.from_numpy(suite.duration)
     state = engine.reset(rows, 0 * rows, 0 * rows)
@@ -87,7 +96,8 @@ def _measure(settings: Settings, dataset: Dataset, legs: Sequence[Leg]) -> Array
     return torch.column_stack([engine.referee.measures(tally, steps), speed]).numpy()
 
 
-def _as_suite(settings: Settings, legs: Sequence[Leg], recordings: list[Any]) -> Suite:
+def as_suite(settings: Settings, legs: Sequence[Leg], recordings: list[Any]) -> Suite:
+    """A Suite in which the robot takes over each leg from its owner, in these recordings."""
     paths = [leg.recording.position[leg.rows] for leg in legs]
     place = {recording: index for index, recording in enumerate(recordings)}
     start, hidden, kind = (

@@ -150,7 +150,7 @@ class World:
 
     def terrain(self, device: torch.device | str = "cpu") -> Terrain:
         """The dataset's maps on a device. The latest are cached."""
-        return _terrain(self.dataset, self.settings.map, torch.device(device))
+        return terrain_of(self.dataset, self.settings.map, torch.device(device))
 
     @property
     def task(self) -> Task:
@@ -234,7 +234,8 @@ def _maps(layouts: Sequence[Layout]) -> str:
 def _owners(scenario: Scenario, dataset: Dataset) -> dict[str, Array]:
     s = scenario.settings
     rules = s.dt, s.forecast.dt, s.classes, s.bodies, s.robot, s.contact, s.conduct
-    stamp = rules, scenario.route_rules(), _mining_code(scenario)
+    traffic = s.reactions, s.planning, cache.code_stamp(cache.CORE / "traffic")
+    stamp = rules, traffic, scenario.route_rules(), _mining_code(scenario)
     return cache.cached(
         "owners",
         (s.name, dataset.fingerprint),
@@ -251,7 +252,8 @@ def _mining_code(scenario: Scenario) -> str:
 
 
 @lru_cache(maxsize=2)
-def _terrain(dataset: Dataset, rules: MapRules, device: torch.device) -> Terrain:
+def terrain_of(dataset: Dataset, rules: MapRules, device: torch.device) -> Terrain:
+    """A dataset's maps on a device. The latest are cached."""
     assert dataset.grids
     return Terrain(dataset.grids, rules, device)
 

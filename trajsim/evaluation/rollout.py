@@ -40,7 +40,7 @@ class Trace(NamedTuple):
     robot: Robot  # (B, T + 1, ...)
     action: Tensor  # (B, T, A)
     transition: Transition  # (B, T, ...)
-    measures: Tensor  # (B, 5) of conduct
+    measures: Tensor  # (B, 6) of conduct
     strain: Tensor  # (B, T) how harsh each step was
     plans: Tensor | None  # (B, T, M, horizon, D), padded with NaN
     forecast_log: dict[int, LoggedForecast]  # by step
@@ -176,8 +176,8 @@ class Rollout:
             return Crowd(position, recorded, recorded, tags)
         # This traffic leaves the recording anyway, so it is run again without the robot.
         scene, undisturbed = self.first.scene, [position[:, 0]]
-        for step, robot in enumerate(self.robots[1:]):
-            scene = self.simulator.step_unnoticed(scene, robot, self.steps > step)
+        for robot in self.robots[1:]:
+            scene = self.engine.advance(scene, robot, self.engine.move_unnoticed(scene, robot))
             undisturbed.append(scene.trail[:, -1])
         return Crowd(position, _in_time(*undisturbed), recorded, tags)
 

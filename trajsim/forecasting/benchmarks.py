@@ -15,7 +15,7 @@ from trajsim.config.settings import Horizon, Settings, Symmetry
 from trajsim.data import cleaning, videos
 from trajsim.data.loading import cached_dataset, locate
 from trajsim.data.provenance import Sources
-from trajsim.data.readers import basketball, nba, sdd, trajair, trajnet
+from trajsim.data.readers import basketball, encounters, nba, sdd, trajair, trajnet
 from trajsim.data.scenarios import load_dataset, load_scenario, scenario_file
 from trajsim.datatypes.dataset import Contents, Dataset
 from trajsim.datatypes.recording import Recording
@@ -202,6 +202,27 @@ def _ground() -> Benchmark:
     return Benchmark(task, "sdd", load, neighbours=NEIGHBOURS, planning_horizon=4.0)
 
 
+def _encounters() -> Benchmark:
+    """People who meet a robot or a cart, as the campus' loop would show them."""
+    scenario = load_scenario("campus")
+
+    def load(data: str | Path) -> Dataset:
+        folder, dt = locate(data, "encounters"), scenario.settings.dt
+        if not (files := encounters.find_files(folder)):
+            raise InputError(f"{folder} holds neither navwareset/*/*.csv nor citr/vci_*/*.csv")
+        read, sources = (
+            partial(encounters.read_encounters, folder, dt),
+            Sources(files, folder, "encounters"),
+        )
+        identity, stamp = ("encounters", folder, dt), cache.files_stamp(files)
+        return cached_dataset(str(data), identity, stamp, read, GROUND_CELL, sources)
+
+    loop = loop_benchmark(scenario)
+    return replace(
+        loop, task=loop.task._replace(name="encounters"), dataset="encounters", load=load
+    )
+
+
 def _pedestrian_loop() -> Benchmark:
     """A loop with no maps, from SDD. deathCircle is left out, to test transfer on."""
 
@@ -271,6 +292,7 @@ _BENCHMARKS: dict[str, Callable[[], Benchmark]] = {
     "nba-plays": _nba_plays,
     "trajnet-sdd": _trajnet_sdd,
     "sdd-roundabout": _sdd_roundabout,
+    "encounters": _encounters,
     "ground": _ground,
     "pedestrians": _pedestrian_loop,
     **{f"eth-ucy-{fold}": partial(_eth_ucy, fold) for fold in FOLDS},

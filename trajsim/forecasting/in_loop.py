@@ -6,19 +6,28 @@ from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from trajsim._compile.compiler import Compiler
-from trajsim._util import noise
 from trajsim._util.trees import map_tensors, put_rows, replaced, take_rows, where_rows
-from trajsim.datatypes.forecast import Forecast, ForecastCache, History, continue_after_end
+from trajsim.datatypes.forecast import (
+    Forecast,
+    ForecastCache,
+    History,
+    continue_after_end,
+    extrapolate,
+)
 from trajsim.datatypes.site import Site
 from trajsim.datatypes.state import State
+from trajsim.datatypes.timeline import AGE
+from trajsim.dynamics.motion import move_freely
 from trajsim.engine import observe
 from trajsim.engine.engine import Engine
 from trajsim.forecasting.checks import faults_of, refuse_faults, shaped_forecast
+from trajsim.forecasting.ways_round import way_round
 from trajsim.interfaces.predictor import Predictor
-from trajsim.sensors.sensor import perceive, truth
-from trajsim.traffic.learned import Learned
+from trajsim.sensors.sensor import Percept, perceive
+from trajsim.traffic.learned import with_orders
 
 CPU_CHUNK = 64  # scenes a call, so that a model's activations stay in the cache
 
@@ -45,27 +54,38 @@ class _Asker:
         extras = patterns, made.radius, made.own_weight, made.newcomers
         return ForecastCache(made.position, made.weight, slot, state.step, *extras), faults
 
-    def orders(self, state: State, rows: Tensor, heed: bool = True) -> tuple[Tensor, Tensor]:
-        """The traffic's memory, with orders that send the robot's neighbours along one future.
+    def orders(self, state: State, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The traffic's memory, with orders for the robot's neighbours.
 
-        That future is drawn by its weight.
+        The predictor is shown their recorded tracks and destinations, shifted to where they are.
         """
-        engine, percept = self.engine, truth(state)
+        engine, settings = self.engine, self.engine.settings
+        horizon, slots = settings.forecast, engine.timeline.tags.shape[2]
+        percept = Percept(state.trail[..., :slots], state.tags[..., :slots], None)
         slot = observe.nearest(engine, state, percept)
         others = observe.history_of(engine, state, percept, slot)
-        key = noise.mix(others.key, noise.TRAFFIC)
-        history = replaced(observe.with_robot(engine, state, others, heed), key=key)
+        steps = torch.arange(1 - horizon.observed, horizon.future + 1, device=slot.device)
+        frame = engine.frame(state.episode, state.step)
+        track, present = engine.timeline.follow(frame, slot, steps * settings.stride)
+        track = track + _of_slots(engine.astray(state), slot)[:, :, None]
+        past, future = track.split([horizon.observed, horizon.future], 2)
+        history = observe.with_robot(engine, state, replaced(others, position=past))
+        seconds, there = steps[horizon.observed :] * horizon.dt, present[..., horizon.observed :]
+        plan = extrapolate(state.robot.position, state.robot.velocity, seconds)
+        if self.predictor.conditional:
+            last = there & ~functional.pad(there[..., 1:], (0, 1))
+            goal = torch.where(last[..., None], future, torch.nan)
+            history = replaced(history, given=torch.cat([goal, plan[:, None]], 1))
         made, faults = self._predict(history, state, rows)
-        drawn = (made.weight.cumsum(1)[:, :-1] < noise.uniform(key, 1)).sum(1)
-        goal = made.position[_numbers(state), drawn, :, 0]
-        # One that has just come has shown no velocity yet, and nobody forecasts the ball.
-        steered = others.seen[..., -2] & (engine.radii[others.kind] > 0)
-        steered = steered & (faults == 0)[:, None]  # the step runs on before faults are read
-        move = torch.where(steered[..., None], goal - others.position[:, :, -1], 0)
+        reach = engine.radii[others.kind] + settings.robot_reach
+        change = way_round(
+            settings, made, track[:, :, horizon.observed - 1 :], there, state.robot, reach
+        )
+        # One that has just come has shown no velocity. The step runs on before faults are read.
+        steered = others.seen[..., -2] & (faults == 0)[:, None]
         assert state.traffic_memory is not None
-        return Learned.order(
-            state.traffic_memory, slot, move / engine.settings.stride, steered
-        ), faults
+        orders = torch.where(steered[..., None], change, 0)
+        return with_orders(state.traffic_memory, slot, orders), faults
 
     def _predict(self, history: History, state: State, rows: Tensor) -> tuple[Forecast, Tensor]:
         """The forecast of the others, and its faults. The robot, the last agent, is cut off."""
@@ -77,7 +97,7 @@ class _Asker:
         return replaced(others, newcomers=made.newcomers), faults_of(made, history.valid)
 
     def _true_future(self, state: State, slot: Tensor) -> Tensor:
-        """(B, N + 1, F, D) the recorded moves, from where each agent is now.
+        """(B, N + 1, F, D) where each agent will be.
 
         The robot's future is not recorded, so it stands still.
         """
@@ -88,12 +108,30 @@ class _Asker:
         then = (frame - settings.latency).clamp(min=0)  # when these agents held these slots
         future = continue_after_end(*engine.timeline.follow(then, slot, offsets))
         if not engine.replays:
-            astray = state.trail[:, -1] - engine.timeline.position[frame]
-            future = (
-                future
-                + astray.gather(2, slot[:, None].expand(-1, future.shape[3], -1)).mT[:, :, None]
-            )
+            future = future + self._detours(state, slot)
         return torch.cat([future, state.robot.position[:, None, None].expand_as(future[:, :1])], 1)
+
+    def _detours(self, state: State, slot: Tensor) -> Tensor:
+        """(B, N, F, D) how far the traffic will be from its recording, if the robot goes straight.
+
+        It is simulated for the planning horizon. After that, or once a track ends, a detour holds.
+        """
+        engine, settings = self.engine, self.engine.settings
+        count = min(
+            round(settings.planning.horizon / settings.forecast.dt), settings.forecast.future
+        )
+        state, age = replaced(state, trail=state.trail[:, -2:]), state.tags[:, AGE].gather(1, slot)
+        detours = [_of_slots(engine.astray(state), slot)]
+        for _ in range(count):
+            for _ in range(settings.stride):
+                robot = move_freely(state.robot, state.robot.velocity * settings.dt, settings.dt)
+                position, tags, memory = engine.move_traffic(state, robot)
+                trail = torch.stack([state.trail[:, -1], position], 1)
+                state = replaced(state, step=state.step + 1, robot=robot, trail=trail, tags=tags)
+                state, age = replaced(state, traffic_memory=memory), age + 1
+            stays = (state.tags[:, AGE].gather(1, slot) == age)[..., None]
+            detours.append(torch.where(stays, _of_slots(engine.astray(state), slot), detours[-1]))
+        return torch.stack(detours[1:] + detours[-1:] * (settings.forecast.future - count), 2)
 
 
 class _InTheLoop(Generic[Result]):
@@ -111,7 +149,9 @@ class _InTheLoop(Generic[Result]):
         self.ask: Callable[..., tuple[Result, Tensor]] = partial(type(self).question, self.asker)
 
     def compile(self, compiler: Compiler) -> None:
-        if self.predictor.capturable and self.predictor.compiles and self.predictor.is_built_in():
+        predictor = self.predictor
+        unrolls = predictor.looks_ahead and not self.engine.replays  # which would compile for long
+        if predictor.capturable and predictor.compiles and predictor.is_built_in() and not unrolls:
             self.ask = compiler.compile(type(self).question, self.asker)
 
     def check(self, faults: Tensor | None) -> None:
@@ -163,15 +203,17 @@ class Driver(_InTheLoop[Tensor]):
 
     question = _Asker.orders
 
-    def steer(
-        self, state: State, running: Tensor | None = None, heed: bool = True
-    ) -> tuple[State, Tensor | None]:
-        """The state with any orders that are due. Without `heed`, the robot is not shown."""
+    def steer(self, state: State, running: Tensor | None = None) -> tuple[State, Tensor | None]:
+        """The state with any orders that are due."""
         due = state.step % self.engine.settings.stride == 0
-        ask = self.ask if heed else partial(self.asker.orders, heed=False)
         due = due if running is None else due & running
-        memory, faults = self._renew(ask, state, due, state.traffic_memory)
+        memory, faults = self._renew(self.ask, state, due, state.traffic_memory)
         return state._replace(traffic_memory=memory), faults
+
+
+def _of_slots(values: Tensor, slot: Tensor) -> Tensor:
+    """(B, D, S) to (B, N, D)."""
+    return values.gather(2, slot[:, None].expand(-1, values.shape[1], -1)).mT
 
 
 def _numbers(state: State) -> Tensor:

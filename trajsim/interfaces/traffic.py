@@ -5,10 +5,14 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
+from trajsim._util import noise
 from trajsim.config.settings import Settings
 from trajsim.datatypes.robot import Robot
 from trajsim.datatypes.state import State
+from trajsim.datatypes.terrain import Terrain
 from trajsim.datatypes.timeline import AGE, AGENT, KIND, Timeline
+
+PLASTIC = 0.7548776662  # multiples of its powers fill a square evenly (Roberts' sequence)
 
 
 class Traffic:
@@ -29,9 +33,12 @@ class Traffic:
         timeline: Timeline,
         frame: Tensor,
         tags: Tensor,
+        place: tuple[Terrain, Tensor],
+        key: Tensor,
     ) -> None:
         self.settings, self.robot = settings, robot
         self._before, self._timeline, self._frame, self._tags = before, timeline, frame, tags
+        self._place, self._key = place, key
 
     @property
     def episode(self) -> Tensor:
@@ -74,6 +81,18 @@ class Traffic:
         """(B, S, M) what the model's last step kept of each agent; 0 for one that is new."""
         assert self._before.traffic_memory is not None, "set `memory_size` on the TrafficModel"
         return (self._before.traffic_memory * (self.age[:, None] > 0)).mT
+
+    def draw(self, count: int) -> Tensor:
+        """(B, S, count) numbers from 0 to 1, which each agent keeps through the whole episode."""
+        # Spreading the ids evenly from one random start costs far less than hashing each.
+        start = noise.uniform(noise.mix(self._key, noise.TRAFFIC), count)
+        spacing = PLASTIC ** torch.arange(1, count + 1, device=start.device)
+        return ((self.id[:, None] & 4095) * spacing[:, None] + start[..., None]).frac().mT
+
+    def clearance(self, position: Tensor) -> Tensor:
+        """Metres from (B, n, D) positions to the bounds; negative outside."""
+        terrain, layout = self._place
+        return terrain.clearance(layout, position)
 
     def recorded(self, lag: Tensor | int | None = None) -> Tensor:
         """(B, S, D) metres: where the recording has them after this step, or `lag` steps earlier.

@@ -19,15 +19,10 @@ class Percept(NamedTuple):
     detected: Tensor | None  # (B, L, S); None if everyone always is
 
 
-def truth(state: State) -> Percept:
-    """The others as they really are, whatever the sensor has measured."""
-    return Percept(state.trail, state.tags, None)
-
-
 def perceive(state: State) -> Percept:
     """The others as the robot knows them: the readings that have arrived, or else the truth."""
     if state.readings is None:
-        return truth(state)
+        return Percept(state.trail, state.tags, None)
     (position, detected, tags), length = state.readings, state.trail.shape[1]
     age = tags[:, 0, AGE].masked_fill(~detected[:, length - 1], -1)
     tags = torch.cat([age[:, None], tags[:, 0, AGE + 1 :]], 1)

@@ -1,36 +1,39 @@
-"""Traffic that a predictor drives."""
+"""Traffic whose reactions to the robot are a predictor's."""
 
 import torch
 from torch import Tensor
 
 from trajsim.config.options import PredictorLike
-from trajsim.config.settings import Settings
-from trajsim.interfaces.traffic import Traffic, TrafficModel
+from trajsim.interfaces.traffic import Traffic
+from trajsim.traffic.crowding import Walk
+from trajsim.traffic.fitted import length
+from trajsim.traffic.reactive import Detour, Manner, Reactive, Wish, meet
+
+NOTICED = 3.0  # personal spaces: a robot that will pass with a wider gap changes nothing
 
 
-class Learned(TrafficModel):
-    """Traffic in which each agent makes the predictor's last ordered move, or its recorded one.
+class Learned(Reactive):
+    """Reactive traffic that takes its way past the robot from a predictor's futures.
 
-    The memory holds its offset from the recording (D), that move (D), and whether there is one.
+    The memory ends with that order: the change to its recorded move, over the ground.
     """
 
+    memory_size = len(Detour._fields) + 2
+
     def __init__(self, predictor: PredictorLike = "joint") -> None:
+        super().__init__()
         self.predictor = predictor
 
-    def start(self, settings: Settings, device: torch.device) -> None:
-        self.dimensions = settings.robot.dimensions
-        self.memory_size = 2 * self.dimensions + 1
+    def wish(self, traffic: Traffic, walk: Walk, manner: Manner) -> Wish:
+        settings = self.settings
+        meeting = meet(traffic, walk, settings.planning.horizon / settings.dt)
+        gap = length(meeting.x, meeting.y) - walk.radius - settings.robot_reach
+        matters = (NOTICED - gap / settings.contact.personal_space).clamp(0, 1) * meeting.heeds
+        x, y = traffic.memory[..., -2:].unbind(2)
+        return Wish(x * matters, y * matters, 1 - matters)
 
-    def step(self, traffic: Traffic) -> tuple[Tensor, Tensor]:
-        offset, move, ordered = traffic.memory.mT.split(self.dimensions, 1)
-        recorded = traffic.recorded().mT
-        offset = torch.where(ordered > 0, traffic.position.mT + move - recorded, offset)
-        return (recorded + offset).mT, torch.cat([offset, move, ordered], 1).mT
 
-    @staticmethod
-    def order(memory: Tensor, slot: Tensor, move: Tensor, ordered: Tensor) -> Tensor:
-        """The memory (B, M, S) with moves (B, N, D) for the slots (B, N) marked, and no others."""
-        orders = torch.cat([move * ordered[..., None], ordered[..., None]], 2).mT
-        offset, old = memory.split([move.shape[2], orders.shape[1]], 1)
-        new = torch.zeros_like(old).scatter(2, slot[:, None].expand_as(orders), orders)
-        return torch.cat([offset, new], 1)
+def with_orders(memory: Tensor, slot: Tensor, change: Tensor) -> Tensor:
+    """Learned traffic's memory (B, M, S), with orders (B, N, 2) for the slots (B, N) alone."""
+    orders = torch.zeros_like(memory[:, -2:]).scatter(2, slot[:, None].expand(-1, 2, -1), change.mT)
+    return torch.cat([memory[:, :-2], orders], 1)

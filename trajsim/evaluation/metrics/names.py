@@ -19,6 +19,7 @@ RATES = {
     "harsh_rate": "Harsh",
     "fast_pass_rate": "Fast pass",
     "unstable_approach_rate": "Unstable approach",
+    "pushy_rate": "Pushy",
     "excused_contact_rate": "Touched a newcomer, excused",
 }
 HEADLINES = ("clean_rate", "success_rate")  # shown even if they are 0
@@ -28,6 +29,7 @@ MEANS = {  # column: (title, unit)
     "acceleration": ("Acceleration", "m/s²"),
     "jerk": ("Jerk", "m/s³"),
     "passing_speed": ("Fastest pass", "m/s"),
+    "push": ("Hardest push", "m/s"),
     "wrong_way_angle": ("Wrong-way angle", "°"),
     "climb": ("Climb on the approach", "m"),
     "time_without_separation": ("Time without separation", "s"),

@@ -1,0 +1,1 @@
+"""Traffic models against what real agents did when they met a robot, or each other."""

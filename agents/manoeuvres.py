@@ -7,6 +7,7 @@ plan ends on the way to the goal.
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -25,10 +26,20 @@ ROLLING = 0.3  # of top speed: any slower, a turn jolts less, and is eased less
 REFINED = 0.4  # share of samples that are small changes to the last best plan
 
 
-def widest_course(settings: Settings) -> float:
-    """Radians off the route. A robot at under half the traffic's speed must give way far."""
+class Temper(NamedTuple):
+    """How warily the planner behaves."""
+
+    collision: float  # its cost, in horizons of travel time
+    discount: float  # risks at the horizon count exp(-discount) times as much as those now
+    growth: float  # of a margin, with the radius of the forecast's region
+    max_course: float  # radians off the route
+
+
+def temper_of(settings: Settings) -> Temper:
+    """A robot at under half the traffic's speed cannot flee: it must give way early, and far."""
     fastest = max(settings.agility(name).max_speed for name in settings.classes)
-    return 2.2 if fastest > 2 * settings.robot.max_speed else 1.4
+    is_outpaced = fastest > 2 * settings.robot.max_speed
+    return Temper(140.0, 1.6, 0.8, 2.2) if is_outpaced else Temper(60.0, 3.0, 1.1, 1.4)
 
 
 def flat_out(like: Tensor) -> Tensor:
@@ -67,7 +78,7 @@ def action(
     share = (torch.where(in_either, phase[:, SPEED], last[:, SPEED]) + 1) / 2
     speed = dynamics.min_speed + share * (dynamics.max_speed - dynamics.min_speed)
     command = route.follow(settings.route, _aside(settings, target, last), robot, speed)
-    course = command.course + phase[:, COURSE] * in_either * widest_course(settings)
+    course = command.course + phase[:, COURSE] * in_either * temper_of(settings).max_course
     climb = command.climb + phase[:, CLIMB] * in_either * (2 * getattr(dynamics, "climb", 0.0))
     haste = torch.where(in_either, phase[:, HASTE], last[:, HASTE])
     eased = _eased(settings, robot, Command(course, command.speed, climb), haste)

@@ -24,16 +24,14 @@ WAYPOINTS = 32  # routes are padded to a multiple of this, so that suites share 
 TURNING = 1.0  # m/s: a forecast that is any slower says nothing of where a body will face
 
 # Costs, in units of one horizon of travel time.
-COLLISION, OUT_OF_BOUNDS, TIMEOUT = 90.0, 50.0, 10.0
+OUT_OF_BOUNDS, TIMEOUT = 50.0, 25.0
 TIGHT, SLACK = 8.0, 0.3  # for no time in hand; it falls by e with this share of a horizon in hand
 LATENESS, SWERVING, CLIMBING = 20.0, 0.3, 0.03  # for a whole horizon of each
 SPARE = 0.25  # what lies past the horizon will not go perfectly, so it is given this much longer
 
-# A margin is LEAST personal spaces and GROWTH times the radius of the forecast's region. Across
-# it, the risk falls by e FALLS times.
-LEAST, GROWTH, FALLS = 0.75, 1.1, 5.0
+LEAST = 0.75  # personal spaces of margin round a forecast that is certain
+FALLS = 5.0  # times by which the risk falls by e across a margin
 VAGUE = 1.5  # the power by which a wider margin thins the risk at any one place
-DISCOUNT = 2.5  # risks at the horizon count exp(-DISCOUNT) times as much: there is time to replan
 
 
 class Mppi(Agent):
@@ -47,11 +45,11 @@ class Mppi(Agent):
 
     def start(self, setup: Setup) -> None:
         self.settings = settings = setup.settings
-        self.horizon = settings.planning.horizon
+        self.horizon, self.temper = settings.planning.horizon, manoeuvres.temper_of(settings)
         self.sight = min(SIGHT * self.horizon, settings.forecast.dt * settings.forecast.future)
         steps = torch.arange(settings.steps(self.sight) + 1, device=setup.device)
         self.seconds = steps * settings.dt
-        self.discount = (self.seconds[1:] * (-DISCOUNT / self.horizon)).exp()
+        self.discount = (self.seconds[1:] * (-self.temper.discount / self.horizon)).exp()
         every = knots(len(steps), torch.zeros((), dtype=torch.long))
         self.knots = every[every < len(steps)].to(setup.device)
         self.outline = bodies.outline_of(settings, self.seconds)
@@ -83,7 +81,7 @@ class Mppi(Agent):
         cost += OUT_OF_BOUNDS * end.outside
         cost += self.manners.cost(own, velocities, end.steps, rest, end.worst)
         if own.forecast is not None:
-            cost += COLLISION * self._risk(own, paths, headings, end.steps)
+            cost += self.temper.collision * self._risk(own, paths, headings, end.steps)
         each, best = torch.arange(len(cost), device=cost.device), cost.argmin(1)
         paths = paths.permute(0, 3, 2, 1)
         shown = torch.cat([paths[each, best, None], paths[:, :: -(-self.samples // SHOWN)]], 1)
@@ -152,7 +150,7 @@ class Mppi(Agent):
         weight = observation.forecast.weight_by_agent[row, :, other]
         falloff, reach = FALLS / margin[row, other], reach[row, other]
         vagueness = (falloff * reach[:, None, None]).reciprocal().log1p()
-        danger = -VAGUE * vagueness - DISCOUNT / self.horizon * seconds[1:]
+        danger = -VAGUE * vagueness - self.temper.discount / self.horizon * seconds[1:]
         rest = futures[row, other], weight, reach, danger, falloff
         if others.size is not None:
             heading = torch.stack(headings, 1)[:, self.knots[1:] - 1]
@@ -188,7 +186,7 @@ class Mppi(Agent):
             return self.margin[0] + self.margin[1] * seconds
         if observation.forecast is not None and observation.forecast.radius is None:
             return torch.full_like(seconds, space)
-        return LEAST * space + GROWTH * observation.regions(seconds)
+        return LEAST * space + self.temper.growth * observation.regions(seconds)
 
 
 def _within_reach(paths: Tensor, futures: Tensor, margin: Tensor, reach: Tensor) -> Tensor:

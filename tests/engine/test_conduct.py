@@ -25,7 +25,7 @@ def judged(referee, velocities):
     ]
     conduct = referee.begin(robots[0])
     for before, after in itertools.pairwise(robots):
-        conduct = referee.advance(conduct, before, after, torch.zeros(1))
+        conduct = referee.advance(conduct, before, after, *torch.zeros(2, 1))
     return conduct
 
 

@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/trajsim evaluate roundabout
 
 test: .venv/installed
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 # import-linter and mypy need the plug-in folders inside the package, as a wheel has them.
 check: .venv/installed

@@ -38,8 +38,11 @@ class Temper(NamedTuple):
 def temper_of(settings: Settings) -> Temper:
     """A robot at under half the traffic's speed cannot flee: it must give way early, and far."""
     fastest = max(settings.agility(name).max_speed for name in settings.classes)
-    is_outpaced = fastest > 2 * settings.robot.max_speed
-    return Temper(140.0, 1.6, 0.8, 2.2) if is_outpaced else Temper(60.0, 3.0, 1.1, 1.4)
+    if fastest <= 2 * settings.robot.max_speed:
+        return Temper(60.0, 3.0, 1.1, 1.4)
+    # In the air there is room to do so much earlier; in a crowd that would leave no way through.
+    flying = settings.robot.dimensions == 3
+    return Temper(140.0, 1.6, 0.8, 2.2) if flying else Temper(90.0, 2.5, 1.1, 2.2)
 
 
 def flat_out(like: Tensor) -> Tensor:

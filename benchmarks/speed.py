@@ -71,6 +71,7 @@ def sensors() -> Iterator[Row]:
     usual, rates = ["robot", "route", "neighbours", "mask"], []
     cases: dict[str, dict[str, Any]] = {
         "plain": {},
+        "reactive traffic": {"traffic": "reactive"},
         "with a 64-ray lidar": {"observation": [*usual, "lidar"]},
         "with a 48 × 48 grid": {"observation": [*usual, "grid"]},
         "with occlusion": {"sensing": {"occlusion": True}},
@@ -129,6 +130,21 @@ def models() -> Iterator[Row]:
 
     for name in ("joint", "social-patternn"):
         yield f"`{name}`", milliseconds(name, 1, "cpu"), milliseconds(name, 64, "cuda")
+
+
+def live() -> Iterator[Row]:
+    yield "`Forecaster` with `joint`, 16 agents at 30 Hz", "`update`", "`forecast`"
+    start, velocity = np.random.default_rng(0).normal(size=(2, 16, 2)) * [[[6]], [[1]]]
+    place = {"data": DATA, "recording": "deathCircle_0"}
+    for title, options in (("With no site", {}), ("With the map and precedents", place)):
+        forecaster, laps = trajsim.Forecaster("joint", "roundabout", **options), []
+        for now in np.arange(600) / 30:
+            began = time.perf_counter()
+            forecaster.update(now, range(16), start + velocity * (now % 8), "pedestrian")
+            between = time.perf_counter()
+            forecaster.forecast()
+            laps.append((between - began, time.perf_counter() - between))
+        yield title, *(f"{1000 * each:.2f} ms" for each in np.median(laps, 0))
 
 
 def muon() -> Iterator[Row]:
@@ -204,7 +220,7 @@ def playback() -> Iterator[Row]:
     yield "A seek to anywhere", *timed(np.random.default_rng(0).uniform(0, player.clip.steps, 200))
 
 
-TABLES = [against_peers, sensors, gpu, models, muon, ppo, playback, start_up]
+TABLES = [against_peers, sensors, gpu, models, live, muon, ppo, playback, start_up]
 TABLES += [interfaces.environments, interfaces.plug_ins, interfaces.commands, scale.large_inputs]
 
 

@@ -60,7 +60,7 @@ def plot_window(
 
     columns = min(len(predictors), COLUMNS)
     rows = math.ceil(len(predictors) / columns)
-    figure = Figure(figsize=(max(5.5 * columns, 8), 5.5 * rows + 0.8), layout="constrained")
+    figure = Figure(figsize=(max(5.5 * columns, 8), 5.5 * rows + 0.8), layout="compressed")
     legend, first = dict(STYLES), None
     for place, given in enumerate(predictors):
         if (model := load_predictor(given, task, CPU)) is None:

@@ -15,6 +15,7 @@ import shapely
 import torch
 
 from trajsim._util.intervals import mean_interval
+from trajsim._util.trees import to_numpy
 from trajsim._util.vectors import norm
 from trajsim.data.loading import locate
 from trajsim.forecasting import metrics
@@ -56,11 +57,10 @@ def given():
     for name, near in NEAR.items():
 
         def columns(batch, predict, near=near):
-            history, points = batch.history, torch.full_like(batch.future, torch.nan)
-            points[:, 0] = batch.future[:, 0]
-            now = history.position[:, :, -1]
-            counts = (norm(now - now[:, :1]) < near) & batch.scored[:, :1].all(-1)
-            counts[:, 0] = False
+            history, whole = batch.history, batch.scored.all(-1)
+            first, now = whole & (whole.cumsum(1) == 1), history.position[:, :, -1]
+            points = batch.future.masked_fill(~first[..., None, None], torch.nan)
+            counts = (norm(now - (now * first[..., None]).sum(1, keepdim=True)) < near) & ~first
             found = {"counts": counts}
             for key, past in (("before", history), ("after", history._replace(given=points))):
                 made = predict(past)
@@ -83,7 +83,7 @@ def newcomers():
         benchmark = load_benchmark(name)
         dataset = benchmark.load(benchmark.dataset)
         recordings = dataset.split("test")
-        made = survey(dataset, benchmark.task, CPU).site(recordings).newcomers()
+        made = to_numpy(survey(dataset, benchmark.task, CPU).site(recordings).newcomers())
         began = inside = expected = covered = 0
         for each, centre, _, radius, rate in zip(recordings, *made, strict=True):
             if rate.any():

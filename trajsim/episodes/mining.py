@@ -127,7 +127,7 @@ class Miner:
             found.append(
                 judge.passing(self._candidates(leg[keep], recording[keep], start[keep], False))
             )
-            lie_at = np.searchsorted(self.origin[hosts_of] + starts, found[-1].frame)
+            lie_at = np.searchsorted(self.origin[hosts_of] + starts, found[-1].frame.numpy())
             given += np.bincount(stretch[lie_at], minlength=len(given))
             if given.sum() >= wanted:
                 break

@@ -335,6 +335,11 @@ class Settings(Checked):
         return self.steps(self.forecast.dt)
 
     @property
+    def planned_forecast_steps(self) -> int:
+        """The predictor's steps that lie within the planning horizon."""
+        return min(round(self.planning.horizon / self.forecast.dt), self.forecast.future)
+
+    @property
     def frame_rate(self) -> int:
         """Steps to show in a second: real time, unless that would be too slow to watch."""
         return round(1 / self.dt) if self.dt <= 0.5 else 4

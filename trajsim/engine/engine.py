@@ -15,7 +15,7 @@ from trajsim._util.trees import map_tensors, replaced, take_rows
 from trajsim._util.vectors import norm
 from trajsim.config.settings import Settings
 from trajsim.datatypes.layout import Layout
-from trajsim.datatypes.robot import STOPPED, Robot
+from trajsim.datatypes.robot import Robot
 from trajsim.datatypes.route import Route, Waypoint, remaining
 from trajsim.datatypes.state import (
     COLLISION,
@@ -32,8 +32,9 @@ from trajsim.datatypes.state import (
 from trajsim.datatypes.terrain import Terrain
 from trajsim.datatypes.timeline import AGE, AGENT, KIND, Timeline
 from trajsim.dynamics.motion import move_freely
-from trajsim.engine import bodies, contact, rules
+from trajsim.engine import bodies, rules
 from trajsim.engine.conduct import Referee
+from trajsim.engine.meeting import meet
 from trajsim.engine.route import passed
 from trajsim.interfaces.traffic import Traffic, TrafficModel
 from trajsim.sensors.lidar import Lidar
@@ -50,18 +51,6 @@ class TrafficStep(NamedTuple):
     position: Tensor  # (B, D, S) metres
     tags: Tensor  # (B, 3, S)
     memory: Tensor | None  # (B, M, S)
-
-
-class Meeting(NamedTuple):
-    """How near each of B robots came to the others in a step."""
-
-    gap: Tensor  # (B,) metres, the least
-    time_to_collision: Tensor  # (B,) seconds, the least
-    at_fault: Tensor  # (B,) bool
-    struck: Tensor  # (B,) id of who was touched, or NOBODY
-    passing: Tensor  # (B,) m/s: the greatest relative speed within anyone's space, if it moved
-    excused: Tensor  # (B, S) as in State
-    touched_excused: Tensor  # (B,) bool
 
 
 class Engine:
@@ -169,7 +158,7 @@ class Engine:
         settings, episode, before = self.settings, state.episode, state.robot
         robot = self.move_robot(state, action) if robot is None else robot
         after = self.advance(state, robot, others)
-        met = self._meet(state, after)
+        met = meet(settings, self.radii, state, after)
         way, limit = Route(self.episodes.route[episode]), self.episodes.limit[episode]
         target = way.at(state.waypoint)
         ending = self._ending_alone(state, after, way, target, limit)
@@ -354,49 +343,3 @@ class Engine:
 
     def _in_sight(self, state: State) -> Tensor | None:
         return None if self.sight is None else self.sight.sees(self.viewpoint(state))
-
-    def _meet(self, state: State, moved: State) -> Meeting:
-        settings, robot, tags = self.settings, moved.robot, moved.tags
-        age, radius = tags[:, AGE], self.radii[tags[:, KIND]]
-        after = moved.trail[:, -1] - robot.position[..., None]
-        before = state.trail[:, -1] - state.robot.position[..., None]
-        start, end, ghost = contact.sweep(before, after, age, radius)
-        pair = None
-        if state.body is None or moved.body is None:
-            radius, height = radius + settings.contact.robot_radius, settings.contact.height
-            gap = contact.swept_gap(start, end, radius, height)
-            onset = contact.time_to_contact(start, end, radius, height)
-        else:
-            headings = state.robot.heading, robot.heading
-            pair = bodies.Pair.of(settings, headings, (state.body, moved.body), age, radius)
-            gap = bodies.swept_gap(start, end, pair)
-            onset = bodies.time_to_contact(start, end, pair)
-            # That ignores turning, which can bring them together within the step.
-            onset = torch.where(gap < 0, onset.clamp(max=1), onset)
-        # Flags are kept as numbers: compiled code stores and reduces those several times as fast.
-        space, gap = settings.contact.personal_space, gap.masked_fill(ghost, FAR)
-        # Nobody could avoid one who comes so near so soon after appearing.
-        is_new = age < settings.steps(settings.contact.newcomer_time)
-        excused = torch.where(gap < space, state.excused.masked_fill(is_new, 1), 0)
-        touched_excused, gap = (gap * excused).amin(1) < 0, gap.masked_fill(excused > 0, FAR)
-        onset = onset.masked_fill(gap >= FAR, FAR)
-        squared = (end[0] - start[0]).square() + (end[1] - start[1]).square()
-        passing = torch.where(gap < space, squared, 0).amax(1).sqrt() / settings.dt
-
-        touched, share = gap < 0, onset.clamp(max=1)
-        velocity = torch.lerp(
-            state.robot.velocity[..., None], robot.velocity[..., None], share[:, None]
-        )
-        if pair is not None:
-            start = end = bodies.point_of_contact(start, end, share, pair)
-        blameless = contact.blameless(start, end, share, velocity.unbind(1))
-        soonest = onset.amin(1)
-        return Meeting(
-            gap.amin(1),
-            torch.where(soonest < FAR, (soonest - 1).clamp(min=0) * settings.dt, FAR),
-            gap.masked_fill(blameless, FAR).amin(1) < 0,
-            torch.where(touched, tags[:, AGENT], NOBODY).amax(1),
-            passing * (norm(robot.velocity) > STOPPED),
-            excused,
-            touched_excused,
-        )

@@ -117,9 +117,7 @@ class _Asker:
         It is simulated for the planning horizon. After that, or once a track ends, a detour holds.
         """
         engine, settings = self.engine, self.engine.settings
-        count = min(
-            round(settings.planning.horizon / settings.forecast.dt), settings.forecast.future
-        )
+        count = settings.planned_forecast_steps
         state, age = replaced(state, trail=state.trail[:, -2:]), state.tags[:, AGE].gather(1, slot)
         detours = [_of_slots(engine.astray(state), slot)]
         for _ in range(count):

@@ -31,7 +31,7 @@ def log_forecast(
     `astray` (B, T + 1, D, S) is how far the others were from the recording; the last step holds on.
     """
     settings, slot = engine.settings, cache.slot.clamp(min=0)
-    steps = min(round(settings.planning.horizon / settings.forecast.dt), settings.forecast.future)
+    steps = settings.planned_forecast_steps
     offsets = torch.arange(1, steps + 1, device=engine.device) * settings.stride
     truth, present = engine.timeline.follow(engine.frame(episode, cache.step), slot, offsets)
     if astray is not None:

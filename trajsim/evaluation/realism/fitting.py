@@ -6,6 +6,7 @@ from typing import cast
 import torch
 
 from trajsim._util import cache, noise
+from trajsim._util.trees import map_tensors
 from trajsim.datatypes.arrays import Array
 from trajsim.evaluation.realism.encounters import ENCOUNTERS, Encounter, Source, find_encounters
 from trajsim.evaluation.realism.replay import Stage
@@ -48,7 +49,8 @@ def _best(model: type[Fitted], source: Source, found: Sequence[Encounter]) -> di
     simulators, bounds = stage.cast(model()), model.bounds(source.settings)
     # A few encounters are each played with several people, so that no lucky draw is fitted.
     seeds = [noise.key_of(seed) for seed in range(-(-MOST // len(found)))]
-    real = real._replace(**{k: torch.cat([v] * len(seeds)) for k, v in real._asdict().items()})
+    real = map_tensors(lambda each: torch.cat([each] * len(seeds)), real)
+    real_passing = real.passing().sort().values
 
     def loss(traits: Array) -> Array:
         candidates = torch.from_numpy(traits.T).float()
@@ -58,7 +60,7 @@ def _best(model: type[Fitted], source: Source, found: Sequence[Encounter]) -> di
         paths = stage.play(simulators, seeds * len(candidates))
         each = real._replace(person=real.person.repeat(len(candidates), 1, 1))
         passing = paths.passing().view(len(candidates), -1).sort().values
-        mismatch = (passing - real.passing().sort().values).abs().mean(1)
+        mismatch = (passing - real_passing).abs().mean(1)
         return (paths.error(each).view(len(candidates), -1).mean(1) + mismatch).numpy()
 
     best = differential_evolution(

@@ -39,8 +39,10 @@ class Swerve(Agent):
 class Recorded(Agent):
     """Goes exactly where the route's owner went. Its actions are displacements in metres."""
 
-    looks_ahead, reads_regions = True, False
+    looks_ahead, moves_freely, reads_regions = True, True, False
 
     def act(self, observation: Observation) -> Tensor:
-        assert observation.recorded_next is not None
-        return observation.recorded_next - observation.robot.position
+        path = observation.recorded
+        assert path is not None
+        then = (observation.step + 1).clamp(max=path.shape[1] - 1)
+        return path.take_along_dim(then[:, None, None], 1)[:, 0] - observation.robot.position

@@ -1,4 +1,4 @@
-"""The two inner loops of `mppi`: where plans lead, and how near that is to another agent.
+"""The two inner loops of planning: where plans lead, and how near that is to another agent.
 
 The M plans come last in every tensor, so that they fill the processor's vectors.
 """
@@ -113,6 +113,24 @@ def knots(count: int, like: Tensor) -> Tensor:
 
 def risk(settings: Settings, pairs: Encounters) -> Tensor:
     """(P, M) the risk at the worst moment of each plan, averaged over the futures."""
+    touch, brush = _log_risks(settings, pairs)
+    # Past the point of touching it goes on growing, so that a graze is better than a crash.
+    worst = functional.softplus(touch.amax(2))
+    if brush is not None:
+        worst = worst + RUDE * brush.amax(2).sigmoid()
+    return (worst * pairs.weight[..., None]).sum(1)
+
+
+def risks_by_time(settings: Settings, pairs: Encounters) -> Tensor:
+    """(P, 4, M) the risk in the first two segments, the next three and the rest; of a fast pass."""
+    touch, brush = _log_risks(settings, pairs)
+    worst = [functional.softplus(part.amax(2)) for part in touch.tensor_split([2, 5], 2)]
+    worst.append(0 * worst[0] if brush is None else brush.amax(2).sigmoid())
+    return torch.stack([(each * pairs.weight[..., None]).sum(1) for each in worst], 1)
+
+
+def _log_risks(settings: Settings, pairs: Encounters) -> tuple[Tensor, Tensor | None]:
+    """(P, K, T, M) the logarithms of the risks of a collision and, if it is a rule, a fast pass."""
     offset = pairs.futures[..., None] - pairs.path[:, :, None]  # (P, D, K, T + 1, M)
     start, end = offset[..., :-1, :].unbind(1), offset[..., 1:, :].unbind(1)
     if pairs.boxes is None:
@@ -132,13 +150,10 @@ def risk(settings: Settings, pairs: Encounters) -> Tensor:
     gap = torch.where(step[:-1] < pairs.steps[:, None, None], gap, FAR)
 
     def log_risk(gap: Tensor) -> Tensor:
-        return (pairs.danger[..., None] - gap * pairs.falloff[..., None]).amax(2)
+        return pairs.danger[..., None] - gap * pairs.falloff[..., None]
 
-    # Past the point of touching it goes on growing, so that a graze is better than a crash.
-    worst = functional.softplus(log_risk(gap))
-    if (fastest := bound(settings.conduct.passing_speed) * settings.dt) < math.inf:
-        moved = (end[0] - start[0]).square() + (end[1] - start[1]).square()
-        is_fast = moved > (BRISK * fastest * step.diff(dim=0)) ** 2
-        room = torch.where(is_fast, gap - settings.contact.personal_space, FAR)
-        worst = worst + RUDE * log_risk(room).sigmoid()
-    return (worst * pairs.weight[..., None]).sum(1)
+    if (fastest := bound(settings.conduct.passing_speed) * settings.dt) == math.inf:
+        return log_risk(gap), None
+    moved = (end[0] - start[0]).square() + (end[1] - start[1]).square()
+    is_fast = moved > (BRISK * fastest * step.diff(dim=0)) ** 2
+    return log_risk(gap), log_risk(torch.where(is_fast, gap - settings.contact.personal_space, FAR))

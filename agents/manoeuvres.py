@@ -7,6 +7,7 @@ plan ends on the way to the goal.
 """
 
 import math
+from itertools import product
 from typing import NamedTuple
 
 import torch
@@ -33,6 +34,7 @@ class Temper(NamedTuple):
     discount: float  # risks at the horizon count exp(-discount) times as much as those now
     growth: float  # of a margin, with the radius of the forecast's region
     max_course: float  # radians off the route
+    vague: float = 1.5  # the power by which a wider margin thins the risk at any one place
 
 
 def temper_of(settings: Settings) -> Temper:
@@ -50,6 +52,18 @@ def flat_out(like: Tensor) -> Tensor:
     plan = like.new_zeros(len(like), 3, 5)
     plan[:, :, SPEED] = plan[:, :, HASTE] = 1
     return plan
+
+
+def basic_moves(flying: bool) -> list[tuple[float, float, float]]:
+    """A few speeds, courses and climbs that span what a robot can do. The first is flat out."""
+    if flying:
+        return list(product((1, -1), (0, 0.2, -0.2, 0.55, -0.55), (0, 0.35, -0.35)))
+    return list(product((1, 0.35, -0.3, -1), (0, 0.15, -0.15, 0.4, -0.4, 0.8, -0.8), [0]))
+
+
+def smooth_haste(flying: bool) -> float:
+    """The haste with which a robot can change between the `basic_moves` in comfort."""
+    return 0.0 if flying else 0.3
 
 
 def sample(best: Tensor, key: Tensor, count: int, horizon: float) -> Tensor:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import torch
+from gymnasium import spaces
 from pydantic import Field
 from stable_baselines3.common.policies import MultiInputActorCriticPolicy
 
@@ -12,12 +13,13 @@ from trajsim._util.errors import InputError
 from trajsim._util.tensor_files import load_weights, read_tensors, write_tensors
 from trajsim._util.validation import Checked, parse
 from trajsim.config import registry
+from trajsim.config.registry import RISK_BLOCKS
 from trajsim.config.settings import Settings
 from trajsim.evaluation.agents.policies import Model
 from trajsim.interfaces.agent import Setup
 from trajsim.sensors.features import Features
 
-from .extractor import NeighbourAttention
+from .extractor import SCORER, NeighbourAttention
 
 WEIGHTS = Path(__file__).parent / "weights"
 FILE_NAME = "policy.safetensors"
@@ -38,7 +40,10 @@ class Seen(Checked):
 
     @classmethod
     def of(cls, settings: Settings, predictor: str | None, features: Features) -> Self:
-        """What a policy sees through these features."""
+        """What a policy sees through these features. `risk` is the same for any forecast."""
+        predictor = (
+            None if "risk" in features.keys and "forecast" not in features.keys else predictor
+        )
         samples, every = (
             (settings.samples, settings.steps_between_forecasts) if predictor else (None, None)
         )
@@ -66,6 +71,37 @@ class PolicyHeader(Checked):
     trained_on: dict[str, Any]
 
 
+class RiskPolicy(MultiInputActorCriticPolicy):
+    """An actor that starts as the choice among the manoeuvres of `risk`, and learns to amend it."""
+
+    def _build_mlp_extractor(self) -> None:
+        super()._build_mlp_extractor()
+        actor, actions = self.mlp_extractor, spaces.flatdim(self.action_space)
+        actor.policy_net = _WithLastInputs(actor.policy_net, actions)  # type: ignore[assignment]
+        actor.latent_dim_pi += actions
+
+    def _build(self, lr_schedule: Any) -> None:
+        super()._build(lr_schedule)
+        actions, weight = spaces.flatdim(self.action_space), self.get_parameter("action_net.weight")
+        with torch.no_grad():
+            weight[:, -actions:] = torch.eye(actions)
+            self.get_parameter("features_extractor.chooser.context.weight")[SCORER:] *= 0.05
+
+
+class _WithLastInputs(torch.nn.Module):
+    def __init__(self, network: torch.nn.Module, count: int) -> None:
+        super().__init__()
+        self.network, self.count = network, count
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return torch.cat([self.network(inputs), inputs[:, -self.count :]], 1)
+
+
+def policy_class(features: Features) -> type[MultiInputActorCriticPolicy]:
+    """The kind of policy that reads these features."""
+    return RiskPolicy if "risk" in features.keys else MultiInputActorCriticPolicy
+
+
 def network(width: int) -> dict[str, Any]:
     """The policy network's architecture, as Stable-Baselines3's `policy_kwargs`."""
     return {
@@ -89,20 +125,26 @@ class Ppo(Model):
         path = Path(path) if path else None
         if path and path.suffix == ".zip":
             raise InputError(
-                f"{path}: Stable-Baselines3's own files hold pickles, which trajsim does not load; "
-                "load the model yourself and pass it to trajsim.evaluate"
+                f"{path}: Stable-Baselines3's own files hold pickles, which can run any code, so "
+                "trajsim does not load them. If you trust this one, do it in Python:\n"
+                f"  model = stable_baselines3.PPO.load({str(path)!r})\n"
+                "  trajsim.evaluate(SCENARIO, agent=model)"
             )
         self.path = path / FILE_NAME if path and path.is_dir() else path
 
-    def start(self, setup: Setup) -> None:
-        path = self.path or WEIGHTS / f"{setup.settings.name}.safetensors"
+    def read(self, settings: Settings) -> tuple[dict[str, torch.Tensor], PolicyHeader, Path]:
+        """The weights, the header and the path of the checkpoint that it runs in this scenario."""
+        path = self.path or WEIGHTS / f"{settings.name}.safetensors"
         if not (self.path or path.is_file()):
-            raise InputError(
-                f"no policy is shipped for {setup.settings.name}; run `trajsim train agent`"
-            )
+            raise InputError(f"no policy is shipped for {settings.name}; run `trajsim train agent`")
         tensors, fields = read_tensors(path)
-        header = parse(PolicyHeader, fields, path)
+        return tensors, parse(PolicyHeader, fields, path), path
+
+    def start(self, setup: Setup) -> None:
+        tensors, header, path = self.read(setup.settings)
         self.trained_on = header.trained_on
+        if setup.observation is None and header.seen.observation == tuple(sorted(RISK_BLOCKS)):
+            setup = setup._replace(observation=RISK_BLOCKS)
         setup = setup if header.seen.predictor else setup._replace(predictor=None)
         features = Features.load(
             setup.observation, setup.settings, bool(setup.predictor), setup.device
@@ -112,10 +154,10 @@ class Ppo(Model):
                 raise InputError(
                     f"the policy in {path} was trained with {name} {trained}, not {given}"
                 )
-        spaces = features.space(), setup.settings.robot.action_space
+        both = features.space(), setup.settings.robot.action_space
         with torch.random.fork_rng(devices=[]):
-            self.model = MultiInputActorCriticPolicy(
-                *spaces, lambda _: 0.0, ortho_init=False, **network(header.width)
+            self.model = policy_class(features)(
+                *both, lambda _: 0.0, ortho_init=False, **network(header.width)
             )
         load_weights(self.model, tensors, path)
         self.model.to(setup.device)

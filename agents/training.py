@@ -3,7 +3,7 @@
 import time
 import tomllib
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,7 +16,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
 
 import trajsim
-from trajsim._util.errors import exit_as_error
+from trajsim._util.errors import InputError, exit_as_error
 from trajsim._util.files import write_atomically
 from trajsim._util.locks import locks_out_folder
 from trajsim._util.noise import key_of
@@ -28,11 +28,16 @@ from trajsim.config.options import Options, takes
 from trajsim.data.leakage import training_record
 from trajsim.data.scenarios import load_scenario
 from trajsim.envs.sb3 import make_sb3
+from trajsim.evaluation.demonstrations import demonstrations_in
+from trajsim.evaluation.runs.run import RunLike
 from trajsim.interfaces.scenario import Scenario
 
 from . import ppo
+from .curriculum import Curriculum
+from .imitation import clone
 from .mirror import Mirror, can_mirror
 
+RATES = {"clean": "is_clean", "success": "is_success", "collision": "collision"}  # by their `info`
 Share = Annotated[float, Field(gt=0, le=1)]
 
 
@@ -51,6 +56,8 @@ class Recipe(Checked):
     gae_lambda: Share = 0.9
     entropy: NonNegativeFloat = 0.0
     width: ppo.Width = 48
+    curriculum: bool = True  # draw the episodes that it fails more often
+    imitation_epochs: PositiveInt = 8
     suite: str = "mix"
     validation_episodes: PositiveInt = 500
     reward: dict[str, float] = field(default_factory=dict)
@@ -64,6 +71,8 @@ class PolicyProgress:
     seconds: float = 0.0
     best_step: int = 0
     best_success: float = -1.0
+    best_clean: float = 0.0
+    imitation_error: float | None = None
     curve: list[dict[str, float]] = field(default_factory=list)  # a row a round
 
 
@@ -78,7 +87,7 @@ class Outcomes(BaseCallback):
     def _on_step(self) -> bool:
         for row in self.locals["dones"].nonzero()[0]:
             info = self.locals["infos"][row]
-            self.counts.update(episodes=1, success=info["is_success"], collision=info["collision"])
+            self.counts.update({name: info[key] for name, key in RATES.items()}, episodes=1)
         self.show(self.num_timesteps)
         return True
 
@@ -90,11 +99,8 @@ class Outcomes(BaseCallback):
             self.logger.record(f"rollout/{name}_rate", rate)
 
     def rates(self) -> dict[str, float]:
-        """The success and collision rates of the episodes that ended in the latest rollout."""
-        return {
-            name: self.counts[name] / max(self.counts["episodes"], 1)
-            for name in ("success", "collision")
-        }
+        """The RATES of the episodes that ended in the latest rollout."""
+        return {name: self.counts[name] / max(self.counts["episodes"], 1) for name in RATES}
 
 
 @exit_as_error()
@@ -105,6 +111,7 @@ def train(
     out: str | Path,
     *,
     settings: Mapping[str, Any] | None = None,
+    demonstrations: RunLike | None = None,
     seed: int = 0,
     resume: bool = False,
     progress: bool = True,
@@ -114,6 +121,7 @@ def train(
 
     Args:
         settings: Changes to the scenario's `Recipe`.
+        demonstrations: A run on `train`, or a Minari dataset, to imitate before PPO begins.
         **given: The fields of `Options`, for training and validation alike.
 
     Returns:
@@ -125,10 +133,11 @@ def train(
         Recipe, recipes.get(scenario.settings.name, {}) | dict(settings or {}), "training settings"
     )
     check_training_folder(out, resume)
+    given["observation"] = given.get("observation") or registry.RISK_BLOCKS
     env = make_sb3(scenario, recipe.envs, suite=recipe.suite, reward=recipe.reward, **given)
     world, state = env.world, PolicyProgress()
     model = PPO(
-        "MultiInputPolicy",
+        ppo.policy_class(env.core.simulator.features),
         Mirror(env) if can_mirror(env) else env,
         # Each round is a `learn` of its own, so the schedule goes by the whole run's steps.
         learning_rate=lambda _: recipe.learning_rate * max(1 - state.step / recipe.steps, 0.05),
@@ -149,10 +158,20 @@ def train(
     run = {"seen": asdict(seen), "data": Path(world.dataset.name).name, "seed": seed}
     run |= {"fingerprint": world.dataset.fingerprint, "recipe": asdict(recipe)}
     run |= {"conditions": _conditions(Options.among(given, scenario=scenario)) or None}
+    run |= (
+        {}
+        if demonstrations is None
+        else {"demonstrations": Path(registry.label(demonstrations)).name}
+    )
     if resume:
         state = PolicyProgress(**restore_training(out, run, model.policy, model.policy.optimizer))
         model.num_timesteps = state.step
         model.set_random_seed(key_of((seed, state.step)) // 2)  # or it would meet the same episodes
+    elif demonstrations is not None:
+        episodes = _episodes_of(demonstrations, Options.among(given, scenario=scenario))
+        with progress_bar("imitating", recipe.imitation_epochs, progress) as show:
+            epochs = recipe.imitation_epochs
+            state.imitation_error = clone(model.policy, episodes, epochs, recipe.gamma, show)
     store_training(out, run, asdict(state), model.policy, model.policy.optimizer)
     model.set_logger(configure(str(out), ["tensorboard"] if find_spec("tensorboard") else []))
 
@@ -163,10 +182,11 @@ def train(
             show(step)
 
         outcomes = Outcomes(advance)
+        callbacks = [outcomes, *([Curriculum(env)] if recipe.curriculum else [])]
         while state.step < recipe.steps:
             began = time.perf_counter()
             until = min(recipe.steps * (len(state.curve) + 1) // recipe.rounds, recipe.steps)
-            model.learn(max(until - state.step, 1), outcomes, reset_num_timesteps=False)
+            model.learn(max(until - state.step, 1), callbacks, reset_num_timesteps=False)
             state.seconds += time.perf_counter() - began
             count = recipe.validation_episodes
             summary = trajsim.evaluate(
@@ -175,12 +195,13 @@ def train(
                 split="val",
                 episodes=count,
                 batch=count,
-                **given | {"compile": False},
+                **given | {"compile": given.get("compile") and None},  # the engine would not pay
             ).summary
-            validation = {name: summary[f"{name}_rate"] for name in ("success", "collision")}
+            validation = {name: summary[f"{name}_rate"] for name in RATES}
             _record(model, state, outcomes.rates(), validation, out)
-            if validation["success"] >= state.best_success:
-                state.best_success, state.best_step = validation["success"], state.step
+            if validation["clean"] + validation["success"] >= state.best_clean + state.best_success:
+                state.best_clean, state.best_success = validation["clean"], validation["success"]
+                state.best_step = state.step
                 trained_on = run | {"step": state.step, "val_success": state.best_success}
                 trained_on |= training_record(world.dataset)
                 ppo.save(
@@ -191,10 +212,20 @@ def train(
             store_training(out, run, asdict(state), model.policy, model.policy.optimizer)
             show(
                 state.step,
-                f"val success {validation['success']:.1%}, best {state.best_success:.1%}",
+                f"val clean {validation['clean']:.1%}, best {state.best_clean:.1%}",
             )
     model.logger.close()
     return {**run, **asdict(state), "looks_ahead": env.core.looks_ahead, "out": str(out)}
+
+
+def _episodes_of(source: RunLike, options: Options) -> Iterator[dict[str, Any]]:
+    about, episodes = demonstrations_in(source, options)
+    if about.get("split", "train") != "train":
+        raise InputError(
+            f"these demonstrations are of the {about['split']} split, on which policies are "
+            "scored; make them with --split train"
+        )
+    return episodes
 
 
 def _conditions(options: Options) -> dict[str, Any]:

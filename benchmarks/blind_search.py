@@ -70,5 +70,5 @@ for name in sys.argv[1:] or SCENARIOS:
     best, on_val = search(blind_simulator(val, CPU))
     episodes = torch.arange(len(test.suite))
     on_test = wins(blind_simulator(test, CPU), Schedules(best), episodes[:1], episodes)[0, 0]
-    floor = blind_floor(test, len(episodes), CPU)["success_rate"]
+    floor = blind_floor(test, episodes.numpy(), CPU)["success_rate"]
     print(f"| `{name}` | {on_val:.1%} | {on_test / len(episodes):.1%} | {floor:.1%} |", flush=True)

@@ -1,43 +1,79 @@
 """How `joint` is conditioned on future points, such as a robot's plan or a destination."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from trajsim._util.vectors import rotate
+from trajsim._util.vectors import norm, rotate
 from trajsim.datatypes.forecast import History
 from trajsim.forecasting.windows import Batch
 
 from .features import Pose, interpolated
 
 POINTS = 4  # of a given path, evenly spread, that the network reads
+NEAR = 2.0  # typical steps: the distance over which a given path stops mattering
 DESTINATIONS = 0.3  # of the training scenes that reveal anything: those that reveal one point each
 
 
-class ConditionReader(nn.Module):
-    """Tells each agent how its own given path departs from a straight one, and the others' do."""
+class Told(NamedTuple):
+    """What the given points add to a scene."""
 
-    def __init__(self, dimensions: int, width: int, edge_width: int) -> None:
+    own: Tensor  # (B, N, width) to the agents' features
+    pairs: Tensor  # (B, N, N, E) to the pairs'
+    departure: Tensor  # (B, N, F, D) typical steps from a straight path; 0 if nothing is given
+    reaches: Tensor  # (B, N, F) whether a point is given at or after this step
+
+
+class ConditionReader(nn.Module):
+    """Tells each agent how its own given path departs from a straight one, and the others' do.
+
+    With `company`, it also says how near each given path comes to the agent's straight one.
+    """
+
+    def __init__(self, dimensions: int, width: int, edge_width: int, company: bool) -> None:
         super().__init__()
         self.own = nn.Linear(POINTS * (dimensions + 1) + 1, width, bias=False)
         self.others = nn.Linear(POINTS * (dimensions + 1) + 1, edge_width, bias=False)
+        self.near = (
+            nn.Linear(POINTS * (dimensions + 1), edge_width, bias=False) if company else None
+        )
 
-    def forward(self, history: History, pose: Pose) -> tuple[Tensor, Tensor]:
-        """What to add to the agents' features (B, N, width), and to the pairs' (B, N, N, E)."""
+    def forward(self, history: History, pose: Pose) -> Told:
         given, known = _known(history)
         count = known.shape[-1]
         steps = torch.arange(1, count + 1, device=known.device)
         straight = pose.move[:, :, None] * steps[:, None]
         departure = _from_now((given - pose.now[:, :, None]) / pose.unit - straight, known)
         read = [round(count * point / POINTS) - 1 for point in range(1, POINTS + 1)]
-        departure = departure[:, :, read] * (3 / count)
-        reaches = (known * steps).amax(-1, keepdim=True) >= steps[read]
-        marks = torch.cat([reaches, known.float().mean(-1, keepdim=True)], -1)
+        some = departure[:, :, read] * (3 / count)
+        reaches = (known * steps).amax(-1, keepdim=True) >= steps
+        marks = torch.cat([reaches[..., read], known.float().mean(-1, keepdim=True)], -1)
         cos, sin = pose.facing[:, :, None].unbind(-1)
-        own = rotate(departure / pose.pace[..., None, None], cos, -sin).flatten(2)
-        others = rotate(departure[:, None], cos[..., None], -sin[..., None]).flatten(3)
-        pairs = torch.cat([others, marks[:, None].expand(*others.shape[:3], -1)], -1)
-        return self.own(torch.cat([own, marks], -1)), self.others(pairs)
+        own = rotate(some / pose.pace[..., None, None], cos, -sin).flatten(2)
+        others = rotate(some[:, None], cos[..., None], -sin[..., None]).flatten(3)
+        pairs = self.others(torch.cat([others, marks[:, None].expand(*others.shape[:3], -1)], -1))
+        if self.near is not None:
+            ahead = pose.now[:, :, None] / pose.unit + straight[:, :, read]
+            offset = (ahead + departure[:, :, read])[:, None] - ahead[:, :, None]
+            offset = rotate(offset, cos[..., None], -sin[..., None])
+            close = (-norm(offset)[..., None] / NEAR).exp() * reaches[:, None, :, read, None]
+            pairs = pairs + self.near(torch.cat([offset * close, 2 * close], -1).flatten(3))
+        return Told(self.own(torch.cat([own, marks], -1)), pairs, departure, reaches)
+
+
+def followed(told: Told, heed: Tensor) -> Tensor:
+    """(B, N, D, F) typical steps: the departures of the companions that each agent heeds.
+
+    Args:
+        told: What was given.
+        heed: (B, N, N) logits. The softmax has one more term, for nobody.
+    """
+    other = ~torch.eye(heed.shape[-1], dtype=torch.bool, device=heed.device)
+    heed = heed.float().clamp(max=8).exp() * (told.reaches[:, None, :, 0] & other)
+    heed = heed / (1 + heed.sum(-1, keepdim=True))
+    return (heed @ told.departure.flatten(2)).view_as(told.departure).mT
 
 
 def through_given(position: Tensor, history: History) -> Tensor:

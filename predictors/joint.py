@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from trajsim._util.errors import InputError
-from trajsim._util.trees import map_tensors, replaced
+from trajsim._util.trees import replaced
 from trajsim._util.vectors import rotate
 from trajsim.datatypes.forecast import Forecast, History, miss
 from trajsim.forecasting.metrics import kernel_surprise
@@ -31,6 +31,7 @@ from .site_reader import SiteReader
 HEADS, EDGE_WIDTH, OCTAVES = 4, 16, 4
 LOSERS = 0.02  # weight of the futures that lose, so that none of them strays
 SCENE_SURPRISE, OWN_SURPRISE, KERNEL_SURPRISE = 0.02, 0.015, 0.02  # weights of the likelihoods
+ALONE = 4.0  # lowers the logits of companions, so that training starts with hardly any
 TRESPASS = 1.0  # weight of a metre outside the bounds, beside one of error
 
 
@@ -41,6 +42,7 @@ class _Scene(NamedTuple):
     moves: Tensor  # (B, N, H - 1, D) in typical steps
     pose: Pose
     valid: Tensor  # (B, N)
+    drawn: Tensor | None  # (B, N, D, F) metres by which companions' given paths draw it aside
 
 
 class Joint(learned.LearnedPredictor):
@@ -65,10 +67,13 @@ class Joint(learned.LearnedPredictor):
         paced: bool = False  # measure each agent's track in its own speed
         site: bool = False  # read the map and the precedents, and forecast newcomers
         revealed: learned.Share = 0.0  # of training scenes with future points given
+        company: bool = False  # follow a companion's given path; it needs `revealed`
 
         def __post_init__(self) -> None:
             if self.own_weights and not self.spread:
                 raise InputError("own_weights needs spread")
+            if self.company and not self.revealed:
+                raise InputError("company needs revealed")
 
     options: Options
     basis: Tensor
@@ -104,7 +109,10 @@ class Joint(learned.LearnedPredictor):
         if self.reads_site:
             self.read_site = SiteReader(dimensions, 2 * width)
         if self.conditional:
-            self.read_given = conditions.ConditionReader(dimensions, 2 * width, EDGE_WIDTH)
+            self.read_given = conditions.ConditionReader(
+                dimensions, 2 * width, EDGE_WIDTH, options.company
+            )
+        self.companion = mlp(EDGE_WIDTH, EDGE_WIDTH, 1) if options.company else None
         with torch.no_grad():
             for parameter in self.doubt.parameters() if self.doubt is not None else ():
                 parameter.zero_()
@@ -240,8 +248,14 @@ class Joint(learned.LearnedPredictor):
             own = own + self.embed_pace(pace.log()[..., None])
         if self.reads_site:
             own = own + self.read_site(history, pose)
+        drawn = None
         if history.given is not None:
-            own, edges = map_tensors(torch.add, (own, edges), self.read_given(history, pose))
+            told = self.read_given(history, pose)
+            if self.companion is not None:
+                heed = self.companion(edges.relu())[..., 0] - ALONE
+                with full_precision(heed):
+                    drawn = conditions.followed(told, heed) * unit[:, None]
+            own, edges = own + told.own, edges + told.pairs
         tokens, edges = self.embed[2](own.relu_()).float(), edges.relu_()
         bias = self.bias(edges).masked_fill(~valid[:, None, :, None], -1e4)
         *biases, mode_bias = bias.permute(0, 3, 1, 2).split(HEADS, 1)
@@ -250,7 +264,7 @@ class Joint(learned.LearnedPredictor):
         tokens = self.norm(tokens)
         intent, query, key = self.intend(tokens).split([tokens.shape[-1], *[EDGE_WIDTH] * 2], -1)
         listens = (query @ key.mT * EDGE_WIDTH**-0.5 + mode_bias[:, 0]).softmax(-1)
-        return _Scene(tokens, intent, listens, moves, pose, valid)
+        return _Scene(tokens, intent, listens, moves, pose, valid, drawn)
 
     def _decode(self, scene: _Scene, modes: Tensor) -> tuple[Tensor, Tensor]:
         """Modes (B or 1, K, 2 W) to metres travelled (B, K, N, D, F), and tokens (B, N, K, W)."""
@@ -271,7 +285,7 @@ class Joint(learned.LearnedPredictor):
                 control = control * scene.pose.pace[:, None, :, None, None]
             control = control + self.inertia(scene.moves.mT)[:, None]
             travelled = (control * (self.scales.travel / self.gain[:, None])) @ self.basis.T
-            return travelled, tokens
+            return travelled if scene.drawn is None else travelled + scene.drawn[:, None], tokens
 
     def _logits(self, scene: _Scene, tokens: Tensor) -> Tensor:
         """(B, K) the futures' logits, from each one's mean token."""

@@ -1,20 +1,13 @@
 """`joint` as an ONNX model, with its site and its regions inside."""
 
-import json
-import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from copy import deepcopy
-from importlib.util import find_spec
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
-from trajsim import __version__
-from trajsim._util.errors import InputError, missing_extra
-from trajsim._util.files import replacing
+from trajsim._util.errors import InputError
+from trajsim._util.onnx_files import write_onnx
 from trajsim._util.trees import take_rows
 from trajsim.config import registry
 from trajsim.datatypes.forecast import History
@@ -22,7 +15,6 @@ from trajsim.forecasting.deployment import Deployment
 
 from .joint import Joint
 
-FORMAT = 1
 OUTPUTS = ("position", "weight", "own_weight", "radius")
 
 
@@ -58,8 +50,6 @@ def export_onnx(deployment: Deployment, path: Path) -> tuple[list[str], list[str
     """Write the model, for any number of scenes and agents. Names its inputs and outputs."""
     if not isinstance(deployment.model, Joint):
         raise InputError(f"only joint can be exported, not {registry.label(deployment.model)}")
-    if not find_spec("onnxscript"):
-        raise missing_extra("onnx")
     graph, task = _Graph(deepcopy(deployment)).eval(), deployment.task
     vars(graph.model)["has_bfloat16"] = False
     slots, horizon = (3, 5), task.horizon
@@ -73,34 +63,4 @@ def export_onnx(deployment: Deployment, path: Path) -> tuple[list[str], list[str
     axes = {name: {0: "scenes", 1: "agents"} for name in inputs}
     if task.context:
         inputs["wind"], axes["wind"] = torch.zeros(slots[0], task.context), {0: "scenes"}
-    with torch.no_grad(), _quietly():
-        names = list(inputs), list(graph(inputs))
-        program = torch.onnx.export(
-            graph,
-            kwargs={"inputs": inputs},
-            input_names=names[0],
-            output_names=names[1],
-            dynamic_shapes={"inputs": axes},
-            dynamo=True,
-            verbose=False,
-        )
-    assert program is not None
-    for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # stack traces, with the paths of the machine that exported it
-    about = {"format": FORMAT, "version": __version__, "dt": horizon.dt, "classes": task.classes}
-    program.model.metadata_props["trajsim"] = json.dumps(about)
-    with replacing(path) as partial:
-        program.save(partial, external_data=False)
-    return names
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """The exporter warns of libraries that this model does not use, and of its own internals."""
-    before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(before)
+    return write_onnx(graph, inputs, axes, {"dt": horizon.dt, "classes": task.classes}, path)

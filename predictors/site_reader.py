@@ -16,7 +16,8 @@ from .layers import squash
 # Where the clearance is read: at these degrees from the agent's course, and these steps' travel.
 FAN = {0: [0], 3: [0, 45, 90, 180], 6: [0, 20, 45, 90], 10: [0, 15, 32, 55], 15: [0, 15, 35]}
 HEADS, WIDTH = 3, 24
-NO_MAP, NO_PRECEDENTS = 0.05, 0.2  # shares of training scenes, so that it can do without either
+# Shares of training scenes, so that it can do without either. Those with no map have no precedents.
+NO_MAP, NO_PRECEDENTS = 0.15, 0.3
 
 
 class SiteReader(nn.Module):
@@ -50,11 +51,8 @@ class SiteReader(nn.Module):
         heed = self.attend(each).float().clamp(max=8).exp() * found.valid[..., None]
         heed = heed / (1 + heed.sum(2, keepdim=True))
         if self.training:
-            draws = torch.rand(2, len(heed), 1, 1, device=heed.device)
-            closed, heed = (
-                closed * (draws[0] > NO_MAP),
-                heed * (draws[1, ..., None] > NO_PRECEDENTS),
-            )
+            draw = torch.rand(len(heed), 1, 1, device=heed.device)
+            closed, heed = closed * (draw > NO_MAP), heed * (draw[..., None] > NO_PRECEDENTS)
         return self.merge(torch.cat([closed, (heed.mT @ each).flatten(2)], -1))
 
     def _describe(self, found: Precedents, history: History, pose: Pose) -> Tensor:

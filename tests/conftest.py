@@ -43,11 +43,11 @@ def _pretend_gpu_process(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache_and_no_screen(tmp_path_factory):
-    """Parallel workers share one cache, which is not the user's."""
+    """Parallel workers share one cache, which is not the user's. TRAJSIM_TEST_CACHE keeps it."""
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TRAJSIM_CACHE", str(shared / "cache"))
+        patch.setenv("TRAJSIM_CACHE", os.environ.get("TRAJSIM_TEST_CACHE", str(shared / "cache")))
         patch.setenv("SDL_VIDEODRIVER", "dummy")
         patch.setenv("OMP_NUM_THREADS", "1")
         yield

@@ -90,18 +90,19 @@ def play(
 ):
     """Yields (observation, action, transition) for each step; episodes are not stopped."""
     driver = load_agent(agent)
-    simulator = simulator_of(world, predictor, device, compile, free_motion=driver.looks_ahead)
+    simulator = simulator_of(world, predictor, device, compile, free_motion=driver.moves_freely)
     driver.start(
         Setup(world.settings, simulator.predictor_name, device, False, world.dataset.layouts)
     )
     state, observation = simulator.reset([seed] * len(episodes), episodes)
+    observation = simulator.for_agent(state, observation, driver.looks_ahead)
     driver.reset(observation)
     for _ in range(steps):
         action = driver.act(observation)
         state, following, transition = simulator.step(state, action)
         state = state._replace(running=torch.ones_like(state.running))
         yield observation, action, transition
-        observation = following._replace(running=state.running)
+        observation = simulator.for_agent(state, following, driver.looks_ahead)
 
 
 def leaves(tree):

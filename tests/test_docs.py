@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
+import trajsim
 from trajsim.cli.main import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-BLOCK = re.compile(r"```(sh|python)\n(.*?)```", re.DOTALL)
+BLOCK = re.compile(r"```(sh|python|toml)\n(.*?)```", re.DOTALL)
 RUNNABLE = ("planners", "evaluating", "traffic", "simulator", "extending", "robots", "forecasting")
 SMALLER = {
     "1_000_000": "2_000",
@@ -25,19 +26,33 @@ SMALLER = {
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("trajsim.episodes.world.suite_size", lambda *_: 16)
+    run_examples(page, monkeypatch)
+
+
+def test_the_tutorial_finds_the_weakness_that_it_says(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples("docs/tutorial", monkeypatch)
+    groups = trajsim.compare("runs/before", "runs/after", by="encounter").summary["groups"]
+    crossing = groups["crossing"]["metrics"]["success_rate"]
+    assert crossing["first"] < 0.25 and crossing["significant"] and crossing["difference"] > 0
+    assert len(trajsim.Run.load("runs/before").drawings)
+
+
+def run_examples(page, monkeypatch):
     text, ran = (ROOT / f"{page}.md").read_text(encoding="utf-8"), 0
     for usual, smaller in SMALLER.items():
         text = text.replace(usual, smaller)
     for language, code in BLOCK.findall(text.replace(" examples/", f" {ROOT}/examples/")):
-        if language == "python":
+        if named := re.match(r"# (\w+\.(py|toml))\n", code):
+            Path(named[1]).write_text(code, encoding="utf-8")
+        elif language == "python":
             exec(f"import trajsim\n{code}", {})
-            Path("my_planner.py").write_text(code, encoding="utf-8")
         for line in re.findall(r"^trajsim (?!data).*", code, re.MULTILINE):
             export = ["--png", "moment.png"] * line.startswith("trajsim play")
             monkeypatch.setattr(sys, "argv", shlex.split(line, comments=True) + export)
             with pytest.raises(SystemExit) as stop:
                 main()
-            assert stop.value.code == 0, line
+            assert stop.value.code == line.endswith("# fails"), line
             ran += 1
     assert ran >= 2
 

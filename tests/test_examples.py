@@ -61,3 +61,15 @@ def test_a_model_trained_on_the_windows_beats_the_baseline_and_serves_the_loop()
     errors, run = registry.load(f"{EXAMPLES}/train_forecaster.py:main")(updates=200, episodes=4)
     assert errors["agent_min_ade"] < 0.7 * errors["baseline"]["agent_min_ade"]
     assert run.summary["error_rate"] == 0 and run.summary["forecast_ade"] > 0
+
+
+def test_the_tuning_example_scores_its_best_trial():
+    pytest.importorskip("optuna")
+    study, run = registry.load(f"{EXAMPLES}/tuning.py:main")(trials=2, episodes=4)
+    assert run.summary["parameters"] == study.best_params and run.summary["split"] == "test"
+
+
+def test_the_dagger_example_gives_a_policy_that_drives():
+    policy = registry.load(f"{EXAMPLES}/dagger.py:main")(rounds=2, steps=3, envs=4)
+    run = trajsim.evaluate("court", agent=policy, observation=["robot", "risk"], episodes=2)
+    assert run.summary["error_rate"] == 0 and run.steps["action_0"].std() > 0

@@ -26,11 +26,13 @@ for _name in (*SCENARIOS, "scenario"):  # the last takes a file: `gym.make(id, s
 
 # These need torch, so they load on first use.
 _MODULES = {
+    "Actor": "trajsim.datatypes.script",
     "Agent": "trajsim.interfaces.agent",
     "Command": "trajsim.datatypes.robot",
     "Contents": "trajsim.datatypes.dataset",
     "Dynamics": "trajsim.interfaces.dynamics",
     "Episode": "trajsim.interfaces.metric",
+    "Expert": "trajsim.expert",
     "Forecast": "trajsim.datatypes.forecast",
     "Forecaster": "trajsim.forecasting.live",
     "History": "trajsim.datatypes.forecast",
@@ -41,16 +43,19 @@ _MODULES = {
     "Newcomers": "trajsim.datatypes.site",
     "Observation": "trajsim.datatypes.observation",
     "ObservationBlock": "trajsim.interfaces.observation_block",
+    "Observer": "trajsim.observer",
     "Predictor": "trajsim.interfaces.predictor",
     "Recording": "trajsim.datatypes.recording",
     "Robot": "trajsim.datatypes.robot",
     "RobotFrame": "trajsim.interfaces.observation_block",
     "Run": "trajsim.evaluation.runs.run",
     "Scenario": "trajsim.interfaces.scenario",
+    "Script": "trajsim.datatypes.script",
     "Settings": "trajsim.config.settings",
     "SimState": "trajsim.datatypes.state",
     "Simulator": "trajsim.simulator",
     "Snapshot": "trajsim.interfaces.snapshot",
+    "Sweep": "trajsim.datatypes.script",
     "Tracks": "trajsim.interfaces.numpy_predictor",
     "Traffic": "trajsim.interfaces.traffic",
     "TrafficModel": "trajsim.interfaces.traffic",
@@ -58,19 +63,23 @@ _MODULES = {
     "WorldModel": "trajsim.world_model",
     "compare": "trajsim.evaluation.runs.comparison",
     "evaluate": "trajsim.evaluation.closed_loop",
+    "export_minari": "trajsim.evaluation.demonstrations",
     "forecast": "trajsim.forecasting.open_loop",
     "make_parallel": "trajsim.envs.parallel",
     "make_sb3": "trajsim.envs.sb3",
     "plot_window": "trajsim.viewer.window_figure",
+    "rank": "trajsim.evaluation.runs.comparison",
     "realism": "trajsim.evaluation.realism.scoring",
     "report": "trajsim.reporting.page",
     "stress": "trajsim.evaluation.stress.failures",
     "windows": "trajsim.forecasting.window_dataset",
 }
-__all__ = ["InputError", *_MODULES]
+__all__ = ["InputError", "debug", *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "debug":
+        return import_module("trajsim.interfaces.debug")
     if name not in _MODULES:
         raise AttributeError(f"module 'trajsim' has no attribute {name!r}")
     return getattr(import_module(_MODULES[name]), name)

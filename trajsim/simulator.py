@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import copy, deepcopy
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor
+from torch.nn import functional
 
 from trajsim._compile.compiler import Compiler, should_compile
 from trajsim._util import noise
@@ -152,7 +154,9 @@ class Simulator:
         state = self._forecast(state, None)
         return state, self._shown(self.stages.look(state, eager=True))
 
-    def step(self, state: SimState, action: Any) -> tuple[SimState, Any, Transition]:
+    def step(
+        self, state: SimState, action: Any, plan: Tensor | None = None
+    ) -> tuple[SimState, Any, Transition]:
         """Advance each episode by one step.
 
         An episode that has ended stays as it is, with its outcome and no reward.
@@ -160,12 +164,15 @@ class Simulator:
         Args:
             state: From `reset`, `step` or `SimState.take`, with any number of rows B.
             action: (B, A), or (B,) if actions are discrete; a tensor or an array.
+            plan: (B, T, D) metres: where each robot means to be after this step and each of the
+                next. A `conditional` predictor then forecasts the others given that.
 
         Returns:
             The next state, its Observation, and what happened in the step.
         """
         controls = self.actions.to_controls(action, state.running.shape[0])
-        run = self._step if self.stages.eager_parts else self._graph or self._step
+        is_plain = plan is None and not self.stages.eager_parts
+        run = self._graph if is_plain and self._graph else partial(self._step, plan=plan)
         after, view, transition, driver_faults, forecast_faults = run(state, controls)
         if self.driver:
             self.driver.check(driver_faults)
@@ -185,11 +192,15 @@ class Simulator:
         Returns:
             The state, in which the other rows are as they were, and its Observation.
         """
+        state = self.begin_anew(state, marked)
+        return state, self.observe(state)
+
+    def begin_anew(self, state: SimState, marked: Any) -> SimState:
+        """The state that `restart` gives, for a caller that will observe only some rows."""
         marked = torch.as_tensor(marked, device=self.device)
         if marked.dtype != torch.bool or marked.shape != state.running.shape:
             raise InputError(f"restart needs one bool for each of {len(state.running)} rows")
-        state = self._forecast(self.stages.restart(state, marked), marked)
-        return state, self.observe(state)
+        return self._forecast(self.stages.restart(state, marked), marked)
 
     def observe(self, state: SimState) -> Any:
         """The Observation of a state."""
@@ -198,8 +209,18 @@ class Simulator:
     def snapshot(self, state: SimState, row: int = 0) -> Snapshot:
         """One row of a state, as a NumPy planner sees it."""
         check_count("row", row, least=0, most=state.running.shape[0] - 1)
-        observation = observe(self.engine, take_rows(state, slice(row, row + 1)), for_planning=True)
-        return Snapshots(observation, [layout.free for layout in self.world.dataset.layouts])[0]
+        one = take_rows(state, slice(row, row + 1))
+        observation = self.for_agent(one, observe(self.engine, one, for_planning=True))
+        return Snapshots(observation, [layout.free for layout in self.world.layouts])[0]
+
+    def for_agent(
+        self, state: SimState, seen: Observation, looks_ahead: bool = False
+    ) -> Observation:
+        """A state's Observation with its episodes' ids; and if it `looks_ahead`, their owners."""
+        episode = state.scene.episode
+        recorded = self.engine.episodes.recorded[episode] if looks_ahead else None
+        ids = np.array([self.episode_ids[each] for each in episode.tolist()], dtype=object)
+        return seen._replace(episode=ids, recorded=recorded, running=state.running)
 
     def follow(self, scene: State, robot: Robot) -> State:
         """Advance a scene by one step in which the robot goes to this state. Nothing is judged."""
@@ -236,7 +257,7 @@ class Simulator:
         return other
 
     def _step(
-        self, state: SimState, controls: Tensor
+        self, state: SimState, controls: Tensor, plan: Tensor | None = None
     ) -> tuple[SimState, View, Transition, Faults, Faults]:
         """Steer the traffic, move, forecast, observe. It reads no values, to suit a CUDA graph."""
         driver_faults = forecast_faults = None
@@ -249,9 +270,19 @@ class Simulator:
             return state, view, transition, driver_faults, None
         state, transition = self.stages.move(state, controls)
         rows = state.running if self.mode.scoring else moving
-        cache, forecast_faults = self.forecaster.refresh(state.scene, state.forecast, rows)
+        scene = state.scene if plan is None else self._planning(state.scene, plan)
+        cache, forecast_faults = self.forecaster.refresh(scene, state.forecast, rows)
         state = replaced(state, forecast=cache)
         return state, self.stages.look(state), transition, driver_faults, forecast_faults
+
+    def _planning(self, scene: State, plan: Tensor) -> State:
+        """The scene, a step after a plan (B, T, D) was made, with that at the predictor's step."""
+        (scenes, dimensions), settings = scene.robot.position.shape, self.settings
+        if plan.ndim != 3 or (plan.shape[0], plan.shape[2]) != (scenes, dimensions):
+            raise InputError(f"plan must be ({scenes}, T, {dimensions}), not {tuple(plan.shape)}")
+        ahead = plan[:, settings.stride :: settings.stride].to(scene.robot.position)
+        missing = settings.forecast.future - ahead.shape[1]
+        return replaced(scene, plan=functional.pad(ahead, (0, 0, 0, missing), value=torch.nan))
 
     def _forecast(self, state: SimState, rows: Tensor | None) -> SimState:
         """The state with a first forecast for the rows (B,) that have just begun, or for all."""
@@ -307,7 +338,7 @@ class Simulator:
         device = pick_device(options.device or ("cpu" if num_envs == 1 else None))
         check_forecast_options([options])
         with progress_bar(f"preparing {options.data}", None, world is None):
-            self.world = world = world or World.load(options)
+            self.world = world = world or World.load(options).with_episodes(options.episodes)
         predictor = load_predictor(options.predictor, world.task, device)
         self.predictor_name = name_of(options.predictor, predictor)
         world.check_unseen(predictor, f"the predictor {self.predictor_name}")
@@ -318,7 +349,7 @@ class Simulator:
         engine = world.engine(device, history=history, free_motion=mode.free_motion)
         self._configure(num_envs, mode, features, options.action, options.own_reward_terms)
         driver = _driver_of(engine, world)
-        if any(each and each.reads_site for each in (predictor, driver)):
+        if any(each and each.reads_site for each in (predictor, driver)) and world.is_on_site:
             recordings = [replace(r, name=original(r.name)) for r in world.recordings]
             self._site = to_device(
                 survey(world.dataset, world.task, device).site(recordings), device

@@ -8,7 +8,6 @@ from torch import Tensor
 from trajsim._util.errors import InputError
 from trajsim._util.trees import plain_copy, replaced, take_rows
 from trajsim.config.settings import Sensing
-from trajsim.datatypes.forecast import extrapolate
 from trajsim.datatypes.observation import Observation
 from trajsim.datatypes.state import NOBODY, Episodes, SimState, Transition
 from trajsim.datatypes.timeline import Timeline
@@ -109,12 +108,8 @@ def _futures(now: Observation) -> tuple[Tensor, Tensor]:
     settings, others = now.settings, now.others
     steps = 1 if now.forecast is None else (settings.forecast.future - 1) * settings.stride
     seconds = torch.arange(steps + 1, device=now.step.device) * settings.dt
-    if now.forecast is None:
-        paths, weight = extrapolate(others.position, others.velocity, seconds)[:, None], None
-    else:
-        paths, weight = now.futures(seconds), now.forecast.weight
-    paths = torch.where(others.valid[:, None, :, None, None], paths, 0).transpose(2, 3)
-    return paths, paths.new_ones(paths.shape[:2]) if weight is None else weight
+    paths = now.expected(seconds).where(others.valid[:, None, :, None, None], 0).transpose(2, 3)
+    return paths, paths.new_ones(paths.shape[:2]) if now.forecast is None else now.forecast.weight
 
 
 def _timeline(now: Observation) -> Timeline:

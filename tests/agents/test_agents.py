@@ -82,6 +82,7 @@ def test_mirrored_features_are_those_of_the_mirrored_scene():
 def test_training_resumes_and_its_checkpoint_refuses_other_observations(tmp_path, monkeypatch):
     options = {
         "predictor": "constant-velocity",
+        "observation": ["robot", "route", "neighbours", "forecast", "mask"],
         "settings": TINY,
         "progress": False,
         "device": "cpu",

@@ -4,7 +4,7 @@ import trajsim
 from trajsim import InputError
 from trajsim.config import registry
 
-ON_THE_GROUND = ("orca", "social-force")
+ON_THE_GROUND = ("orca", "social-force", "dwa")
 
 
 @pytest.mark.parametrize("agent", registry.AGENTS)
@@ -12,6 +12,7 @@ def test_it_makes_no_error_and_the_same_run_twice(scenario, agent):
     if agent == "orca":
         pytest.importorskip("pyrvo")
     options = {"agent": agent, "predictor": "constant-velocity", "episodes": 3}
+    options |= {"parameters": {"updates": 1}} if agent == "retrace" else {}
     if scenario == "airspace" and agent in ON_THE_GROUND:
         with pytest.raises(InputError, match="on the ground"):
             trajsim.evaluate(scenario, **options)

@@ -23,12 +23,15 @@ class Map(Protocol):
 
 
 @contextmanager
-def task_map(workers: int | None, cluster: str | None) -> Iterator[Map]:
+def task_map(
+    workers: int | None, cluster: str | None, tidy: Callable[[], None] | None = None
+) -> Iterator[Map]:
     """Yield a `Map` that runs tasks in this process, on local workers or on a cluster.
 
     Args:
         workers: How many processes to start; None or 1 starts none.
         cluster: The address of a Dask scheduler, in place of `workers`.
+        tidy: Called at the end in each of the other processes.
     """
     if workers is not None:
         check_count("workers", workers, most=MOST_WORKERS)
@@ -54,9 +57,10 @@ def task_map(workers: int | None, cluster: str | None) -> Iterator[Map]:
                 silence_logs=logging.CRITICAL,
             )
         )
-        yield partial(
-            _on_dask, stack.enter_context(distributed.Client(address, set_as_default=False))
-        )
+        client = stack.enter_context(distributed.Client(address, set_as_default=False))
+        if tidy:
+            stack.callback(client.run, tidy, on_error="ignore")
+        yield partial(_on_dask, client)
 
 
 def _perform(function: Callable[[Task], Result], task: Task) -> Result:

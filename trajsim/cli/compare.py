@@ -7,22 +7,30 @@ from typing import Annotated
 from typer import Argument, Option
 
 import trajsim
+from trajsim._util.errors import check_unused
 from trajsim.cli import options
 from trajsim.cli.output import Result, print_table, report
 from trajsim.evaluation.formatting import difference_rows, source, verdict
+from trajsim.evaluation.metrics.names import HEADLINES
 
 SHOWN = 5  # flipped episodes of each kind
 
 
 def compare(
     first: Annotated[Path, Argument(help="A saved run, or a grid of seeds: the old one.")],
-    second: Annotated[Path, Argument(help="The new one.")],
+    second: Annotated[
+        Path | None, Argument(help="The new one. With none, the grid is ranked.")
+    ] = None,
     by: Annotated[
         str | None, Option(help="Also by a tag: site, encounter, density or class_met.")
     ] = None,
     json: options.Json = False,
 ) -> None:
     """Compare two runs on the same episodes: differences, intervals, and episodes that flipped."""
+    if second is None:
+        check_unused({"by": by}, "on one grid; name two of its runs")
+        report(lambda: {"ranking": trajsim.rank(first)}, json, _show_ranking)
+        return
 
     def show(result: Result) -> None:
         from trajsim.evaluation.runs.run import HEADER
@@ -55,10 +63,19 @@ def compare(
     report(lambda: trajsim.compare(first, second, by).summary, json, show)
 
 
+def _show_ranking(result: Result) -> None:
+    rows = []
+    for place, each in enumerate(result["ranking"]):
+        shown = {name: each["metrics"][name] for name in HEADLINES if name in each["metrics"]}
+        (_, _, clean, change, ends), *_, success = difference_rows({"metrics": shown})
+        rows.append((each["label"], clean, success[2], *((change, ends) if place else ("", ""))))
+    print_table(("", "Clean", "Success", "Clean, less the best's", "95% interval"), rows)
+
+
 def write_report(
     runs: Annotated[list[Path], Argument(help="Saved runs or grids, all on one suite.")],
     out: Annotated[Path, Option("--out", "-o", help="The file to write.")] = Path("report.html"),
 ) -> None:
-    """Write one HTML file: scorecard, outcomes, where collisions happen, the worst episodes."""
+    """Write one HTML file: scorecard, outcomes, slices, and episodes to sort, filter and play."""
     trajsim.report(runs, out, progress=True)
     print(f"Wrote {out}")

@@ -10,18 +10,29 @@ import trajsim
 from trajsim.cli import options
 from trajsim.cli.output import Result, print_table, report
 from trajsim.config.options import OWN_CODE
-from trajsim.evaluation.formatting import interval, number, percent, references, source
-from trajsim.evaluation.metrics.names import RATES, REALISM, titles
+from trajsim.evaluation.formatting import (
+    LATENCIES,
+    interval,
+    number,
+    percent,
+    rate_with_interval,
+    references,
+    source,
+)
+from trajsim.evaluation.metrics.names import RATES, REALISM, TAGS, titles
 
 
 @options.shared(*options.SHARED, several=["predictor", "traffic"])
 def evaluate(
     scenario: options.Scenario,
     agent: options.Agents = None,
+    changes: options.Parameters = None,
+    episode: options.Episodes = None,
     seed: options.Seeds = None,
     metric: Annotated[
         list[str] | None, Option(help=f"A Metric or a function of your own: {OWN_CODE}.")
     ] = None,
+    by: Annotated[str | None, Option(help=f"Also by a tag: {', '.join(TAGS)}.")] = None,
     out: Annotated[Path | None, Option(help="Save the run, or the grid, in this folder.")] = None,
     require: Annotated[
         list[str] | None, Option(help="Such as 'clean_rate>=0.8'; else the exit status is 1.")
@@ -34,12 +45,14 @@ def evaluate(
 ) -> None:
     """Steer a robot through a suite of episodes, and measure how it does.
 
-    Give several agents, predictors, traffic modes or seeds, with commas, to run every combination.
+    Give several agents, predictors, traffic modes, seeds or values of a parameter, with commas, to
+    run every combination.
     """
     for name, values in (("agent", agent), ("seed", seed)):
         given |= {name: options.one_or_several(name, values)} if values else {}
     given |= {"out": out, "require": require or (), "baseline": baseline}
-    given |= {"metrics": options.parse_several("metric", metric)}
+    given |= {"metrics": options.parse_several("metric", metric), "by": by}
+    given = options.with_episodes(given, episode) | {"parameters": options.parse_sweeps(changes)}
 
     def work() -> Result:
         try:
@@ -71,6 +84,8 @@ def evaluate(
 
 def _show(summary: Result) -> None:
     print("{scenario}: agent {agent}, predictor {predictor}, traffic {traffic}".format(**summary))
+    if summary["parameters"]:
+        print("Parameters:", ", ".join(f"{k}={v}" for k, v in summary["parameters"].items()))
     _show_suite(summary)
     rows = [
         (title, style(summary[key]), interval(summary["intervals"][key], style))
@@ -83,6 +98,7 @@ def _show(summary: Result) -> None:
     for part in ("planner", "predictor"):
         if (time := summary[f"{part}_ms_per_step"]) is not None:
             rows.append((f"{part.capitalize()} time a step (ms)", number(time), ""))
+    rows += [(words, number(summary[k]), "") for k, words in LATENCIES.items() if summary.get(k)]
     print_table(("", "Mean", "95% interval"), rows)
     print(*references(summary), sep="\n")
     if summary["realism"]:
@@ -91,6 +107,7 @@ def _show(summary: Result) -> None:
             for key, both in summary["realism"].items()
         ]
         print_table(("Others, while off their recording", "Simulated", "Recorded"), rows)
+    _show_groups(summary, "")
     _show_verdicts(summary, "")
 
 
@@ -111,6 +128,7 @@ def _show_grid(result: Result) -> None:
     )
     print_table(("", "Clean", "95% interval", "Success", "Blind floor", "Collision"), rows)
     for run in runs:
+        _show_groups(run, f"{run['label']}, by ")
         _show_verdicts(run, f"{run['label']}: ")
 
 
@@ -123,6 +141,24 @@ def _show_suite(summary: Result) -> None:
     print(
         f"Suite {summary['suite']}: {summary['episodes']} episodes "
         f"({summary['replace_episodes']} replace an agent) from {summary['stretches']} stretches"
+    )
+
+
+def _show_groups(summary: Result, prefix: str) -> None:
+    if "groups" not in summary:
+        return
+    rates, own = ("clean_rate", "success_rate", "collision_rate"), summary["own_metrics"]
+    rows = (
+        (
+            value,
+            str(group["episodes"]),
+            *(rate_with_interval(group, name) for name in rates),
+            *(f"{number(group[name])} ({interval(group['intervals'][name])})" for name in own),
+        )
+        for value, group in summary["groups"].items()
+    )
+    print_table(
+        (prefix + summary["by"], "Episodes", *map(RATES.__getitem__, rates), *own.values()), rows
     )
 
 

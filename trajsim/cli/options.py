@@ -17,7 +17,7 @@ from trajsim.config.registry import AGENTS, SCENARIOS
 
 SHARED = declared(Options, RunOptions, without=["progress"])
 SIMULATED = list(declared(Options))
-_AGENTS = f"{', '.join(AGENTS)}, a checkpoint, {OWN_CODE}."
+_AGENTS = f"{', '.join(AGENTS)}, a checkpoint, cmd:PROGRAM, {OWN_CODE}."
 _SEED = "For all sampling. Suites do not depend on it."
 
 Scenario = Annotated[
@@ -43,6 +43,15 @@ TrainingFolder = Annotated[Path, Option(help="The folder to train into.", show_d
 Changes = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUE", help="Change a setting; may be repeated."),
+]
+
+
+Parameters = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="A parameter of the agent; may be repeated."),
+]
+Episodes = Annotated[
+    list[str] | None, Option(help="Only this episode, by its number or id; may be repeated.")
 ]
 
 
@@ -96,8 +105,10 @@ def _flag(field: Field[Any], several: bool) -> inspect.Parameter:
     )
     if field.type is bool:
         kind, option, default = bool, Option(f"--{name}", help=text), False
-    elif field.type in (int | None, bool | None):
+    elif field.type in (int | None, bool | None, float | None):
         kind = field.type
+    elif name == "episodes":
+        kind = int | None
     elif several or name in ("sensing", "observation"):
         kind = list[str] | None
     keyword = inspect.Parameter.KEYWORD_ONLY
@@ -134,11 +145,52 @@ def parse_changes(changes: Sequence[str] | None) -> dict[str, Any]:
     return settings
 
 
+def parse_sweeps(changes: Sequence[str] | None) -> dict[str, Any]:
+    """Like `parse_changes`, but values with commas between them are a list, to be swept.
+
+    A value in brackets is one value, a tuple.
+    """
+    swept = {}
+    for name, value in parse_changes(changes).items():
+        values = [value]
+        if (
+            isinstance(value, str)
+            and "," in value
+            and not any(f'{name}="' in c for c in changes or ())
+        ):
+            whole = parse_changes([f"all=[{value}]"])["all"]
+            parts = (parse_changes([f"one={part.strip()}"])["one"] for part in value.split(","))
+            values = whole if isinstance(whole, list) else list(parts)
+        values = [tuple(each) if isinstance(each, list) else each for each in values]
+        swept[name] = values if len(values) > 1 else values[0]
+    return swept
+
+
+def one_setting(changes: Sequence[str] | None) -> dict[str, Any]:
+    """The parameters of a command that takes one value for each."""
+    for name, value in (parameters := parse_sweeps(changes)).items():
+        if isinstance(value, list):
+            raise InputError(f"--set {name} takes one value here; only evaluate sweeps")
+    return parameters
+
+
+def with_episodes(given: dict[str, Any], chosen: Sequence[str] | None) -> dict[str, Any]:
+    """The options, with those of `--episode` as `episodes`."""
+    if chosen and "episodes" in given:
+        raise InputError("give --episodes or --episode, not both")
+    listed = [int(each) if each.isdecimal() else each for each in chosen or ()]
+    return given | ({"episodes": listed} if listed else {})
+
+
 def parse_several(name: str, given: Sequence[str] | None) -> list[Any]:
     """Values of an option that may be repeated, or hold commas unless they are part of a path."""
     values: list[Any] = []
     for text in given or ():
         file, _, member = text.rpartition(":")
-        is_path = Path(text).exists() or (Path(file).is_file() and member.isidentifier())
+        is_path = (
+            text.startswith("cmd:")
+            or Path(text).exists()
+            or (Path(file).is_file() and member.isidentifier())
+        )
         values += [text] if is_path else [part.strip() for part in text.split(",")]
     return [int(v) if name == "seed" and v.isdecimal() else v for v in dict.fromkeys(values)]

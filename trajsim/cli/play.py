@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from trajsim.viewer.playlists import Playlist
 
 Export = Path | None
-OF_A_SCENARIO = ("agent", "seed", *options.SIMULATED)
+OF_A_BRANCH = ("data", "robot", "predictor", "traffic", "observation")
+OF_A_SCENARIO = ["agent", "seed", *(name for name in options.SIMULATED if name not in OF_A_BRANCH)]
 OF_A_ROBOT = [name for name in options.SIMULATED if name not in ("data", "split", "predictor")]
 
 
@@ -31,13 +32,17 @@ def play(
     agent: Annotated[
         str, Option(help="As for evaluate; keyboard; or none for the bare recording.")
     ] = "mppi",
+    branch: Annotated[
+        str | None, Option(help="An agent, or keyboard, to take over a saved run --at a moment.")
+    ] = None,
+    changes: options.Parameters = None,
     seed: options.Seed = 0,
     episode: Annotated[str | None, Option(help="An id or a number; by default the first.")] = None,
     failures: Annotated[bool, Option("--failures", help="Only episodes that fail.")] = False,
     at: Annotated[float | None, Option(min=0, help="Begin this many seconds in.")] = None,
     speed: Annotated[float, Option(min=1 / 16, max=16, help="Times the usual pace.")] = 1.0,
     show: Annotated[
-        str | None, Option(help="Overlays, with commas; by default all but truth.")
+        str | None, Option(help="Overlays, with commas; by default all but truth and regions.")
     ] = None,
     follow: Annotated[bool, Option("--follow", help="Keep the robot in the middle.")] = False,
     size: Annotated[str, Option(help="Of the window or the export, in pixels.")] = "1280x720",
@@ -65,13 +70,15 @@ def play(
     for name in overlays:
         check_choice("overlay", name, OVERLAYS)
     exports = [path for path in (png, figure, video) if path]
-    if exports and agent == "keyboard":
-        raise InputError("--agent keyboard needs a window, so it cannot be exported")
+    if exports and "keyboard" in (agent, branch):
+        raise InputError("the keyboard needs a window, so it cannot be exported")
     if png and png == figure:
         raise InputError("--png and --figure name the same file")
     is_live = len(what) == 1 and _is_scenario(what[0])
     for idle, names, when in (
         (not is_live, OF_A_SCENARIO, "on a saved run, which is shown as it was; name a scenario"),
+        (not (is_live or branch), OF_A_BRANCH, "on a saved run without --branch"),
+        (is_live, ["branch"], "on a scenario; name a saved run"),
         (agent == "none", (*OF_A_ROBOT, "seed", "failures"), "with --agent none"),
         (agent == "none" and exports, ["follow"], "with no robot to follow"),
         (agent == "keyboard", ["failures"], "with --agent keyboard"),
@@ -81,6 +88,9 @@ def play(
     ):
         if idle:
             check_unused({name: _was_given(context, name) for name in names}, when)
+    parameters = options.one_setting(changes)
+    if (agent if is_live else branch) in (None, "none", "keyboard"):
+        check_unused({"set": changes or None}, "with no planner")
     surface = window.surface(
         _pixels(size), None if exports else "add --video out.mp4, or --png out.png"
     )
@@ -89,9 +99,12 @@ def play(
         for path in exports:
             held.enter_context(new_file(path, overwrite=True))
         if is_live:
-            source = _scenario(Options.among(given, scenario=what[0], device="cpu"), agent, seed)
+            source = _scenario(
+                Options.among(given, scenario=what[0], device="cpu"), agent, parameters, seed
+            )
         else:
-            source = _runs(what)
+            source = _runs(what, branch or "keyboard", parameters, given)
+        held.callback(source.close)
         player = Player(
             source,
             surface,
@@ -102,15 +115,18 @@ def play(
             only_failures=failures,
         )
         start = round((at or 0) / player.clip.settings.dt, 6)
+        if branch and (exports or at is not None):
+            player.seek(start)
+            player.branch()
         player.seek(player.clip.failure_step if failures and at is None else start)
         _save_stills(player, png, figure)
         player.seek(start)
         if video:
             export.save_video(player, video, seconds)
+        if not exports:
+            player.run()
     if exports:
         print(f"Wrote {', '.join(map(str, exports))} ({player.clip.title}; {player.clip.source})")
-    else:
-        player.run()
 
 
 def _was_given(context: Context, option: str) -> bool:
@@ -156,7 +172,7 @@ def _pixels(size: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _scenario(chosen: Options, agent: str, seed: int) -> "Playlist":
+def _scenario(chosen: Options, agent: str, parameters: dict[str, Any], seed: int) -> "Playlist":
     import torch
 
     from trajsim._util.progress import progress_bar
@@ -177,12 +193,14 @@ def _scenario(chosen: Options, agent: str, seed: int) -> "Playlist":
         world = load_world(chosen, [Cell(agent, chosen.predictor, chosen.traffic, seed)])
     if agent == "keyboard":
         return ByHand(Evaluator(world, chosen, Keyboard(), seed))
-    return Driven(Evaluator(world, chosen, agent, seed))
+    return Driven(Evaluator(world, chosen, agent, seed, parameters=parameters))
 
 
-def _runs(folders: list[str]) -> "Playlist":
+def _runs(
+    folders: list[str], agent: str, parameters: dict[str, Any], given: dict[str, Any]
+) -> "Playlist":
     from trajsim.evaluation.runs.run import Run
-    from trajsim.viewer.playlists import Runs
+    from trajsim.viewer.branching import BranchingRuns
 
     if len(folders) > 2:
         raise InputError("at most two runs can be shown together")
@@ -191,4 +209,4 @@ def _runs(folders: list[str]) -> "Playlist":
             raise InputError(
                 f"{folder} is neither a saved run, a scenario file nor {' or '.join(SCENARIOS)}"
             )
-    return Runs([Run.load(folder) for folder in folders])
+    return BranchingRuns([Run.load(folder) for folder in folders], agent, parameters, given)

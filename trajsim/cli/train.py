@@ -70,6 +70,9 @@ def predictor(
 def agent(
     scenario: options.Scenario,
     out: options.TrainingFolder,
+    start: Annotated[
+        str | None, Option("--from", help="A run on train, or a Minari dataset, to imitate first.")
+    ] = None,
     changes: options.Changes = None,
     seed: options.Seed = 0,
     json: options.Json = False,
@@ -79,11 +82,12 @@ def agent(
     from trajsim.agents.training import train
 
     def work() -> Result:
-        return train(scenario, out, settings=options.parse_changes(changes), seed=seed, **given)
+        settings = options.parse_changes(changes)
+        return train(scenario, out, settings=settings, demonstrations=start, seed=seed, **given)
 
     def show(run: Result) -> None:
-        success, step = percent(run["best_success"]), run["best_step"]
-        print(f"{scenario} on {run['data']}: best val success {success}, at step {step:,}")
+        best = f"{percent(run['best_clean'])} clean and {percent(run['best_success'])} success"
+        print(f"{scenario} on {run['data']}: {best} on val, at step {run['best_step']:,}")
         if run["looks_ahead"]:
             print("It looks ahead: its forecasts were the recorded future.")
         same = ("robot", "predictor", "observation", "neighbours", "samples", "forecast_every")

@@ -1,6 +1,9 @@
 """Fingerprints of the code and weights behind a run, so that two versions are never mixed."""
 
 import inspect
+import os
+import shlex
+import shutil
 import sys
 from contextlib import suppress
 from functools import lru_cache
@@ -38,6 +41,10 @@ def of_name(name: str | Path) -> str | None:
     """
     if name in ("none", *AGENTS, *PREDICTORS, *TRAFFIC, *BLOCKS, *ROBOTS):
         return None
+    if str(name).startswith("cmd:"):  # the program, and any files among its arguments
+        program, *arguments = shlex.split(str(name)[4:], posix=os.name == "posix")
+        named = map(Path, [shutil.which(program) or program, *arguments])
+        return cache.fingerprint(*(each.read_bytes() for each in named if os.path.isfile(each)))  # noqa: PTH113
     source = str(name).rpartition(":")[0]
     module = None if source.endswith(".py") else sys.modules.get(source)
     path = Path(getattr(module, "__file__", None) or source or name)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import torch
 
     from trajsim.datatypes.observation import Observation
+    from trajsim.datatypes.script import Script
     from trajsim.datatypes.state import Transition
     from trajsim.interfaces.dynamics import Dynamics
     from trajsim.interfaces.observation_block import ObservationBlock
@@ -33,6 +34,7 @@ AgentLike = Any  # a name, a path, an Agent or a NumPy planner or their class, a
 RewardTerm = Callable[["Observation", "Transition"], "torch.Tensor"]  # after the step, to (B,)
 # True makes a failure to compile an error. Otherwise eager code takes over, with a warning or not.
 Compiling = bool | Literal["if possible", "quietly"]
+Chosen = int | Sequence[int | str] | None  # episodes: the first so many, or their numbers or ids
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -64,8 +66,10 @@ class Options(_Group):
         DEMO, "demo, a dataset's name, or a path. A scenario file has its own."
     )
     split: str | None = _option(None, "test, val or train; by default test, or a suite file's own.")
-    suite: str | Path | None = _option(
-        None, "hard (the default: a blind robot collides), all, mix (both), or a file from stress."
+    suite: "str | Path | Script | Sequence[Script] | None" = _option(
+        None,
+        "hard (the default: a blind robot collides), all, mix (both), standard (encounters by "
+        "hand), a TOML file of your own, or a file from stress.",
     )
     robot: "str | Path | Mapping[str, Any] | Dynamics | type[Dynamics] | None" = _option(
         None, f"{', '.join(registry.ROBOTS)}, a TOML file, changes such as max_speed=3, {OWN_CODE}."
@@ -99,6 +103,7 @@ class EnvOptions(Options):
     reward: Mapping[str, float | RewardTerm] | None = _option(
         None, "By name: a new weight for a term, or a function that replaces it or adds another."
     )
+    episodes: Chosen = _option(None, "Only so many of the suite, or those of these numbers or ids.")
     action: str = _option("continuous", "continuous or discrete.")
     render_mode: str | None = _option(None, "human or rgb_array.")
 
@@ -115,7 +120,9 @@ class EnvOptions(Options):
                 "give the path of a scenario file, as in scenario='site/scenario.toml'"
             )
         options = cls.among(given, scenario=scenario)
-        if options.suite not in (None, *SUITES):  # a suite file has a split of its own
+        if (
+            options.suite is not None and options.suite not in SUITES
+        ):  # any other has a split of its own
             return options
         split = options.split or "train"
         return replace(
@@ -132,18 +139,27 @@ class EnvOptions(Options):
 class RunOptions(_Group):
     """How the episodes of an evaluation are run and kept."""
 
-    episodes: int | None = _option(None, "Only the first so many of the suite.")
+    episodes: Chosen = _option(None, "Only the first so many of the suite.")
     batch: int | None = _option(None, "Episodes run at once; 50, or 500 on a GPU.")
     resume: bool = _option(False, "Go on with what was begun in --out.")
     overwrite: bool = _option(False, "Replace what is in --out.")
     workers: int | None = _option(None, "Share the work among so many processes.")
     cluster: str | None = _option(None, "Run on the Dask scheduler at this address.")
+    keep: str = _option("failures", "Whose forecasts, plans and drawings to save: failures or all.")
+    deadline: float | None = _option(None, "Seconds for an action; one that is late arrives late.")
+    timeout: float | None = _option(None, "Seconds after which a cmd: planner has hung; 30.")
     progress: bool = _option(False, "Show a progress bar.")
 
     def __post_init__(self) -> None:
-        for name in ("episodes", "batch"):
-            if (count := getattr(self, name)) is not None:
-                check_count(name, count)
+        if self.batch is not None:
+            check_count("batch", self.batch)
+        check_choice("keep", self.keep, ("failures", "all"))
+        for name in ("deadline", "timeout"):
+            seconds = getattr(self, name)
+            if seconds is not None and not (
+                isinstance(seconds, int | float) and 0 < seconds <= 86_400
+            ):
+                raise InputError(f"{name} must be some seconds, up to a day, not {seconds!r}")
         if self.resume and self.overwrite:
             raise InputError("give --resume or --overwrite, not both")
 

@@ -39,11 +39,14 @@ PREDICTORS = {
 }
 AGENTS = {
     "mppi": "trajsim.agents.mppi:Mppi",
+    "mcts": "trajsim.agents.mcts:Mcts",
+    "dwa": "trajsim.agents.dwa:Dwa",
     "ppo": "trajsim.agents.ppo:Ppo",
     "social-force": "trajsim.agents.social_force:SocialForce",
     "orca": "trajsim.agents.orca:Orca",
     "swerve": "trajsim.agents.baselines:Swerve",
     "blind": "trajsim.agents.baselines:Blind",
+    "retrace": "trajsim.agents.retrace:Retrace",
     "recorded": "trajsim.agents.baselines:Recorded",
 }
 DYNAMICS = {
@@ -62,12 +65,14 @@ TRAFFIC = {
 }
 ROBOTS = ("delivery", "car", "drone")  # the tables of dynamics/robots.toml
 USUAL_BLOCKS = ("robot", "route", "neighbours", "forecast", "mask")
+RISK_BLOCKS = ("robot", "route", "neighbours", "mask", "risk")  # what `train agent` shows
 BLOCKS = {
     "robot": "trajsim.sensors.robot:RobotBlock",
     "route": "trajsim.sensors.route:RouteBlock",
     "neighbours": "trajsim.sensors.neighbours:NeighboursBlock",
     "forecast": "trajsim.sensors.forecast:ForecastBlock",
     "mask": "trajsim.sensors.neighbours:MaskBlock",
+    "risk": "trajsim.agents.risk:RiskBlock",
     "lidar": "trajsim.sensors.lidar:LidarBlock",
     "grid": "trajsim.sensors.grid:GridBlock",
 }

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 from torch import Tensor
 
-from trajsim.datatypes.forecast import Forecast, History
+from trajsim.datatypes.arrays import Array
+from trajsim.datatypes.forecast import Forecast, History, extrapolate
 from trajsim.datatypes.robot import Robot
 from trajsim.datatypes.route import Route, Waypoint
 from trajsim.datatypes.state import Conduct
@@ -49,9 +50,11 @@ class Observation(NamedTuple):
     forecast: Forecast | None  # of the others; None with no predictor
     forecast_age: Tensor  # (B,) seconds since the forecast was made
     running: Tensor  # (B,) bool; false for episodes that are over
-    recorded_next: Tensor | None = None  # (B, D), only for an agent that replays the recording
+    # (B, steps, D) the path of the route's owner, only for an agent that `looks_ahead`
+    recorded: Tensor | None = None
     lidar: Tensor | None = None  # (B, rays) metres, from right to left; None with no lidar
     conduct: Conduct | None = None  # the robot's own so far, which a WorldModel goes on from
+    episode: Array | None = None  # (B,) the episodes' ids, for an Agent
 
     @property
     def target(self) -> Waypoint:
@@ -66,6 +69,12 @@ class Observation(NamedTuple):
         """(B, K, N, T, D) the forecast at (T,) seconds from now, allowing for its age."""
         assert self.forecast is not None, "there is no predictor"
         return self._at(seconds, self.forecast.position, self.others.position)
+
+    def expected(self, seconds: Tensor) -> Tensor:
+        """(B, K, N, T, D) the `futures`; with no predictor, one at constant velocity."""
+        if self.forecast is not None:
+            return self.futures(seconds)
+        return extrapolate(self.others.position, self.others.velocity, seconds)[:, None]
 
     def regions(self, seconds: Tensor) -> Tensor:
         """(B, K, N, T) metres: radii round the `futures` that hold the truth 9 times in 10."""

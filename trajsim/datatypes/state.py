@@ -65,6 +65,7 @@ class State(NamedTuple):
     traffic_memory: Tensor | None = None  # (B, M, S) what the TrafficModel keeps of each agent
     readings: Readings | None = None  # None with perfect sensing
     body: Tensor | None = None  # (B, 3, S) as in Timeline
+    plan: Tensor | None = None  # (B, F, D) where the robot means to go; only while forecasting
 
 
 class SimState(NamedTuple):

@@ -93,6 +93,7 @@ class Engine:
         self.radii = torch.tensor(list(settings.classes.values()), device=device)
         self.outline = bodies.outline_of(settings, self.radii)
         self.referee = Referee(settings, device)
+        self.lottery: Tensor | None = None  # if set, episodes are drawn from these tickets
         self.actuator_noise = settings.robot.noise
         self.weights = torch.tensor(astuple(settings.reward), device=device)
         self.empty = torch.tensor([-1, NOBODY, 0], dtype=torch.int32, device=device)[:, None]
@@ -112,7 +113,10 @@ class Engine:
 
     def draw(self, seed: Tensor, draws: Tensor) -> Tensor:
         """(B,) the episode that each environment meets at its `draws`-th reset."""
-        return noise.mix(noise.mix(seed, noise.EPISODE), draws) % len(self.episodes.frame)
+        drawn = noise.mix(noise.mix(seed, noise.EPISODE), draws)
+        if self.lottery is None:
+            return drawn % len(self.episodes.frame)
+        return self.lottery[drawn % len(self.lottery)]
 
     def reset(self, episode: Tensor, seed: Tensor, draws: Tensor) -> State:
         """The start of the episodes (B,), with each environment's `seed` and count of `draws`."""

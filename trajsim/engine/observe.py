@@ -1,5 +1,7 @@
 """Building the Observation and the History, which agents and predictors see, from a state."""
 
+from typing import cast
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -7,7 +9,7 @@ from torch.nn import functional
 from trajsim._util import noise
 from trajsim._util.trees import replaced
 from trajsim._util.vectors import vector
-from trajsim.datatypes.forecast import Forecast, ForecastCache, History, extrapolate, last_move
+from trajsim.datatypes.forecast import Forecast, ForecastCache, History, last_move
 from trajsim.datatypes.observation import Observation, Others
 from trajsim.datatypes.route import Route
 from trajsim.datatypes.state import NOBODY, SimState, State
@@ -71,7 +73,6 @@ def observe(engine: Engine, whole: SimState, for_planning: bool) -> Observation:
         forecast=None if cache is None else _recall(engine, state, cache, slot, age, others),
         forecast_age=forecast_age,
         running=whole.running,
-        recorded_next=_recorded_next(engine, state) if engine.free_motion else None,
         lidar=None
         if engine.lidar is None
         else engine.lidar.scan(
@@ -144,11 +145,6 @@ def _motion(engine: Engine, percept: Percept, slot: Tensor, age: Tensor) -> tupl
     return trail[:, :, -1], last_move(trail, _seen(engine, percept, slot, 1))
 
 
-def _recorded_next(engine: Engine, state: State) -> Tensor:
-    recorded = engine.episodes.recorded
-    return recorded[state.episode, (state.step + 1).clamp(max=recorded.shape[1] - 1)]
-
-
 def _key(engine: Engine, state: State) -> Tensor:
     return noise.mix(engine.key(state), state.step)
 
@@ -163,7 +159,7 @@ def _recall(
 ) -> Forecast:
     """The cached forecast in the neighbours' present order; constant velocity for new ones."""
     settings, since = engine.settings, (state.step - cache.step)[:, None]
-    scenes, samples, agents, steps, _ = cache.position.shape
+    scenes, samples, agents, steps, dimensions = cache.position.shape
     same = slot[:, :, None] == cache.slot[:, None]
     source = (same * torch.arange(agents, device=slot.device)).amax(2)
     known = same.any(2) & (age >= since)  # a younger track has only taken over the slot
@@ -174,11 +170,16 @@ def _recall(
         kept = values.flatten(0, 2).index_select(0, source).view(scenes, samples, agents, -1)
         return torch.where(known[:, None, :, None], kept, otherwise).view_as(values)
 
-    seconds = torch.arange(1, steps + 1, device=slot.device) * settings.forecast.dt
-    straight = extrapolate(
-        others.position, others.velocity, (seconds - since * settings.dt)[:, None]
+    # Constant velocity, written along the flat axis of steps and coordinates so that it vectorises.
+    flat = torch.arange(steps * dimensions, device=slot.device) + 0.5
+    ahead = (flat / dimensions).floor()
+    seconds = ((ahead + 1) * settings.forecast.dt - since * settings.dt)[:, None]
+    axes = others.position[..., None].unbind(2), others.velocity[..., None].unbind(2)
+    straight = sum(
+        torch.where((flat - ahead * dimensions).floor() == axis, now + speed * seconds, 0)
+        for axis, (now, speed) in enumerate(zip(*axes, strict=True))
     )
-    position, radius = carried(cache.position, straight.flatten(2)[:, None]), cache.radius
+    position, radius = carried(cache.position, cast(Tensor, straight)[:, None]), cache.radius
     if radius is not None:  # a newcomer is as uncertain as anyone in the scene
         in_use = torch.where((cache.slot >= 0)[:, None, :, None], radius, 0)
         radius = carried(radius, in_use.amax((1, 2), keepdim=True))

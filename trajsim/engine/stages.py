@@ -158,6 +158,8 @@ class FastStages:
         self._own_robot = self._own_traffic or is_eager(engine.settings.robot)
         eager_blocks = self.features.only(is_eager)
         self._own_blocks = eager_blocks if eager_blocks.keys else None
+        for block in eager_blocks.blocks:
+            block.compile(self.compiler)
         self.stages = Stages(
             engine,
             mode,

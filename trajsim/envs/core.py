@@ -132,6 +132,14 @@ class EnvCore:
         return self._export(features)
 
     @_without_gradients
+    def restart_rows(self, marked: Array) -> Arrays:
+        """Like `restart`, but it gives the observations of the marked environments alone."""
+        self.state = self.simulator.begin_anew(self.now, marked)
+        return self._export(
+            self.simulator.observe(self.state.take(np.flatnonzero(marked).tolist()))
+        )
+
+    @_without_gradients
     def truncate(self, steps: int) -> Array:
         """End the episodes that have taken so many steps, and give which they are."""
         marked = self.now.scene.step >= steps
@@ -211,7 +219,7 @@ class EnvCore:
         settings = replace(world.settings, robot=describe(world.settings.robot))
         parts = simulator.predictor_name, type(simulator.engine.traffic).__name__
         return cache.fingerprint(
-            world.dataset.fingerprint, world.suite.fingerprint, settings, parts
+            world.dataset.fingerprint, world.suite_fingerprint, settings, parts
         )
 
     def _predictor_objects(self) -> list[dict[int, Any]]:

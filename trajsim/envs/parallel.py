@@ -124,9 +124,7 @@ class TrafficParallelEnv(Branching, ParallelEnv[str, Arrays, Any]):
     def _set_scene(self, chosen: list[int], episodes: Episodes) -> None:
         core, base, self._scene = self.core, self.base, (chosen, episodes)
         place = base.settings, base.timeline, base.terrain, to_device(episodes, core.device)
-        self.engine = MultiRobotEngine(
-            *place, base.traffic, core.world.dataset.layouts, history=True
-        )
+        self.engine = MultiRobotEngine(*place, base.traffic, core.world.layouts, history=True)
         core.simulator = core.simulator.with_engine(self.engine)
         self._episodes = core.describe(torch.tensor(chosen))
 

@@ -7,6 +7,7 @@ import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
 from trajsim._util.errors import InputError
+from trajsim._util.trees import take_rows
 from trajsim.config.options import RENDER_MODES, EnvOptions, takes
 from trajsim.datatypes.arrays import Array
 from trajsim.envs.branching import Branching
@@ -54,11 +55,13 @@ class TrafficVecEnv(Branching, VecEnv):
         infos: list[dict[str, Any]] = [dict(zip(ALWAYS, values, strict=True)) for values in columns]
         if rows := np.flatnonzero(ended).tolist():
             info |= self.core.describe()
-            last, features = features, self.core.restart(ended)
+            last = take_rows(features, rows)
+            for name, first in self.core.restart_rows(ended).items():
+                features[name][rows] = first
             begun = self.core.describe()
-            for row in rows:
+            for place, row in enumerate(rows):
                 infos[row] = details_of(info, row) | {
-                    "terminal_observation": row_of(last, row),
+                    "terminal_observation": row_of(last, place),
                     "TimeLimit.truncated": False,
                 }
                 self.reset_infos[row] = self._idle | details_of(begun, row)

@@ -14,6 +14,7 @@ from trajsim._util.errors import InputError
 from trajsim._util.tensor_files import read_tensors, write_tensors
 from trajsim._util.validation import Checked, parse
 from trajsim.config.settings import Settings
+from trajsim.datatypes.layout import Layout
 from trajsim.datatypes.recording import Recording
 from trajsim.episodes.suite import Suite, time_limit
 from trajsim.episodes.tags import UNKNOWN
@@ -49,6 +50,7 @@ class PerturbedSuite(NamedTuple):
     suite: Suite
     recordings: list[Recording]
     changes: list[Perturbation]
+    layouts: Sequence[Layout] = ()  # on open ground, in place of the dataset's
 
     @classmethod
     def of(
@@ -58,6 +60,7 @@ class PerturbedSuite(NamedTuple):
         recordings: Sequence[Recording],
         episodes: Sequence[int],
         changes: Sequence[Perturbation],
+        layouts: Sequence[Layout] = (),
     ) -> Self:
         """Apply one change to each of these episodes of a suite."""
         base, stride = suite.take(np.array(episodes)), settings.stride
@@ -69,7 +72,7 @@ class PerturbedSuite(NamedTuple):
             since = source.step - (base.start[row] + settings.steps(change.delay))
             near = (since >= -lead * change.tempo) & (since <= spans[row] * change.tempo + 1)
             copy = replace(source, step=since).select(near).resample(settings.dt * change.tempo)
-            name = f"{source.name}{MARK}{cache.fingerprint(base.ids[row], change)[:8]}"
+            name = f"{original(source.name)}{MARK}{cache.fingerprint(base.ids[row], change)[:8]}"
             copies.append(replace(copy, name=name, dt=settings.dt, step=copy.step + lead))
         _, _, ahead, left, speed = np.array(changes, np.float32).T
         course = np.arctan2(base.velocity[:, 1], base.velocity[:, 0])
@@ -85,13 +88,13 @@ class PerturbedSuite(NamedTuple):
             velocity=base.velocity * speed[:, None],
             recorded=recorded,
         )
-        return cls(changed, copies, list(changes))
+        return cls(changed, copies, list(changes), layouts)
 
     def take(self, rows: Sequence[int]) -> Self:
         """The suite of only these episodes, with their recordings."""
         suite = replace(self.suite.take(np.array(rows, int)), recording=np.arange(len(rows)))
         recordings, changes = [self.recordings[i] for i in rows], [self.changes[i] for i in rows]
-        return type(self)(suite, recordings, changes)
+        return type(self)(suite, recordings, changes, self.layouts)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -99,7 +102,9 @@ class PerturbedSuite(NamedTuple):
         suite = Suite.join([part.suite for part in parts])
         recordings = [recording for part in parts for recording in part.recordings]
         changes = [change for part in parts for change in part.changes]
-        return cls(replace(suite, recording=np.arange(len(suite))), recordings, changes)
+        return cls(
+            replace(suite, recording=np.arange(len(suite))), recordings, changes, parts[0].layouts
+        )
 
     def save(self, path: Path, origin: Origin) -> None:
         """Write a suite file, with its traffic and its origin."""
@@ -111,6 +116,7 @@ class PerturbedSuite(NamedTuple):
             "ids": self.suite.ids,
             "changes": [change._asdict() for change in self.changes],
             "recordings": [[r.name, len(r), r.details()] for r in self.recordings],
+            "layouts": [layout.to_text() for layout in self.layouts],
         }
         write_tensors(path, {name: torch.tensor(array) for name, array in arrays.items()}, header)
 
@@ -127,7 +133,10 @@ class PerturbedSuite(NamedTuple):
             recordings = Recording.unpack(groups["traffic"], parts)
             changes = [Perturbation(**change) for change in header["changes"]]
             groups["suite"].setdefault("tags", np.full((len(changes), 3), UNKNOWN))  # of format 1
-            return cls(Suite(header["ids"], **groups["suite"]), recordings, changes), origin
+            layouts = [Layout.from_text(text) for text in header.get("layouts", ())]
+            return cls(
+                Suite(header["ids"], **groups["suite"]), recordings, changes, layouts
+            ), origin
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is not a trajsim suite, or is damaged") from error
 

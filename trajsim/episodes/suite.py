@@ -1,6 +1,6 @@
 """A suite: a fixed list of episodes, cached with the data that it was mined from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Self
@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from trajsim._util import cache, noise
-from trajsim._util.errors import InputError
+from trajsim._util.errors import InputError, check_count
+from trajsim.config.options import Chosen
 from trajsim.config.settings import Settings
 from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.recording import Recording
@@ -55,13 +56,28 @@ class Suite:
 
     def index(self, episode: str | int) -> int:
         """An episode's place in the suite, from its id or its place."""
-        if isinstance(episode, str) and episode in self.ids:
-            return self.ids.index(episode)
+        if isinstance(episode, str) and episode in self._place:
+            return self._place[episode]
         if isinstance(episode, int | np.integer) and 0 <= episode < len(self):
             return int(episode)
         raise InputError(
             f"no episode {episode!r} in this suite; give an id, or 0 to {len(self) - 1}"
         )
+
+    def places(self, chosen: Chosen) -> Array:
+        """The places of all the episodes, of the first so many, or of those in a list."""
+        if isinstance(chosen, str):
+            raise InputError(f"episodes is a count or a list, such as [{chosen!r}]")
+        if not isinstance(chosen, Iterable):
+            check_count("episodes", len(self) if chosen is None else chosen)
+            return np.arange(len(self))[:chosen]
+        if not (places := [*map(self.index, chosen)]):
+            raise InputError("the list of episodes is empty")
+        return np.array(places)
+
+    @cached_property
+    def _place(self) -> dict[str, int]:
+        return {id: place for place, id in reversed(list(enumerate(self.ids)))}
 
     @classmethod
     def join(cls, suites: Sequence[Self]) -> Self:

@@ -10,12 +10,14 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from shapely import Geometry
 
 from trajsim._util import cache
 from trajsim._util.errors import InputError, check_choice, check_count, check_unused
 from trajsim._util.trees import to_device
 from trajsim._util.validation import parse
-from trajsim.config.options import DEMO, SUITES, EnvOptions, Options
+from trajsim._util.vectors import bearing
+from trajsim.config.options import DEMO, SUITES, Chosen, EnvOptions, Options
 from trajsim.config.settings import (
     GRID_CELLS,
     LIDAR_RAYS,
@@ -28,18 +30,23 @@ from trajsim.data import leakage
 from trajsim.data.scenarios import load_dataset, load_scenario
 from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.dataset import Dataset
-from trajsim.datatypes.layout import Layout
+from trajsim.datatypes.layout import Layout, bake
 from trajsim.datatypes.recording import SPLITS, Recording
+from trajsim.datatypes.route import Route
 from trajsim.datatypes.state import Episodes
 from trajsim.datatypes.terrain import Terrain
 from trajsim.datatypes.timeline import Timeline
 from trajsim.dynamics.actuators import bare
 from trajsim.dynamics.loading import behaviour, with_robot
 from trajsim.engine.engine import Engine
-from trajsim.episodes import limits
+from trajsim.episodes import limits, standard
+from trajsim.episodes.encounters import Crowds, Paths
 from trajsim.episodes.mining import Miner
-from trajsim.episodes.perturbations import PerturbedSuite, original
+from trajsim.episodes.perturbations import MARK, PerturbedSuite, original
+from trajsim.episodes.scripts import is_scripted, read_scripts
+from trajsim.episodes.staging import staged
 from trajsim.episodes.suite import Suite, time_limit
+from trajsim.episodes.tags import tags_of
 from trajsim.interfaces.predictor import Task
 from trajsim.interfaces.scenario import Scenario
 from trajsim.traffic.learned import Learned
@@ -73,17 +80,30 @@ class World:
         split, suite, traffic = options.split or "test", options.suite or "hard", options.traffic
         check_choice("split", split, SPLITS)
         load_traffic(traffic)
-        if suite not in SUITES and not Path(suite).expanduser().is_file():
-            check_choice("suite", str(suite), [*SUITES, "a file from trajsim stress"])
+        is_written = suite == standard.NAME or is_scripted(suite)
+        if not is_written and suite not in SUITES and not Path(str(suite)).expanduser().is_file():
+            files = "a TOML file of episodes", "a file from trajsim stress"
+            check_choice("suite", str(suite), [*SUITES, standard.NAME, *files])
         scenario = load_scenario(options.scenario)
-        settings = _settings(scenario.settings, options)
+        settings = settings_for(scenario.settings, options)
         if suite in SUITES:
             dataset, name = load_dataset(scenario, options.data), str(suite)
-            owners = _owners(scenario, dataset)
+            owners = owners_of(scenario, dataset)
             own, settings = (limits.with_limits(s, owners) for s in (scenario.settings, settings))
             mined = _suite(scenario, _mining_settings(own, settings), dataset, split, name)
             return cls(scenario, settings, dataset, split, name, mined, traffic)
-        perturbed, origin = PerturbedSuite.load(Path(suite).expanduser())
+        if is_written:
+            dataset = load_dataset(scenario, options.data)
+            settings = limits.with_limits(settings, owners_of(scenario, dataset))
+            scripts = (
+                read_scripts(suite)
+                if is_scripted(suite)
+                else standard.standard_scripts(scenario, settings)
+            )
+            made = staged(settings, scripts, dataset, split)
+            place = scenario, settings, dataset, split, suite_name(suite)
+            return cls(*place, made.suite, traffic).with_perturbed(made).checked_and_tagged()
+        perturbed, origin = PerturbedSuite.load(Path(str(suite)).expanduser())
         if (origin.scenario, origin.dt) != (settings.name, settings.dt):
             raise InputError(f"{suite} is a suite of {origin.scenario}, at steps of {origin.dt} s")
         if options.split != origin.split:
@@ -93,14 +113,13 @@ class World:
         dataset = load_dataset(scenario, origin.data if options.data == DEMO else options.data)
         world = cls(
             scenario,
-            limits.with_limits(settings, _owners(scenario, dataset)),
+            limits.with_limits(settings, owners_of(scenario, dataset)),
             dataset,
             origin.split,
             str(suite),
             perturbed.suite,
             traffic,
-            perturbed,
-        )
+        ).with_perturbed(perturbed)
         # A dataset may have gained further maps since.
         if all(
             _maps(dataset.layouts[:n]) != origin.maps for n in range(len(dataset.layouts), 0, -1)
@@ -115,15 +134,67 @@ class World:
 
     def with_perturbed(self, perturbed: PerturbedSuite) -> Self:
         """The same world, with a perturbed suite and its recordings in place of its own."""
-        return replace(self, suite=perturbed.suite, perturbed=perturbed)
+        settings = self.settings
+        if perturbed.layouts:  # open ground has no island to go round
+            settings = replace(settings, conduct=replace(settings.conduct, wrong_way=None))
+        return replace(self, settings=settings, suite=perturbed.suite, perturbed=perturbed)
+
+    def with_episodes(self, chosen: Chosen) -> Self:
+        """The same world with only these episodes. One that is listed twice is there twice."""
+        return (
+            self
+            if chosen is None
+            else replace(self, suite=self.suite.take(self.suite.places(chosen)))
+        )
+
+    def checked_and_tagged(self) -> Self:
+        """With the tags of its scripted episodes. One that starts amiss raises InputError."""
+        suite, episodes, settings = self.suite, self.episodes, self.settings
+        crowds, start, steps = (
+            Crowds(settings, self.timeline),
+            episodes.start,
+            torch.tensor(suite.duration),
+        )
+        ends = torch.stack([start.position, Route(episodes.route).goal], 1)
+        is_inside = (self.terrain().clearance(episodes.layout, ends) >= 0).all(1)
+        for row in (~is_inside).nonzero()[:, 0].tolist():
+            raise InputError(f"episode {suite.ids[row]}: its start or its goal is out of bounds")
+        moves = episodes.recorded.diff(dim=1)
+        heading = bearing(torch.cat([moves[:, :1], moves], 1))
+        paths = Paths(episodes.recorded, heading, steps, episodes.frame, episodes.hidden)
+        for row in (crowds.first_contact(paths) == 0).nonzero()[:, 0].tolist():
+            raise InputError(f"episode {suite.ids[row]}: the robot starts in a collision")
+        assert self.perturbed
+        tagged = replace(suite, tags=tags_of(crowds, paths))
+        return self.with_perturbed(self.perturbed._replace(suite=tagged))
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
     @cached_property
+    def suite_fingerprint(self) -> str:
+        """A hash of the episodes' ids; or of all that they hold, if they were written by hand."""
+        if not self.perturbed or any(MARK in id for id in self.suite.ids):
+            return self.suite.fingerprint
+        suite, names = self.suite, [recording.name for recording in self.recordings]
+        return cache.fingerprint(
+            names, _maps(self.layouts), suite.route, suite.velocity, suite.duration, suite.recorded
+        )
+
+    @cached_property
     def recordings(self) -> list[Recording]:
         """The recordings that the episodes run in: the split's, or a perturbed suite's own."""
         return self.perturbed.recordings if self.perturbed else self.dataset.split(self.split)
+
+    @property
+    def is_on_site(self) -> bool:
+        """Whether its episodes are on the dataset's maps, and not on open ground."""
+        return not (self.perturbed and self.perturbed.layouts)
+
+    @property
+    def layouts(self) -> Sequence[Layout]:
+        """The maps that its recordings number."""
+        return (self.perturbed and self.perturbed.layouts) or self.dataset.layouts
 
     @property
     def maps(self) -> str:
@@ -133,7 +204,7 @@ class World:
     @cached_property
     def recorded_clean_share(self) -> float | None:
         """The share of the split's legs in which their owners broke no rule; None with no leg."""
-        measured = _owners(self.scenario, self.dataset).get(self.split)
+        measured = owners_of(self.scenario, self.dataset).get(self.split)
         return None if measured is None else limits.clean_share(self.settings, measured)
 
     @cached_property
@@ -149,8 +220,11 @@ class World:
         return self.suite.tensors(self.settings, self.recordings, self.timeline)
 
     def terrain(self, device: torch.device | str = "cpu") -> Terrain:
-        """The dataset's maps on a device. The latest are cached."""
-        return terrain_of(self.dataset, self.settings.map, torch.device(device))
+        """Its maps on a device. The latest are cached."""
+        if self.is_on_site:
+            return terrain_of(self.dataset, self.settings.map, torch.device(device))
+        shapes = tuple(layout.free for layout in self.layouts)
+        return _open_terrain(shapes, self.settings.map, torch.device(device))
 
     @property
     def task(self) -> Task:
@@ -162,7 +236,7 @@ class World:
         if self.dataset.name != DEMO and self.split != "train":
             leakage.check_other_cuts(model, name, self.settings.dataset, self.settings.name)
         spans = self._perturbed_spans() if self.perturbed and self.dataset.scenes else None
-        leakage.check_unseen(model, name, self.dataset, self.split, spans)
+        leakage.check_unseen(model, name, self.dataset, self.split, spans or None)
 
     def _perturbed_spans(self) -> list[leakage.Span]:
         """The spans of the source recordings that a perturbed suite holds, read from its ids.
@@ -187,7 +261,7 @@ class World:
             self.terrain(device),
             to_device(self.episodes, device),
             traffic,
-            self.dataset.layouts,
+            self.layouts,
             history=history or isinstance(traffic, Learned),
             free_motion=free_motion,
         )
@@ -203,7 +277,7 @@ def check_forecast_options(runs: Sequence[Options]) -> None:
         check_unused(unused, "with no predictor")
 
 
-def _settings(settings: Settings, options: Options) -> Settings:
+def settings_for(settings: Settings, options: Options) -> Settings:
     """A scenario's settings, with the changes that the options ask for."""
     weights = asdict(settings.reward)
     if isinstance(options, EnvOptions):
@@ -231,7 +305,8 @@ def _maps(layouts: Sequence[Layout]) -> str:
     return cache.fingerprint([layout.to_text()["free"] for layout in layouts])
 
 
-def _owners(scenario: Scenario, dataset: Dataset) -> dict[str, Array]:
+def owners_of(scenario: Scenario, dataset: Dataset) -> dict[str, Array]:
+    """By split, the measures of conduct of the recorded agents whose routes a robot takes."""
     s = scenario.settings
     rules = s.dt, s.forecast.dt, s.classes, s.bodies, s.robot, s.contact, s.conduct
     traffic = s.reactions, s.planning, cache.code_stamp(cache.CORE / "traffic")
@@ -256,6 +331,16 @@ def terrain_of(dataset: Dataset, rules: MapRules, device: torch.device) -> Terra
     """A dataset's maps on a device. The latest are cached."""
     assert dataset.grids
     return Terrain(dataset.grids, rules, device)
+
+
+@lru_cache(maxsize=2)
+def _open_terrain(shapes: tuple[Geometry, ...], rules: MapRules, device: torch.device) -> Terrain:
+    return Terrain(bake([Layout(shape) for shape in shapes], rules.cell), rules, device)
+
+
+def suite_name(suite: object) -> str:
+    """What outputs call the option `suite`."""
+    return str(suite or "hard") if isinstance(suite, str | Path | None) else "scripts"
 
 
 def suite_size(dataset: Dataset, split: str) -> int:

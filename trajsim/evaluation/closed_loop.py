@@ -1,22 +1,29 @@
 """`trajsim.evaluate`: agents, predictors and a suite in; a Run for each combination out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
+from math import prod
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from trajsim._util.devices import device_here
-from trajsim._util.errors import check_count, check_unused, exit_as_error
+from trajsim._util.errors import check_choice, check_count, check_unused, exit_as_error
 from trajsim._util.progress import progress_bar
 from trajsim._util.workers import task_map
 from trajsim.config.options import AgentLike, Options, RunOptions, takes
+from trajsim.datatypes.arrays import Array
 from trajsim.episodes.world import World
 from trajsim.evaluation import jobs
 from trajsim.evaluation.evaluator import assemble, header
 from trajsim.evaluation.floor import blind_floor
+from trajsim.evaluation.metrics.names import TAGS
 from trajsim.evaluation.metrics.own import MetricsLike, load_metrics
+from trajsim.evaluation.metrics.summary import slices
 from trajsim.evaluation.runs.gates import Gates
 from trajsim.evaluation.runs.grids import Cell, Destination
 from trajsim.evaluation.runs.journal import Journal
@@ -32,8 +39,10 @@ def evaluate(
     scenario: str | Path | Scenario,
     *,
     agent: AgentLike | list[AgentLike] = "mppi",
+    parameters: Mapping[str, Any] | None = None,
     seed: int | list[int] = 0,
     metrics: MetricsLike = None,
+    by: str | None = None,
     out: str | Path | None = None,
     require: str | Sequence[str] = (),
     baseline: RunLike | None = None,
@@ -43,28 +52,42 @@ def evaluate(
 
     Args:
         scenario: A built-in name, a scenario file, `file.py:Name` or a Scenario.
-        agent: A built-in name, a checkpoint, `file.py:Name`, a planner, a model or a function.
+        agent: A built-in name, a checkpoint, `file.py:Name`, `cmd:PROGRAM`, a planner, a model or
+            a function.
+        parameters: The agent's, by name. A list is several values to try; a tuple is one.
         seed: For all sampling. Suites do not depend on it.
         metrics: Your own, as a list, or as a dict by name. Each is a Metric, a function of an
             Episode, or `file.py:Name`.
+        by: A tag, such as `encounter`. `summary["groups"]` then sums up each of its values.
         out: A folder to save in.
         require: Conditions such as `clean_rate>=0.8`. Their verdicts are `summary["gates"]`.
         baseline: A run than which this one must not be significantly worse.
         **given: The fields of `Options` and `RunOptions`.
 
     Returns:
-        A Run. With a list for `agent`, `predictor`, `traffic` or `seed`, a list of them: one for
-        each combination, saved in a folder of its own under `out`.
+        A Run. With a list for `agent`, `predictor`, `traffic`, `seed` or a parameter, a list of
+        them: one for each combination, saved in a folder of its own under `out`.
     """
     options = Options.among(given, scenario=scenario)
     axes: list[Any] = [agent, options.predictor, options.traffic, seed]
-    is_grid = any(map(_several, axes))
-    cells = [Cell(*each) for each in product(*(v if _several(v) else [v] for v in axes))]
+    swept = {name: v if isinstance(v, list) else [v] for name, v in (parameters or {}).items()}
+    is_grid = any(map(_several, axes)) or any(
+        isinstance(v, list) for v in (parameters or {}).values()
+    )
+    axes = [each if _several(each) else [each] for each in axes]
+    check_count("the number of runs", prod(map(len, [*axes, *swept.values()])), most=MOST_RUNS)
+    axes.append([dict(zip(swept, each, strict=True)) for each in product(*swept.values())])
+    cells = [Cell(*each) for each in product(*axes)]
+    if by is not None:
+        check_choice("tag of the episodes", by, TAGS)
     saved = None if out is None else Destination(Path(out).expanduser(), is_grid)
     gates = Gates(require, baseline, load_metrics(metrics))
     runs = run_cells(options, cells, saved, RunOptions.among(given), metrics, gates.admit)
     for run in runs if require or baseline is not None else ():
         run.summary["gates"] = gates.check(run)
+    for run in runs if by else ():
+        groups = slices(run.episodes, str(by), run.summary["own_metrics"])
+        run.summary.update(by=by, groups=groups)
     return runs if is_grid else runs[0]
 
 
@@ -74,6 +97,7 @@ class _Pending:
     world: World
     description: dict[str, Any]
     journal: Journal | None
+    batches: list[Array]  # of places in the suite
     parts: dict[int, Tables] = field(default_factory=dict)
     run: Run | None = None
 
@@ -84,62 +108,66 @@ def run_cells(
     destination: Destination | None,
     how: RunOptions,
     metrics: MetricsLike = None,
-    admit: Callable[[dict[str, Any]], None] = lambda description: None,
+    admit: Callable[[dict[str, Any], list[str]], None] = lambda description, ids: None,
 ) -> list[Run]:
     """Evaluate each cell to a Run. All are checked, and passed to `admit`, before any is run."""
-    size = jobs.batch_size(options, how)
-    check_count("the number of runs", len(cells), most=MOST_RUNS)
+    jobs.check_timeout(how, [cell.agent for cell in cells])
     if destination is None:
         check_unused({"resume": how.resume, "overwrite": how.overwrite}, "without --out")
     with progress_bar(f"preparing {options.data}", None, how.progress):
         world = jobs.load_world(options, cells)
-    count = min(how.episodes or len(world.suite), len(world.suite))
-    batches, size = jobs.cut(world.suite.duration[:count], size), min(size, count)
+    places, tokens = np.unique(world.suite.places(how.episodes)), list[str]()
+    ids = [world.suite.ids[place] for place in places]
+    about: dict[str, Any] = {
+        "episodes": len(ids),
+        "in_grid": bool(destination and destination.is_grid),
+    }
+    about["chosen"] = ids if places[-1] >= len(places) else None
 
     def prepare(cell: Cell, folder: Path | None) -> _Pending:
         check_count("seed", cell.seed, least=0, most=2**64 - 1)
-        own = world.with_traffic(cell.traffic)
-        job = jobs.Job(cell.applied_to(options), cell.agent, cell.seed, count, metrics)
-        description = job.evaluator(own).description | {"batch": size, "episodes": count}
-        description["sources"] = job.sources
-        admit(description)
+        own, agent = world.with_traffic(cell.traffic), (cell.agent, cell.seed)
+        job = jobs.Job(cell.applied_to(options), *agent, len(ids), metrics, cell.parameters, how)
+        tokens.append(job.token)
+        evaluator = job.evaluator(own)
+        size = min(evaluator.batch_size(jobs.usual_batch(options)), len(ids))
+        batches = [places[each] for each in jobs.cut(world.suite.duration[places], size)]
+        description = evaluator.description | about | {"batch": size, "sources": job.sources}
+        admit(description, ids)
         if folder is None:
-            return _Pending(job, own, description, None)
+            return _Pending(job, own, description, None, batches)
         journal = Journal(folder, header(own, description), how.resume, how.overwrite)
-        return _Pending(job, own, description, journal, journal.parts, journal.finished)
+        return _Pending(job, own, description, journal, batches, journal.parts, journal.finished)
 
     with ExitStack() as stack:
-        stack.callback(jobs.forget_evaluators)
+        stack.callback(jobs.forget, tokens)
         folders = stack.enter_context(destination.lock(cells)) if destination else []
         pending = [prepare(c, folders[i] if folders else None) for i, c in enumerate(cells)]
         if destination:
             stack.enter_context(destination.superseding(folders, how.overwrite))
-        with progress_bar("evaluating", count * len(cells), how.progress) as show:
-            _complete(pending, batches, size, how, show)
+        with progress_bar("evaluating", len(ids) * len(cells), how.progress) as show:
+            _complete(pending, places, how, show)
     return [each.run for each in pending if each.run]
 
 
 def _complete(
-    pending: list[_Pending],
-    batches: list[Any],
-    size: int,
-    how: RunOptions,
-    show: Callable[..., None],
+    pending: list[_Pending], places: Array, how: RunOptions, show: Callable[..., None]
 ) -> None:
     todo = [
         (each, number)
         for each in pending
-        for number in range(len(batches))
+        for number in range(len(each.batches))
         if not each.run and number not in each.parts
     ]
-    done = len(pending) * sum(map(len, batches)) - sum(len(batches[n]) for _, n in todo)
+    tasks = [jobs.Batch(e.job, e.batches[number], e.description["batch"]) for e, number in todo]
+    done = len(pending) * len(places) - sum(len(task.episodes) for task in tasks)
 
     def close_if_whole(each: _Pending) -> None:
-        if not each.run and len(each.parts) == len(batches):
-            parts = [each.parts[number] for number in range(len(batches))]
-            place = each.world, each.description["episodes"], device_here(each.job.options.device)
-            floor = {"blind_floor": blind_floor(*place)}
-            each.run = assemble(each.world, each.description | floor, parts)
+        if not each.run and len(each.parts) == len(each.batches):
+            jobs.forget([each.job.token])
+            parts = [each.parts[number] for number in range(len(each.batches))]
+            floor = blind_floor(each.world, places, device_here(each.job.options.device))
+            each.run = assemble(each.world, each.description | {"blind_floor": floor}, parts)
             if each.journal:
                 each.journal.finish(each.run)
                 each.run = replace(each.run, folder=each.journal.folder)
@@ -149,14 +177,14 @@ def _complete(
 
     for each in pending:
         close_if_whole(each)
-    tasks = [jobs.Batch(each.job, batches[number], size) for each, number in todo]
-    with task_map(how.workers if tasks else None, how.cluster if tasks else None) as run_all:
+    tidy = partial(jobs.forget, [each.job.token for each in pending])
+    with task_map(how.workers if tasks else None, how.cluster if tasks else None, tidy) as run_all:
         for index, tables in run_all(jobs.perform, tasks):
             each, number = todo[index]
             if each.journal:
                 each.journal.add(number, tables)
             each.parts[number] = tables
-            show(done := done + len(batches[number]))
+            show(done := done + len(each.batches[number]))
             close_if_whole(each)
 
 

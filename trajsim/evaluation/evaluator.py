@@ -1,10 +1,12 @@
 """An agent and a predictor, set up to run a world's episodes a batch at a time."""
 
 import platform
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import asdict, replace
 from functools import cache, cached_property
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -14,9 +16,10 @@ from pydantic_core import to_jsonable_python
 from trajsim import __version__
 from trajsim._compile.compiler import should_compile
 from trajsim._util.devices import device_here
-from trajsim._util.errors import check_unused
+from trajsim._util.errors import InputError, check_unused
 from trajsim.config import registry
-from trajsim.config.options import AgentLike, EnvOptions, Options
+from trajsim.config.options import AgentLike, EnvOptions, Options, RunOptions
+from trajsim.data.scenarios import scenario_file
 from trajsim.datatypes.arrays import Array
 from trajsim.dynamics.described import describe
 from trajsim.engine.stages import Mode
@@ -26,6 +29,7 @@ from trajsim.evaluation.agents.policies import Policy
 from trajsim.evaluation.metrics.names import title_of
 from trajsim.evaluation.metrics.own import MetricsLike, load_metrics
 from trajsim.evaluation.metrics.summary import summarise
+from trajsim.evaluation.notes import latency_summary
 from trajsim.evaluation.rollout import Crash, Rollout
 from trajsim.evaluation.runs.run import SCORING, Run, Tables
 from trajsim.evaluation.tables import join, tabulate, traffic_table
@@ -33,6 +37,7 @@ from trajsim.forecasting.benchmarks import loop_benchmark
 from trajsim.forecasting.calibration import calibrate
 from trajsim.forecasting.loading import load_predictor, name_of
 from trajsim.interfaces.agent import Setup
+from trajsim.interfaces.numpy_planner import OneByOne
 from trajsim.interfaces.predictor import Predictor
 from trajsim.simulator import Simulator
 
@@ -43,7 +48,11 @@ class Evaluator:
     Args:
         options: Those by which `world` was loaded, or any with the same predictor and device.
         long: Whether so many episodes will be run that compiling the agent pays.
+        parameters: The agent's.
+        how: What to keep, and the time that the agent has.
     """
+
+    has_run = False
 
     def __init__(
         self,
@@ -53,32 +62,41 @@ class Evaluator:
         seed: int = 0,
         metrics: MetricsLike = None,
         long: bool = False,
+        parameters: Mapping[str, Any] | None = None,
+        how: RunOptions | None = None,
     ) -> None:
         self.world, self.options, self.seed = world, options, int(seed)
         self.device = device = device_here(options.device)
         predictor, compile = options.predictor, options.compile
-        self.agent, self.model = load_agent(agent), load_predictor(predictor, world.task, device)
+        self.how = how = how or RunOptions()
+        self.agent = load_agent(agent, parameters, how.timeout)
+        self.model = load_predictor(predictor, world.task, device)
         self.metrics, self.compiles = load_metrics(metrics), should_compile(compile, long, device)
         if not isinstance(self.agent, Policy):
             check_unused({"observation": options.observation}, "on a planner; it is for policies")
-        name, layouts = name_of(predictor, self.model), world.dataset.layouts
+        name, layouts = name_of(predictor, self.model), world.layouts
         self.agent.start(
             Setup(world.settings, name, device, self.compiles, layouts, options.observation)
         )
         world.check_unseen(self.agent, f"the agent {registry.label(agent)}")
         world.check_unseen(self.model, f"the predictor {registry.label(predictor)}")
+        path = scenario_file(options.scenario) if isinstance(options.scenario, str | Path) else None
         self.description = {
             "scenario": world.settings.name,
+            "scenario_file": path and str(path.resolve()),
             "data": world.dataset.name,
             "data_fingerprint": world.dataset.fingerprint,
             "data_files": world.dataset.provenance,
             "cleaning": world.dataset.cleaning,
             "split": world.split,
             "suite": world.suite_name,
-            "suite_fingerprint": world.suite.fingerprint,
+            "suite_fingerprint": world.suite_fingerprint,
             "scoring": SCORING,
             "recorded_clean_rate": world.recorded_clean_share,
             "agent": registry.label(agent),
+            "parameters": to_jsonable_python(
+                dict(parameters or {}), inf_nan_mode="strings", fallback=repr
+            ),
             "predictor": registry.label(predictor),
             "traffic": registry.label(world.traffic),
             "robot": options.robot and registry.label(options.robot),
@@ -87,6 +105,8 @@ class Evaluator:
             "sensing": {k: v for k, v in asdict(world.settings.sensing).items() if v},
             "looks_ahead": self.agent.looks_ahead or bool(self.model and self.model.looks_ahead),
             "seed": self.seed,
+            "keep": how.keep,
+            "deadline": how.deadline,
             "device": device.type,
             "compile": compile,
         }
@@ -110,7 +130,7 @@ class Evaluator:
             device=self.device,
             compile=bool(self.options.compile),
         )
-        mode = Mode(scoring=True, free_motion=self.agent.looks_ahead)
+        mode = Mode(scoring=True, free_motion=self.agent.moves_freely)
         return Simulator.adapted(options, 1, mode, self.world)
 
     def on(self, world: World) -> Self:
@@ -121,15 +141,25 @@ class Evaluator:
         evaluator.world, evaluator.options = world, replace(self.options, compile=False)
         return evaluator
 
+    def batch_size(self, usual: int) -> int:
+        """The episodes to run at once: as asked, or as suits the agent, or else `usual`."""
+        asked, (own, most) = self.how.batch, self.agent.batch_sizes or (usual, None)
+        if self.how.deadline and not isinstance(self.agent, OneByOne):
+            own = most = 1  # the time of a batch is not that of one robot
+        if asked and most and asked > most:
+            raise InputError(f"--batch can be at most {most} with this agent and these options")
+        return int(asked or own)
+
     def begin(self, index: Array, batch: int) -> Rollout:
         """A Rollout of these episodes at their first step, repeated to fill a batch."""
         padded = np.resize(index, batch).tolist()
-        return Rollout(self.simulator, self.agent, padded, len(index), self.seed)
+        return Rollout(self.simulator, self.agent, padded, len(index), self.seed, self.how.deadline)
 
     def tables(self, index: Array, batch: int) -> Tables:
         """Run these episodes. If the batch raises, its halves are run, to find the ones that do."""
         try:
-            return tabulate(self.world, index, self.begin(index, batch).finish(), self.metrics)
+            trace, keep_all = self.begin(index, batch).finish(), self.how.keep == "all"
+            return tabulate(self.world, index, trace, self.metrics, keep_all, self.how.deadline)
         except Crash:
             halves = np.array_split(index, 2)
         return join([self.tables(half, batch if self.compiles else len(half)) for half in halves])
@@ -142,7 +172,7 @@ def header(world: World, description: dict[str, Any]) -> dict[str, Any]:
         "summary": to_jsonable_python(description),
         "settings": to_jsonable_python(asdict(replace(world.settings, robot=robot))),
         "versions": _versions(),
-        "layouts": [layout.to_text() for layout in world.dataset.layouts],
+        "layouts": [layout.to_text() for layout in world.layouts],
         "files": world.dataset.files,
     }
 
@@ -155,7 +185,7 @@ def assemble(world: World, description: dict[str, Any], parts: list[Tables]) -> 
     timings = {
         f"{what}_ms_per_step": 1000 * float(laps[what]) if what in laps else None
         for what in ("planner", "predictor")
-    }
+    } | latency_summary(tables["latency"])
     return Run(
         **header(
             world, description | summarise(tables["episodes"], description["own_metrics"]) | timings

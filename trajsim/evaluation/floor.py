@@ -13,6 +13,7 @@ from trajsim._util.trees import take_rows
 from trajsim.config import fingerprints, registry
 from trajsim.config.options import EnvOptions
 from trajsim.config.settings import RewardWeights, Sensing, Settings
+from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.state import SUCCESS
 from trajsim.datatypes.terrain import Terrain
 from trajsim.dynamics.described import describe
@@ -33,8 +34,8 @@ class Drivers(Protocol):
         """The action of one robot for each."""
 
 
-def blind_floor(world: World, count: int, device: torch.device) -> dict[str, Any] | None:
-    """The highest `success_rate` and `clean_rate` of any trick on the first `count` episodes.
+def blind_floor(world: World, episodes: Array, device: torch.device) -> dict[str, Any] | None:
+    """The highest `success_rate` and `clean_rate` of any trick on the episodes at these places.
 
     `trick` is the one that succeeds most. A robot with no `steer` has no floor.
     """
@@ -43,14 +44,16 @@ def blind_floor(world: World, count: int, device: torch.device) -> dict[str, Any
         return None
 
     def race() -> cache.Entry:
-        return {}, _race(blind_simulator(replace(world, settings=settings), device), count)
+        return {}, _race(
+            blind_simulator(replace(world, settings=settings), device), torch.tensor(episodes)
+        )
 
     is_named = isinstance(world.traffic, str) and world.traffic in registry.TRAFFIC
     try:
-        if not (is_named and registry.is_built_in(settings.robot)):
+        if world.perturbed or not (is_named and registry.is_built_in(settings.robot)):
             return race()[1]
         described = replace(settings, robot=describe(settings.robot))
-        place = world.dataset.fingerprint, world.suite.fingerprint, count, device.type
+        place = world.dataset.fingerprint, world.suite.fingerprint, episodes.tolist(), device.type
         identity = (*place, described, world.traffic)
         return cache.cached("floor", identity, fingerprints.of_trajsim(), race)[1]
     except Exception as error:  # the run itself is whole, and must not be lost to this
@@ -87,13 +90,13 @@ def wins(simulator: Simulator, drivers: Drivers, which: Tensor, episodes: Tensor
     return total.cpu()
 
 
-def _race(simulator: Simulator, count: int) -> dict[str, Any]:
-    tricks = family(simulator.settings)
+def _race(simulator: Simulator, episodes: Tensor) -> dict[str, Any]:
+    tricks, count = family(simulator.settings), len(episodes)
     drivers = Tricks.of(tricks, torch.zeros((), device=simulator.device))
     heats = () if simulator.engine.replays else [heat for heat in HEATS if heat[0] < count]
     which, total, done = torch.arange(len(tricks)), torch.zeros(len(tricks), 2), 0
     for upto, kept in (*heats, (count, len(tricks))):
-        total += wins(simulator, drivers, which, torch.arange(done, upto))
+        total += wins(simulator, drivers, which, episodes[done:upto])
         # The best at either score go on.
         rank = total.argsort(dim=0, descending=True, stable=True).argsort(dim=0).amin(1)
         leaders = rank.argsort(stable=True)[:kept]

@@ -5,6 +5,11 @@ from typing import Any
 
 from trajsim.evaluation.metrics.names import HEADLINES, RATES
 
+LATENCIES = {
+    "latency_median_ms": "Latency, median (ms)",
+    "latency_p99_ms": "Latency, 99th percentile (ms)",
+    "latency_worst_ms": "Latency, worst (ms)",
+}
 WAYS = {"scene_min": "Scene best", "agent_min": "Agent best", "most_likely": "Most likely"}
 
 

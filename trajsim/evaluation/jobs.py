@@ -2,20 +2,23 @@
 
 import threading
 import uuid
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from trajsim._util.devices import pick_device
-from trajsim._util.errors import InputError
+from trajsim._util.errors import InputError, check_unused
 from trajsim.config import fingerprints
 from trajsim.config.options import AgentLike, Options, RunOptions
 from trajsim.datatypes.arrays import Array
 from trajsim.episodes.perturbations import PerturbedSuite
 from trajsim.episodes.world import World, check_forecast_options
+from trajsim.evaluation.agents.process import command_of
 from trajsim.evaluation.evaluator import Evaluator
 from trajsim.evaluation.metrics.own import MetricsLike, entries
 from trajsim.evaluation.runs.grids import Cell
@@ -26,7 +29,7 @@ CPU_BATCH, GPU_BATCH = 50, 500
 COMPILING_PAYS_FROM = 200  # episodes
 EVALUATORS_KEPT = 2  # a stress search alternates between two
 
-_local = threading.local()
+_kept: dict[int, dict[str, Evaluator]] = defaultdict(dict)  # by thread, and then by job
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,17 +41,19 @@ class Job:
     seed: int
     episodes: int  # in all, so that every process makes the same choice of whether to compile
     metrics: MetricsLike = None
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    how: RunOptions = field(default_factory=RunOptions)
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
     sources: dict[str, str | None] = field(default_factory=dict)  # as at the first set-up
 
     def evaluator(self, world: World | None = None) -> Evaluator:
         """The job's Evaluator, set up once in each process. A given world is not loaded again."""
-        kept = vars(_local).setdefault("evaluators", {})
+        kept = _kept[threading.get_ident()]
         if self.token not in kept:
             # An object can be started for only one job at a time.
             shared = [t for t, evaluator in kept.items() if evaluator.agent is self.agent]
             for token in {*shared, *list(kept)[: 1 - EVALUATORS_KEPT]}:
-                del kept[token]
+                _close(kept.pop(token))
             kept[self.token] = Evaluator(
                 world or World.load(self.options),
                 self.options,
@@ -56,6 +61,8 @@ class Job:
                 self.seed,
                 self.metrics,
                 long=self.episodes >= COMPILING_PAYS_FROM,
+                parameters=self.parameters,
+                how=self.how,
             )
             self._check_sources()
         return kept[self.token]
@@ -88,14 +95,23 @@ class Batch(NamedTuple):
 def perform(batch: Batch) -> Tables:
     """Run a batch in this process, and give its rows of the run's tables."""
     evaluator = batch.job.evaluator()
+    evaluator.has_run = True
     if batch.perturbed:
         evaluator = evaluator.on(evaluator.world.with_perturbed(batch.perturbed))
     return evaluator.tables(batch.episodes, batch.size)
 
 
-def forget_evaluators() -> None:
-    """Release the Evaluators that this thread has kept."""
-    vars(_local).clear()
+def forget(tokens: Collection[str]) -> None:
+    """Release the Evaluators that this process has kept for these jobs, and close their agents."""
+    with ExitStack() as stack:
+        for kept in list(_kept.values()):
+            for token in kept.keys() & set(tokens):
+                stack.callback(_close, kept.pop(token))
+
+
+def _close(evaluator: Evaluator) -> None:
+    if evaluator.has_run:  # one that was only set up for checking will be set up again
+        evaluator.agent.close()
 
 
 def load_world(options: Options, cells: Sequence[Cell]) -> World:
@@ -105,10 +121,15 @@ def load_world(options: Options, cells: Sequence[Cell]) -> World:
     return World.load(runs[0])
 
 
-def batch_size(options: Options, run_options: RunOptions) -> int:
-    """The episodes to run at once: as asked, or as suits the device."""
-    on_cpu = pick_device(options.device).type == "cpu"
-    return int(run_options.batch or (CPU_BATCH if on_cpu else GPU_BATCH))
+def usual_batch(options: Options) -> int:
+    """The episodes to run at once, as suits the device."""
+    return CPU_BATCH if pick_device(options.device).type == "cpu" else GPU_BATCH
+
+
+def check_timeout(how: RunOptions, agents: Sequence[AgentLike]) -> None:
+    """Refuse a timeout, unless some agent is a program."""
+    if not any(map(command_of, agents)):
+        check_unused({"timeout": how.timeout}, "on a planner in this process")
 
 
 def cut(duration: Array, size: int) -> list[Array]:

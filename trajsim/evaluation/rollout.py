@@ -8,20 +8,24 @@ from copy import copy
 from typing import NamedTuple
 from weakref import proxy
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from trajsim._util.errors import InputError, is_failure
 from trajsim._util.trees import map_tensors, take_rows, to_device, where_rows
+from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.forecast import ForecastCache
-from trajsim.datatypes.observation import Observation, Others
+from trajsim.datatypes.observation import Others
 from trajsim.datatypes.robot import Robot
 from trajsim.datatypes.state import ERROR, RUNNING, State, Transition
+from trajsim.evaluation.deadline import Deadline
 from trajsim.evaluation.metrics.air import Conflict
 from trajsim.evaluation.metrics.forecast_log import LoggedForecast, log_forecast
 from trajsim.evaluation.metrics.others import Crowd
 from trajsim.forecasting.in_loop import LoopForecaster
 from trajsim.interfaces.agent import Agent
+from trajsim.interfaces.debug import Notes, taking_notes
 from trajsim.interfaces.plans import batch_plans, stack_padded
 from trajsim.simulator import Simulator
 
@@ -48,13 +52,21 @@ class Trace(NamedTuple):
     conflict: Conflict | None  # in the air
     errors: dict[int, str]  # by row
     laps: dict[str, list[float]]  # seconds that the planner and the predictor took for an episode
+    latency: Array  # (B, T) seconds for one robot's action; NaN where that is not known
+    notes: dict[int, Notes]  # by step
 
 
 class Rollout:
     """A batch of episodes under way. Those past the first `wanted` only pad it to a fixed size."""
 
     def __init__(
-        self, simulator: Simulator, agent: Agent, episodes: Sequence[int], wanted: int, seed: int
+        self,
+        simulator: Simulator,
+        agent: Agent,
+        episodes: Sequence[int],
+        wanted: int,
+        seed: int,
+        deadline: float | None = None,
     ) -> None:
         self.engine, self.agent, self.wanted = simulator.engine, agent, wanted
         self.stopwatch = _Stopwatch(simulator.device, len(episodes))
@@ -62,6 +74,8 @@ class Rollout:
         self.plans: dict[int, Tensor | None] = {}  # by step
         self.forecasts: dict[int, tuple[ForecastCache, Others]] = {}
         self.errors: dict[int, str] = {}
+        self.notes: dict[int, Notes] = {}
+        self.latencies: list[Array] = []
         self.simulator = simulator = copy(simulator)
         self.forecaster = None
         if simulator.forecaster:
@@ -70,6 +84,7 @@ class Rollout:
         self.state = self.first = state.ended(
             torch.arange(len(episodes), device=simulator.device) >= wanted
         )
+        self.deadline = None if deadline is None else Deadline(deadline, self.observation)
         self.steps = zero = torch.zeros_like(state.outcome)
         self.conflict = Conflict(zero, zero > 0) if simulator.settings.contact.height else None
         self.robots, self.tallies = [state.robot], [state.scene.conduct.tally]
@@ -90,7 +105,7 @@ class Rollout:
         """Ask the agent, take its actions, and note what happened."""
         before, (action, failed) = self.state, self._decide()
         self.steps = self.steps + self.undecided
-        after, self.observation, transition = self.simulator.step(before, action)
+        after, self.observation, transition = self.simulator.step(before, action, self._plan())
         if failed.any():
             transition = where_rows(failed, self.engine.idle(transition, ERROR), transition)
             outcome = torch.where(failed, before.ended(failed).outcome, after.outcome)
@@ -120,7 +135,8 @@ class Rollout:
         judged = referee.measures(last, self.steps), referee.strain(tally.diff(dim=1))
         tensors = (self.steps, robot, *moves, *judged, plans, forecast_log, crowd, self.conflict)
         wanted = to_device(take_rows(tensors, slice(self.wanted)), "cpu")
-        return Trace(*wanted, self.errors, self.stopwatch.laps)
+        latency = np.stack(self.latencies, 1)[: self.wanted]
+        return Trace(*wanted, self.errors, self.stopwatch.laps, latency, self.notes)
 
     def blame(self, error: Exception) -> str:
         """The traceback of an error that fails the one episode. Any other is raised."""
@@ -137,15 +153,20 @@ class Rollout:
             torch.full_like(like, torch.nan),
             self.forecaster and self.forecaster.failure,
         )
+        self.latencies.append(np.full(len(like), np.nan))
+        asked = self.state.running & ~self.deadline.busy if self.deadline else self.state.running
         if not failure:
             try:
-                action = torch.as_tensor(self._ask()).detach().to(like)
+                given = self._ask(asked) if asked.any() else torch.zeros_like(like)
+                action = torch.as_tensor(given).detach().to(like)
             except Exception as error:
                 failure = self.blame(error)
         if action.shape != like.shape:
             raise InputError(
                 f"the agent gave actions of shape {tuple(action.shape)}, not {tuple(like.shape)}"
             )
+        if self.deadline:
+            action = self.deadline.in_effect(action, self.latencies[-1])
         reasons = {0: failure} if failure else self.agent.failures or {}
         failed = self.state.running & ~action.isfinite().all(1)
         for row in (failed & self.undecided).nonzero()[:, 0].tolist():
@@ -153,19 +174,31 @@ class Rollout:
             self.errors[row] = reasons.get(row, reason).strip()
         return torch.where((self.state.running & ~failed)[:, None], action, 0), failed
 
-    def _ask(self) -> Tensor:
+    def _ask(self, asked: Tensor) -> Tensor:
         step, cache = len(self.moves), self.state.forecast
-        observation: Observation = self.observation._replace(running=self.state.running)
+        observation = self.simulator.for_agent(self.state, self.observation, self.agent.looks_ahead)
+        observation = observation._replace(running=asked)
         if cache is not None and step % self.engine.settings.steps_between_forecasts == 0:
             self.forecasts[step] = cache, observation.others
         # Copies, so that nothing that an agent does to them can move the robot.
         if step == 0:
             self.agent.reset(map_tensors(torch.clone, observation))
         shown = map_tensors(torch.clone, observation)
-        with self.stopwatch.lap("planner"):
+        with self.stopwatch.lap("planner"), taking_notes(len(asked)) as self.notes[step]:
             action = self.agent.act(shown)
+        if self.agent.latency is not None:
+            self.latencies[-1] = self.agent.latency
+        elif len(asked) == 1 and self.agent.is_warm:
+            self.latencies[-1] = np.array(self.stopwatch.laps["planner"][-1:])
+        self.agent.is_warm = True
         self.plans[step] = batch_plans(self.agent.plans, self.state.robot.position)
         return action
+
+    def _plan(self) -> Tensor | None:
+        """The paths that the robots have just chosen, if forecasts are to be given them."""
+        plans = self.plans.get(len(self.moves))
+        is_heeded = self.agent.shares_plan and not self.engine.replays
+        return plans[:, 0] if is_heeded and plans is not None else None
 
     def _crowd(self) -> Crowd:
         position, tags = map_tensors(_in_time, *self.others)

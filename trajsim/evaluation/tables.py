@@ -17,6 +17,7 @@ from trajsim.episodes import tags
 from trajsim.episodes.perturbations import original
 from trajsim.episodes.suite import time_limit
 from trajsim.episodes.world import World
+from trajsim.evaluation import notes
 from trajsim.evaluation.metrics import motion, others
 from trajsim.evaluation.metrics.own import measure
 from trajsim.evaluation.rollout import Trace
@@ -35,11 +36,12 @@ def tabulate(
     trace: Trace,
     own_metrics: Mapping[str, Metric] | None = None,
     keep_all: bool = False,
+    deadline: float | None = None,
 ) -> Tables:
-    """The rows of a run's tables; `forecasts` and `plans` only of failures, or of all."""
-    episodes, steps, forecasts, plans, detours = [], [], [], [], []
+    """The rows of a run's tables. Forecasts, plans and drawings are of failures, or of all."""
+    episodes, steps, forecasts, plans, detours, drawings, latency = [], [], [], [], [], [], []
     arrays, seen = (
-        to_numpy(trace._replace(forecast_log={}, crowd=None)),
+        to_numpy(trace._replace(forecast_log={}, crowd=None, notes={})),
         to_numpy(trace.forecast_log),
     )
     built_in = (*motion.EVERYWHERE, *(() if trace.conflict is None else motion.IN_THE_AIR))
@@ -64,9 +66,13 @@ def tabulate(
             step, agent, position = others.detours(crowd)
             moved = {"step": step.astype(np.int32), "agent": agent, **_axes("", position)}
             detours.append({"episode": np.full(len(step), name, dtype=object), **moved})
+        if deadline is not None:
+            columns["deadline_misses"] = int((one.latency[:count] > deadline).sum())
         episodes.append(columns)
-        steps.append(_steps(name, one, count) | breaches)
+        steps.append(_steps(name, one, count) | breaches | notes.values(trace.notes, row, count))
+        latency.append(notes.latency(name, one.latency[:count]))
         if keep_all or one.transition.outcome[count - 1] != SUCCESS:
+            drawings += notes.drawings(name, trace.notes, row, count)
             forecasts += [_forecast(name, step, seen) for step, seen in forecast_log.items()]
             plans += [] if one.plans is None else _plans(name, one.plans[:count])
     laps = [(what, seconds) for what, each in trace.laps.items() for seconds in each]
@@ -76,6 +82,8 @@ def tabulate(
         "forecasts": pd.DataFrame(forecasts),
         "plans": pd.DataFrame(plans),
         "detours": _stacked(detours),
+        "drawings": pd.DataFrame(drawings),
+        "latency": _stacked(latency),
         "laps": pd.DataFrame(laps, columns=["what", "seconds"]),
     }
 
@@ -257,7 +265,8 @@ def _forecast(name: str, step: int, seen: Any) -> Columns:
     """One row of `forecasts`. Its `x`, `y` and `z` are (futures, agents, steps), flattened."""
     row = {"episode": name, "step": step, "agents": seen.id[seen.valid], "weights": seen.weight}
     patterns = {} if seen.patterns is None else _flat("pattern_", seen.patterns[seen.valid])
-    return row | _flat("", seen.position[:, seen.valid]) | patterns
+    regions = {} if seen.radius is None else {"radius": seen.radius[:, seen.valid].ravel()}
+    return row | _flat("", seen.position[:, seen.valid]) | patterns | regions
 
 
 def _plans(name: str, plans: Array) -> list[Columns]:
@@ -282,4 +291,10 @@ def _known(values: Array) -> Array:
 
 
 def _stacked(parts: list[Columns]) -> pd.DataFrame:
-    return pd.DataFrame({key: np.concatenate([p[key] for p in parts]) for key in (*parts, {})[0]})
+    """One table of these columns. Where a part lacks one, it is NaN."""
+    return pd.DataFrame(
+        {
+            key: np.concatenate([p[key] if key in p else p["step"] * np.nan for p in parts])
+            for key in dict.fromkeys(key for part in parts for key in part)
+        }
+    )

@@ -47,7 +47,7 @@ def deploy(
         return Deployment(model, with_stored_regions(model, task), task, None)
     dataset, site = load_dataset(scenario, data or DEMO), None
     if model.reads_site:
-        place = _place(dataset, recording)
+        place = place_of(dataset, recording)
         site = survey(place, task, CPU).site(place.recordings[:1])
         site = site._replace(source=torch.tensor([-1]))  # live tracks are of no recording
     else:
@@ -58,7 +58,7 @@ def deploy(
     return Deployment(model, calibrated, task, site)
 
 
-def _place(dataset: Dataset, recording: str | None) -> Dataset:
+def place_of(dataset: Dataset, recording: str | None) -> Dataset:
     """The part of a dataset that shares a map with the recording of this name."""
     layouts = {each.name: each.layout for each in dataset.recordings}
     if recording is None and len(dataset.layouts) == 1:

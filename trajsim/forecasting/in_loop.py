@@ -48,6 +48,9 @@ class _Asker:
         history = observe.with_robot(engine, state, others)
         if self.predictor.looks_ahead:
             history = replaced(history, true_future=self._true_future(state, slot))
+        if state.plan is not None and self.predictor.conditional:
+            free = torch.full_like(state.plan, torch.nan)[:, None].expand(-1, slot.shape[1], -1, -1)
+            history = replaced(history, given=torch.cat([free, state.plan[:, None]], 1))
         made, faults = self._predict(history, state, rows)
         patterns = None if made.patterns is None else made.patterns[:, 0, :, 0]
         slot = slot.masked_fill(~others.valid, -1)
@@ -112,17 +115,22 @@ class _Asker:
         return torch.cat([future, state.robot.position[:, None, None].expand_as(future[:, :1])], 1)
 
     def _detours(self, state: State, slot: Tensor) -> Tensor:
-        """(B, N, F, D) how far the traffic will be from its recording, if the robot goes straight.
+        """(B, N, F, D) how far the traffic will be from its recording, as the robot goes on.
 
-        It is simulated for the planning horizon. After that, or once a track ends, a detour holds.
+        The robot keeps to its plan, or else goes straight. That is simulated for the planning
+        horizon. After it, or once a track ends, a detour holds.
         """
         engine, settings = self.engine, self.engine.settings
         count = settings.planned_forecast_steps
         state, age = replaced(state, trail=state.trail[:, -2:]), state.tags[:, AGE].gather(1, slot)
         detours = [_of_slots(engine.astray(state), slot)]
-        for _ in range(count):
+        for ahead in range(count):
+            move = state.robot.velocity * settings.dt
+            if state.plan is not None:
+                planned = (state.plan[:, ahead] - state.robot.position) / settings.stride
+                move = torch.where(planned.isnan(), move, planned)
             for _ in range(settings.stride):
-                robot = move_freely(state.robot, state.robot.velocity * settings.dt, settings.dt)
+                robot = move_freely(state.robot, move, settings.dt)
                 position, tags, memory = engine.move_traffic(state, robot)
                 trail = torch.stack([state.trail[:, -1], position], 1)
                 state = replaced(state, step=state.step + 1, robot=robot, trail=trail, tags=tags)

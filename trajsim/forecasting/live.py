@@ -39,6 +39,7 @@ class Forecaster:
     Attributes:
         classes: The names that `kinds` may have.
         time: (F,) the seconds ahead at which agents are forecast.
+        wind: The latest that was reported.
     """
 
     def __init__(
@@ -61,7 +62,7 @@ class Forecaster:
     def reset(self) -> None:
         """Forget every track, as when the clock starts again."""
         self._tracks = LiveTracks(self._task.horizon, self._task.dimensions, self._forget)
-        self._wind: Array = np.zeros(self._task.context)
+        self.wind: Array = np.zeros(self._task.context)
         self._calls = 0
 
     def update(
@@ -86,7 +87,7 @@ class Forecaster:
             raise InputError(f"time {time} is not after the last report; to start again, `reset`")
         ids = ids.tolist() if hasattr(ids, "tolist") else list(ids)
         names = [kinds] * len(ids) if isinstance(kinds, str) else list(kinds)
-        position = _numbers("positions", positions, (len(ids), dimensions))
+        position = checked_numbers("positions", positions, (len(ids), dimensions))
         if len(names) != len(ids) or len(set(ids)) != len(ids):
             raise InputError("each agent needs an id of its own, and a kind")
         if len({*ids, *self._tracks.ids}) > MOST_AGENTS:
@@ -94,9 +95,12 @@ class Forecaster:
         for name in set(names):
             check_choice("kind", name, self.classes)
         if wind is not None:
-            if not self._task.context or np.isnan(blowing := _numbers("wind", wind, (2,))).any():
+            if (
+                not self._task.context
+                or np.isnan(blowing := checked_numbers("wind", wind, (2,))).any()
+            ):
                 raise InputError("wind is two numbers, and is for the air only")
-            self._wind = blowing
+            self.wind = blowing
         found = np.flatnonzero(~np.isnan(position).any(1)).tolist()
         kind = np.array([self.classes.index(names[each]) for each in found], np.int64)
         self._tracks.add(float(time), [ids[each] for each in found], position[found], kind)
@@ -126,7 +130,7 @@ class Forecaster:
             _batch(seen, bool),
             id=torch.arange(len(seen))[None],
             kind=_batch(np.resize(tracks.kind, len(seen)), np.int64),
-            context=_batch(self._wind, np.float32),
+            context=_batch(self.wind, np.float32),
             key=torch.tensor([self._calls]),
             dt=task.horizon.dt,
             site=self._site,
@@ -140,6 +144,15 @@ class Forecaster:
         missing = tracks.time[-1:] - tracks.last_seen
         return futures._replace(radius=futures.radius * (1 + missing[:, None] / self.time))
 
+    def present(self, seconds: float) -> tuple[Array, Array, Array]:
+        """The positions (N, D), velocities (N, D) and class indices (N,) of `forecast`'s agents.
+
+        Velocities are over the last so many seconds.
+        """
+        position, seen = self._tracks.history(np.array([-seconds, 0]))
+        velocity = (position[:, 1] - position[:, 0]) * seen[:, :1] / seconds
+        return position[:, 1], velocity, self._tracks.kind
+
     def _given(self, given: Mapping[Hashable, ArrayLike]) -> torch.Tensor:
         ids, steps, dimensions = self._tracks.ids, len(self.time), self._task.dimensions
         points = np.full((len(ids), steps, dimensions), np.nan)
@@ -147,16 +160,17 @@ class Forecaster:
             if id not in ids:
                 raise InputError(f"given: no agent {id!r} is being followed")
             count = min(len(np.atleast_1d(np.asarray(path, object))), steps)
-            points[ids.index(id), :count] = _numbers("given", path, (count, dimensions))
+            points[ids.index(id), :count] = checked_numbers("given", path, (count, dimensions))
         return _batch(points, np.float32)
 
 
-def _numbers(what: str, values: ArrayLike, shape: tuple[int, ...]) -> Array:
+def checked_numbers(what: str, values: ArrayLike, shape: tuple[int, ...]) -> Array:
+    """A user's values as float64 of this shape. They may be NaN."""
     try:
         array = np.array(values, np.float64)
     except (TypeError, ValueError):
         raise InputError(f"{what} must be numbers of shape {shape}") from None
-    if array.shape != shape and (array.size or shape[0]):
+    if array.shape != shape and (array.size or math.prod(shape)):
         raise InputError(f"{what} must have shape {shape}, not {array.shape}")
     if (np.abs(array) > FARTHEST).any():
         raise InputError(f"{what} must be in metres, within {FARTHEST:,.0f} of the site's origin")

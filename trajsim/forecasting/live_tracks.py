@@ -45,10 +45,11 @@ class LiveTracks:
         self.last_seen, self.time = last_seen[stays], times[first:]
         self.position = table[first:, stays]
 
-    def history(self) -> tuple[Array, Array]:
+    def history(self, offsets: Array | None = None) -> tuple[Array, Array]:
         """Positions (N, H, D) up to the last report's time, and which are known (N, H).
 
         Gaps are crossed in a straight line, and an agent that is missing goes on as it was going.
+        `offsets` (H,) are the seconds from that time, by default the predictor's steps.
         """
         reported, row = ~np.isnan(self.position[..., 0]), np.arange(len(self.time))[:, None]
         before = np.maximum.accumulate(np.where(reported, row, -1))
@@ -63,7 +64,7 @@ class LiveTracks:
             start, end = self.position[low, agent], self.position[high, agent]
             return start + (end - start) * share[..., None]
 
-        wanted = (self.time[-1] + self.offsets)[:, None]
+        wanted = (self.time[-1] + (self.offsets if offsets is None else offsets))[:, None]
         # Half a step of track gives a velocity. Any less would be mostly noise.
         span = np.minimum(self.last_seen - began, self.dt)
         moves = span >= self.dt / 2 - ROUNDING

@@ -10,6 +10,7 @@ from torch import Tensor
 from trajsim._util.errors import InputError
 from trajsim.config.options import Compiling
 from trajsim.config.settings import Settings
+from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.layout import Layout
 from trajsim.datatypes.observation import Observation
 
@@ -31,17 +32,28 @@ class Agent(ABC):
     The episodes of a batch begin together, and those that have ended stand frozen.
     """
 
-    looks_ahead = False  # if true it replays the recording, and every output says so
+    looks_ahead = False  # if true it is shown the route's owner, and every output says so
+    moves_freely = False  # if true its actions are displacements, within no limits
     reads_regions = True  # if false, forecasts come without `radius`, which saves calibrating
     # (B, M, T, D) metres: the path that it last chose, then any that it rejected. For playback.
     plans: Tensor | None = None
+    shares_plan = False  # if true, traffic that reacts is forecast given the first of `plans`
     failures: dict[int, str] | None = None  # by row: why its last action was NaN
+    latency: Array | None = None  # (B,) the seconds of its last action, if it times each robot
+    is_warm = False  # set after its first call, which may compile, and so is not timed
+    batch_sizes: tuple[int, int] | None = (
+        None  # the episodes it takes at once: usually, and at most
+    )
 
     def start(self, setup: Setup) -> None:  # noqa: B027
         """Called once, before the first episode."""
 
     def reset(self, observation: Observation) -> None:  # noqa: B027
         """Called with the first observation of each batch of episodes."""
+
+    def restart(self, observation: Observation, marked: Tensor) -> None:
+        """Called under an `Expert`, when only the rows that are marked (B,) begin new episodes."""
+        self.reset(observation)
 
     @abstractmethod
     def act(self, observation: Observation) -> Tensor:
@@ -53,6 +65,9 @@ class Agent(ABC):
         Returns:
             (B, A) actions, in the action space of the robot.
         """
+
+    def close(self) -> None:  # noqa: B027
+        """Called after the last episode, however the run ends."""
 
 
 def check_on_the_ground(name: str, settings: Settings) -> None:

@@ -1,6 +1,7 @@
 """The ObservationBlock interface: one key of the Gymnasium observation."""
 
 from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
 
 import torch
 from gymnasium import spaces
@@ -11,6 +12,9 @@ from trajsim.config.settings import Settings
 from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.observation import Observation
 from trajsim.datatypes.robot import Robot
+
+if TYPE_CHECKING:
+    from trajsim._compile.compiler import Compiler
 
 
 class RobotFrame:
@@ -47,6 +51,9 @@ class ObservationBlock(ABC):
 
     def start(self, settings: Settings, device: torch.device) -> None:  # noqa: B027
         """Called once, before the other methods, to make any tensors that it needs."""
+
+    def compile(self, compiler: "Compiler") -> None:  # noqa: B027
+        """Called on a block that is kept out of compiled code, which may compile its own parts."""
 
     @abstractmethod
     def space(self, settings: Settings) -> spaces.Box:

@@ -69,6 +69,7 @@ class Snapshot:
     """One episode at one step, as a NumPy planner sees it: world frame and SI units."""
 
     settings: Settings
+    episode: str | None  # its id; None in a WorldModel
     free_space: Geometry  # where the robot's centre may be; in the air, where it may fly low
     time: float  # seconds since the episode began
     time_left: float
@@ -175,6 +176,7 @@ class Snapshots:
             futures = Futures.of(made, *who, others.id[who], time)
         return Snapshot(
             settings,
+            None if seen.episode is None else seen.episode[row],
             self.free_spaces[seen.layout[row]],
             time=int(seen.step[row]) * settings.dt,
             time_left=float(seen.time_left[row]),

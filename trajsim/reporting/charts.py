@@ -1,4 +1,4 @@
-"""A report's charts. Each takes the runs by their letter, and gives a figure."""
+"""A report's charts. Each takes the runs by their name, and gives a figure."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -42,10 +42,13 @@ def outcomes(runs: Runs) -> Figure:
     for kind, colour in OUTCOMES.items():
         share = np.array([(kind_of(run.episodes) == kind).mean() for run in runs.values()])
         if share.any():
-            bars = axes.barh(list(runs), share, left=left, color=colour, label=kind, height=0.7)
+            bars = axes.barh(
+                range(len(runs)), share, left=left, color=colour, label=kind, height=0.7
+            )
             labels = [f"{value:.0%}" * bool(value >= 0.035) for value in share]
             axes.bar_label(bars, labels, label_type="center", color="white", fontweight="bold")
         left += share
+    axes.set_yticks(range(len(runs)), [name[:50] for name in runs], parse_math=False)
     axes.set(xlim=(0, 1), ylim=(len(runs) - 0.5, -0.5))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.spines[:].set_visible(False)
@@ -117,10 +120,8 @@ def _panels(
     grid = figure.subplots(rows, min(columns, len(runs)), squeeze=False, **options).ravel()
     for axes in grid[len(runs) :]:
         axes.remove()
-    for axes, (key, run) in zip(grid, runs.items(), strict=False):
-        axes.set_title(
-            f"{key}: {run.label}"[: 100 // columns], loc="left", fontsize=10, parse_math=False
-        )
+    for axes, key in zip(grid, runs, strict=False):
+        axes.set_title(key[: 100 // columns], loc="left", fontsize=10, parse_math=False)
         axes.spines[["top", "right"]].set_visible(False)
     return figure, zip(grid, runs.values(), strict=False)
 

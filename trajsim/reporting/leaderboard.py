@@ -24,6 +24,7 @@ from trajsim.forecasting.loading import load_predictor
 from trajsim.interfaces.agent import Setup
 
 TRAFFIC = ("replay", "reactive")
+FORECAST = ("mcts", "dwa", "ppo")  # the other agents that read one
 CPU = torch.device("cpu")
 
 
@@ -63,7 +64,7 @@ class Leaderboard:
     def planners(self, scenario: str) -> list[str]:
         """The built-in agents, besides `mppi`, that can drive this scenario's robot."""
         setup = Setup(self.scenarios[scenario].settings, None, CPU, False)
-        others = [name for name in registry.AGENTS if name != "mppi"]
+        others = [name for name in registry.AGENTS if name not in ("mppi", "retrace")]
         return _usable(others, lambda name: load_agent(name).start(setup))
 
     def run(self, scenario: str, cells: Sequence[Cell]) -> dict[Cell, Run]:
@@ -78,7 +79,9 @@ def leaderboard(board: Leaderboard) -> str:
     sections = []
     for scenario in board.scenarios:
         entries = [("mppi", name) for name in (*board.predictors(scenario), "none")]
-        entries += [(name, "none") for name in board.planners(scenario)]
+        entries += [
+            (name, "joint" if name in FORECAST else "none") for name in board.planners(scenario)
+        ]
         runs = board.run(scenario, [Cell(*entry, mode) for entry in entries for mode in TRAFFIC])
         pairs = [[runs[Cell(*entry, mode)].summary for mode in TRAFFIC] for entry in entries]
         rows = [

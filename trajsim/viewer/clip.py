@@ -1,6 +1,6 @@
 """What the renderer draws: a stretch of traffic and what robots did in it, as NumPy arrays."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from trajsim.config.settings import Settings
 from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.layout import Layout, Photo
 from trajsim.datatypes.timeline import AGE, AGENT, KIND
+from trajsim.interfaces.debug import Drawing
 
 HEADING_STEPS = 3
 
@@ -23,6 +24,7 @@ class Foresight(NamedTuple):
     position: Array  # (K, N, F, D) metres
     weight: Array  # (K,)
     patterns: Array | None  # (N, P, D) metres
+    radius: Array | None = None  # (K, N, F) metres, of its regions
 
 
 class Drive(NamedTuple):
@@ -42,6 +44,8 @@ class Drive(NamedTuple):
     struck: int | None = None  # the id of the agent that it touched
     plans: dict[int, Array] | None = None  # by step: (M, horizon, D), the chosen one first
     breaches: Sequence[tuple[int, str]] = ()  # in order: when it broke each rule of conduct
+    drawings: Mapping[int, list[Drawing]] = {}  # by step
+    values: Mapping[str, Array] = {}  # (T,) each: what its planner logged, and its latency
 
     @property
     def failed(self) -> bool:

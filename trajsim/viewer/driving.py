@@ -18,6 +18,7 @@ from trajsim.dynamics.fixed_wing import FixedWing
 from trajsim.dynamics.unicycle import Unicycle
 from trajsim.evaluation.evaluator import Evaluator, assemble
 from trajsim.evaluation.rollout import Rollout, Trace
+from trajsim.evaluation.runs.run import Run
 from trajsim.evaluation.tables import tabulate
 from trajsim.interfaces.agent import Agent
 from trajsim.viewer.clip import Clip
@@ -53,6 +54,12 @@ class Keyboard(Agent):
         return settings.robot.steer(observation.robot, command, settings.dt)
 
 
+def run_of(evaluator: Evaluator, index: int, trace: Trace) -> Run:
+    """The fully logged Run of one episode, as far as it has gone."""
+    tables = tabulate(evaluator.world, np.array([index]), trace, keep_all=True)
+    return assemble(evaluator.world, evaluator.description, [tables])
+
+
 class Driven(Playlist):
     """A playlist that runs each episode to its end, fully logged, when it is first asked for."""
 
@@ -72,14 +79,16 @@ class Driven(Playlist):
     def failed(self, index: int) -> bool:
         return self.clip(index).drives[0].outcome != "success"
 
+    def close(self) -> None:
+        self.evaluator.agent.close()
+
     def _begin(self, index: int) -> Rollout:
         return self.evaluator.begin(np.array([index]), 1)
 
     def _clip(self, index: int, trace: Trace) -> Clip:
-        tables = tabulate(self.evaluator.world, np.array([index]), trace, keep_all=True)
-        run = assemble(self.evaluator.world, self.evaluator.description, [tables])
+        run = run_of(self.evaluator, index, trace)
         clip = Runs([run], self.scenario).clip(0)
-        layout = self.evaluator.world.dataset.layouts[run.episodes["layout"][0]]
+        layout = self.evaluator.world.layouts[run.episodes["layout"][0]]
         return replace(clip, title=f"{index}: {self.names[index]}", layout=layout)
 
 

@@ -83,7 +83,7 @@ class LiveView:
             self.world.settings.name,
             self.source,
             engine.settings,
-            self.world.dataset.layouts[layout],
+            self.world.layouts[layout],
             state.trail,
             tags,
             np.tile(wind, (length, 1)),

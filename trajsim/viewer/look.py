@@ -85,7 +85,7 @@ class Look:
 
     def scenery(self, canvas: Canvas, clip: Clip) -> None:
         """Draw what does not move. It is drawn again only when the camera moves."""
-        if not self.features:
+        if not self.features.keys() & clip.layout.features.keys():
             canvas.shape(clip.layout.free, self.ground)
         for name, geometry in clip.layout.features.items():
             if name in self.features:

@@ -6,7 +6,8 @@ import numpy as np
 import pygame
 from pygame import Event, Surface
 
-from trajsim.viewer import panels
+from trajsim._util.errors import InputError
+from trajsim.viewer import notes, panels
 from trajsim.viewer.canvas import Camera, Canvas
 from trajsim.viewer.clip import at_time
 from trajsim.viewer.look import GREY, WHITE
@@ -17,7 +18,7 @@ from trajsim.viewer.scene import DEFAULT_OVERLAYS, OVERLAYS
 FRAME_RATE = 60
 CLICK_REACH, DRAG_FROM = 16, 4  # pixels
 ZOOM_RANGE = (0.1, 30.0)  # times the first view's
-OVERLAY_KEYS = dict(zip("123456789v", OVERLAYS, strict=True))
+OVERLAY_KEYS = dict(zip("123456789vgd", OVERLAYS, strict=True))
 HELP = {
     "space": "pause",
     "comma  period": "one step back, on",
@@ -25,10 +26,12 @@ HELP = {
     "n  p": "next, previous episode",
     "N  P": "next, previous failure",
     "r": "restart",
+    "b": "branch from here, in a saved run",
+    "l": "other logged values",
     "wheel, drag": "zoom, pan",
     "f  0": "follow, first view",
     "click": "inspect an agent",
-    "arrows  w  s": "drive, with --agent keyboard",
+    "arrows  w  s": "drive, with the keyboard",
     "q": "quit",
 }
 
@@ -63,7 +66,7 @@ class Player:
         self.held: set[int] = set()
         self.pressed_at: tuple[int, int] | None = None
         self.dragging: str | None = None
-        self.notice = ""
+        self.notice, self.page = "", 0
         self.load(index)
 
     def load(self, index: int) -> None:
@@ -72,6 +75,12 @@ class Player:
         self.paused = self.source.by_hand  # until the driver is ready
         self.selected: int | None = None
         self.chosen_view: Camera | None = None
+
+    def branch(self) -> None:
+        """Let the playlist's other agent take over at the playhead."""
+        self.clip = self.source.branch(self.index, int(self.time))
+        self.paused = self.source.by_hand
+        self.seek(int(self.time))
 
     def run(self) -> None:
         """Run the event loop until the user quits."""
@@ -109,6 +118,7 @@ class Player:
             overlays=self.overlays,
             selected=self.selected,
             status=status,
+            plots=self._plots(),
         )
         centre = self.surface.get_rect().center
         if self.helping:
@@ -193,6 +203,13 @@ class Player:
                 )
             case "r":
                 self.load(self.index)
+            case "b":
+                try:
+                    self.branch()
+                except InputError as error:
+                    self.notice = str(error)
+            case "l":
+                self.page += 1
             case "f":
                 self.chosen_view, self.follow = self.camera, not self.follow
             case "0":
@@ -225,7 +242,12 @@ class Player:
         return self.renderer.look.camera(self.clip, self._stage().size)
 
     def _stage(self) -> pygame.Rect:
-        return self.renderer.stage(self.surface.get_size(), timeline=True)
+        return self.renderer.stage(self.surface.get_size(), True, len(self._plots()))
+
+    def _plots(self) -> list[str]:
+        """The logged values to show, in at most a third of the height."""
+        names = notes.plot_names(self.clip, self.page) if "debug" in self.overlays else []
+        return names[: self.surface.get_height() // (3 * notes.STRIP)]
 
     def _to_metres(self, pixel: tuple[int, int]) -> np.ndarray:
         stage = self._stage()

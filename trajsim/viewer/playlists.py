@@ -1,6 +1,7 @@
 """Playlists of clips, from recordings and from saved runs."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -24,9 +25,11 @@ from trajsim.datatypes.site import Site
 from trajsim.datatypes.state import RULES
 from trajsim.datatypes.timeline import AGE, AGENT, KIND, Timeline
 from trajsim.episodes.perturbations import original
+from trajsim.evaluation.notes import LOGGED
 from trajsim.evaluation.runs.run import Run
 from trajsim.forecasting.checks import checked_forecast
 from trajsim.forecasting.survey import site_for
+from trajsim.interfaces.debug import Drawing
 from trajsim.interfaces.predictor import Predictor
 from trajsim.interfaces.scenario import Scenario
 from trajsim.viewer.clip import Clip, Drive, Foresight, latest_of
@@ -50,6 +53,13 @@ class Playlist(ABC):
     def extend(self, held: set[int]) -> Clip | None:
         """The current clip one step longer, driven by the keys `held`; None if it cannot grow."""
         return None
+
+    def branch(self, index: int, step: int) -> Clip:
+        """The clip in which another agent takes over at this step."""
+        raise InputError("only a saved run can be branched from")
+
+    def close(self) -> None:  # noqa: B027
+        """Close any agent."""
 
     def index(self, name: str) -> int:
         """The index of a clip given by its name or its number. Raises InputError if unknown."""
@@ -234,7 +244,18 @@ def _vectors(columns: Any, prefix: str = "") -> Array:
 
 
 def _drive(run: Run, name: str, episode: Any) -> Drive:
-    steps, plans = (table[table["episode"] == name] for table in (run.steps, run.plans))
+    tables = run.steps, run.plans, run.drawings, run.latency
+    steps, plans, drawn, latency = (table[table["episode"] == name] for table in tables)
+    drawings, logged = defaultdict(list), steps.filter(regex=f"^{LOGGED}").dropna(axis=1, how="all")
+    for row in drawn.to_dict("records"):
+        parts = row["shape"], _vectors(row), row["colour"], row["radius"], row["words"]
+        drawings[row["step"]].append(Drawing(*parts))
+    values = {key.removeprefix(LOGGED): column.to_numpy() for key, column in logged.items()}
+    # Latency is plotted beside logged values, or where it is long enough to matter.
+    patience = run.summary["deadline"] or run.settings["dt"]
+    if len(latency) and (values or latency["seconds"].max() > patience):
+        seconds = latency.set_index("step")["seconds"].reindex(range(len(steps)))
+        values["latency, ms"] = 1000 * seconds.to_numpy()
     struck, position = steps["contact_with"].dropna(), _vectors(steps)
     return Drive(
         label=run.label,
@@ -253,6 +274,8 @@ def _drive(run: Run, name: str, episode: Any) -> Drive:
             r["step"]: _vectors(r).reshape(r["paths"], -1, position.shape[1])
             for r in plans.to_dict("records")
         },
+        drawings=dict(drawings),
+        values=values,
         breaches=sorted(
             (int(steps[rule].argmax()), rule.replace("_", " "))
             for rule in RULES
@@ -268,4 +291,5 @@ def _foresight(row: dict[str, Any], settings: Settings) -> Foresight:
     patterns = (
         _vectors(row, "pattern_").reshape(len(agents), -1, dimensions) if has_patterns else None
     )
-    return Foresight(row["step"], agents, position, weight, patterns)
+    radius = np.reshape(row["radius"], position.shape[:3]) if "radius" in row else None
+    return Foresight(row["step"], agents, position, weight, patterns, radius)

@@ -1,6 +1,6 @@
 """Drawing one frame of a clip: scenery, agents, overlays and panels."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,9 +10,9 @@ from pygame import Rect, Surface
 
 from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.layout import Photo
-from trajsim.viewer import panels
+from trajsim.viewer import notes, panels
 from trajsim.viewer.canvas import Camera, Canvas
-from trajsim.viewer.clip import Clip
+from trajsim.viewer.clip import Clip, at_time
 from trajsim.viewer.look import Look
 from trajsim.viewer.scene import DEFAULT_OVERLAYS, Scene
 
@@ -28,9 +28,9 @@ class Renderer:
         self.look = look
         self._scenery: tuple[object, Surface] | None = None
 
-    def stage(self, size: tuple[int, int], timeline: bool) -> Rect:
+    def stage(self, size: tuple[int, int], timeline: bool, plots: int = 0) -> Rect:
         """The part of a picture that shows the world."""
-        bars = panels.TITLE_HEIGHT + panels.TIMELINE_HEIGHT * timeline
+        bars = panels.TITLE_HEIGHT + panels.TIMELINE_HEIGHT * timeline + notes.STRIP * plots
         return Rect(0, panels.TITLE_HEIGHT, size[0], size[1] - bars)
 
     def draw(
@@ -43,6 +43,7 @@ class Renderer:
         overlays: Collection[str] = DEFAULT_OVERLAYS,
         selected: int | None = None,
         status: str | None = None,
+        plots: Sequence[str] = (),
     ) -> None:
         """Draw one frame.
 
@@ -54,12 +55,18 @@ class Renderer:
             overlays: The names, from `OVERLAYS`, of those to show.
             selected: The id of an agent to highlight and inspect.
             status: The text beside the timeline; None draws no timeline.
+            plots: The logged values to plot above it.
         """
-        stage = surface.subsurface(self.stage(surface.get_size(), status is not None))
+        stage = surface.subsurface(self.stage(surface.get_size(), status is not None, len(plots)))
         canvas = Canvas(stage, camera or self.look.camera(clip, stage.get_size()))
         self._draw_scenery(canvas, clip)
         scene = Scene(canvas, self.look, clip, time, overlays, selected)
         scene.draw()
+        for drive in clip.drives if "debug" in overlays else ():
+            notes.draw_shapes(canvas, drive, int(time), at_time(drive.position, time))
+        notes.plot_values(
+            surface, clip, time, list(plots), panels.TITLE_HEIGHT + stage.get_height()
+        )
         panels.scale_bar(stage, canvas.zoom)
         if "metrics" in overlays:
             panels.metrics(stage, scene)

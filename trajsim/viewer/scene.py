@@ -1,6 +1,7 @@
 """Everything that moves, drawn in the world: agents, robots and the overlays."""
 
 from collections.abc import Collection
+from itertools import product
 
 import numpy as np
 from pygame import Rect
@@ -34,8 +35,10 @@ OVERLAYS = {
     "contact": "contact, fault and broken rules",
     "metrics": "live metrics",
     "sensors": "field of view, lidar, grid, unseen agents",
+    "regions": "the forecasts' 90% regions",
+    "debug": "what the planner drew and logged",
 }
-DEFAULT_OVERLAYS = frozenset(OVERLAYS) - {"truth"}
+DEFAULT_OVERLAYS = frozenset(OVERLAYS) - {"truth", "regions"}
 KNOT = 0.5144
 
 
@@ -71,7 +74,7 @@ class Scene:
             self._route(drives[0])
         if "trails" in overlays:
             self._trails()
-        if {"forecasts", "truth", "patterns"} & set(overlays) and (
+        if {"forecasts", "truth", "patterns", "regions"} & set(overlays) and (
             made := self.clip.foresight(self.step)
         ):
             self._foresight(made)
@@ -138,6 +141,15 @@ class Scene:
                     np.vstack([now, made.position[future, index, shown]]),
                     self._faint(colour, strength),
                 )
+            if made.radius is not None and ("regions" in self.overlays or id == self.selected):
+                ahead = np.flatnonzero(shown)  # at the middle and the end of what is shown
+                for step, future in product(
+                    ahead[[len(ahead) // 2, -1]] if len(ahead) else (), order
+                ):
+                    where = future, index, step
+                    self.canvas.circle(
+                        made.position[where], made.radius[where], self._faint(colour, 0.3), 1
+                    )
             if "truth" in self.overlays:
                 path = self.clip.path(crowd.slot[row], self.step, 0, made.step + reach - self.step)
                 self.canvas.dashes(np.vstack([now, path[1:]]), self._faint(WHITE, 0.9), dash=4)

@@ -1,13 +1,15 @@
 """Agents that read the Gymnasium observation: plain functions, and trained models."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from gymnasium import spaces
 from torch import Tensor
 
+from trajsim._compile.compiler import Compiler
 from trajsim._util.errors import InputError
-from trajsim._util.trees import to_numpy
+from trajsim._util.trees import take_rows, to_numpy
 from trajsim.datatypes.observation import Observation
 from trajsim.dynamics.actions import Actions
 from trajsim.interfaces.agent import Setup
@@ -27,11 +29,13 @@ class Policy(OneByOne):
         self.features = Features.load(
             setup.observation, setup.settings, setup.predictor is not None, setup.device
         )
+        for block in self.features.blocks:
+            block.compile(Compiler(setup.compile, setup.device))
 
     def act(self, observation: Observation) -> Tensor:
         features = to_numpy(self.features(observation))
         return self.act_each(
-            observation, lambda row: self.function({k: v[row] for k, v in features.items()})
+            observation, lambda row: partial(self.function, take_rows(features, row))
         )
 
 

@@ -19,6 +19,7 @@ class LoggedForecast(NamedTuple):
     position: Tensor  # (B, K, N, F, D) metres
     weight: Tensor  # (B, K)
     patterns: Tensor | None  # (B, N, P, D) metres
+    radius: Tensor | None  # (B, K, N, F) metres
     error: Tensor  # (B, 4) sums over agents: the likeliest future's ADE and FDE, then the best's
     scored: Tensor  # (B,) agents in those sums
 
@@ -43,5 +44,5 @@ def log_forecast(
     error = torch.stack([distance.mean(-1), distance[..., -1]], -1)
     error = torch.where(scored[:, None, :, None], error, 0).sum(2)  # (B, K, 2)
     both = torch.cat([likeliest(error, cache.weight), error.amin(1)], 1)
-    made = cache.position, cache.weight, cache.patterns
+    made = cache.position, cache.weight, cache.patterns, cache.radius
     return LoggedForecast(others.id, others.valid, *made, both, scored.sum(1))

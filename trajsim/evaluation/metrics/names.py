@@ -34,6 +34,7 @@ MEANS = {  # column: (title, unit)
     "climb": ("Climb on the approach", "m"),
     "time_without_separation": ("Time without separation", "s"),
     **{m.name: (m.title, m.unit) for m in motion.IN_THE_AIR},
+    "deadline_misses": ("Missed deadlines", ""),
     "others_delay": ("Delay to others", "s"),
     "others_deviation": ("Others' deviation", "m"),
     "forecast_ade": ("Forecast ADE, likeliest", "m"),

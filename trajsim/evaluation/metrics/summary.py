@@ -35,6 +35,14 @@ def summarise(episodes: pd.DataFrame, own_metrics: Iterable[str] = ()) -> dict[s
     return summary | {"intervals": {name: ends and list(ends) for name, ends in intervals.items()}}
 
 
+def slices(episodes: pd.DataFrame, tag: str, own_metrics: Iterable[str] = ()) -> dict[str, Any]:
+    """The summary of the episodes with each value of a tag, the commonest first."""
+    return {
+        value: summarise(episodes[episodes[tag] == value], own_metrics)
+        for value in episodes[tag].value_counts().index
+    }
+
+
 def metric(episodes: pd.DataFrame, name: str) -> pd.Series:
     """Each episode's value of a rate or a mean; NaN where it has none."""
     column = name.removesuffix("_rate") if name in RATES else name

@@ -13,7 +13,7 @@ from trajsim.evaluation.metrics.summary import metric
 from trajsim.evaluation.runs.run import Run, RunLike, load_runs
 
 PLACE = ("scenario", "data", "split", "suite")
-SET_UP = ("agent", "predictor", "traffic", "sources")
+SET_UP = ("agent", "predictor", "traffic", "sources", "parameters", "deadline")
 SAME_SUITE = {
     "scenario": "scenarios",
     "data_fingerprint": "data",
@@ -50,7 +50,11 @@ def compare(
     sides = [seeds_of(given) for given in (first, second)]
     for run in (*sides[0], *sides[1]):
         check_same_suite(sides[0][0].summary, run.summary)
-    shared = min((run.episodes for side in sides for run in side), key=len).set_index("episode")
+    shared = sides[0][0].episodes.set_index("episode")
+    for run in (*sides[0], *sides[1]):
+        shared = shared[shared.index.isin(run.episodes["episode"])]
+    if not len(shared):
+        raise InputError("these runs share no episode")
     tables = [[run.episodes.set_index("episode").loc[shared.index] for run in s] for s in sides]
 
     def values(name: str) -> list[pd.Series]:
@@ -79,7 +83,7 @@ def compare(
         "second": _label(sides[1]),
         **{key: sides[0][0].summary[key] for key in PLACE},
         "looks_ahead": any(side[0].summary["looks_ahead"] for side in sides),
-        "different_settings": list(_differing(sides[0][0].settings, sides[1][0].settings)),
+        "different_settings": list(_differing(_conditions(sides[0][0]), _conditions(sides[1][0]))),
         "episodes": len(shared),
         "stretches": int(shared["stretch"].nunique()),
         "metrics": differences(title),
@@ -88,6 +92,30 @@ def compare(
         "broken": flipped["episode"][flipped["gain"] < 0].tolist(),
     }
     return Comparison(summary, flipped)
+
+
+def rank(runs: RunLike | list[Run]) -> list[dict[str, Any]]:
+    """Rank the set-ups of a grid by their clean rate, with each one's seeds taken together.
+
+    Returns:
+        For each, the best first: its `label`, its `parameters`, and its `metrics` against the
+        best's, as in a Comparison's summary.
+    """
+    groups: dict[str, list[Run]] = {}
+    for run in load_runs(runs):
+        groups.setdefault(repr(_set_up(run)), []).append(run)
+    if len(groups) < 2:
+        raise InputError("there is nothing to compare this with; give a second run, or a grid")
+
+    def score(seeds: list[Run]) -> list[float]:
+        return [sum(run.summary[name] or 0 for run in seeds) / len(seeds) for name in HEADLINES]
+
+    ranked = sorted(groups.values(), key=score, reverse=True)
+    return [
+        {"label": _label(seeds), "parameters": seeds[0].summary["parameters"]}
+        | {"metrics": compare(ranked[0], seeds).summary["metrics"]}
+        for seeds in ranked
+    ]
 
 
 def check_same_suite(ours: dict[str, Any], theirs: dict[str, Any]) -> None:
@@ -109,7 +137,7 @@ def check_same_suite(ours: dict[str, Any], theirs: dict[str, Any]) -> None:
 def seeds_of(given: RunLike | list[Run]) -> list[Run]:
     """Load runs, and check that they differ in nothing but the seed."""
     runs = load_runs(given)
-    set_ups = [([run.summary.get(key) for key in SET_UP], run.settings) for run in runs]
+    set_ups = list(map(_set_up, runs))
     if not runs or any(set_up != set_ups[0] for set_up in set_ups):
         raise InputError(
             f"{given} holds runs that differ in more than the seed, if only in their code; name one"
@@ -139,6 +167,14 @@ def _difference(
         "interval": ends and list(ends),
         "significant": bool(ends and (ends[0] > 0 or ends[1] < 0)),
     }
+
+
+def _set_up(run: Run) -> list[Any]:
+    return [*(run.summary.get(key) for key in SET_UP), run.settings]
+
+
+def _conditions(run: Run) -> dict[str, Any]:
+    return run.settings | {key: run.summary[key] for key in ("parameters", "deadline")}
 
 
 def _label(runs: list[Run]) -> str:

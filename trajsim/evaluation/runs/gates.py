@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 from trajsim._util.errors import InputError, check_choice
 from trajsim.evaluation.metrics.names import MEANS, RATES
+from trajsim.evaluation.notes import LATENCIES
 from trajsim.evaluation.runs.comparison import check_same_suite, compare, seeds_of
 from trajsim.evaluation.runs.run import Run, RunLike
 
 RELATIONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 RELATIONS["=="] = operator.eq
-GATED = (*RATES, *MEANS, "planner_ms_per_step", "predictor_ms_per_step")
+GATED = (*RATES, *MEANS, "planner_ms_per_step", "predictor_ms_per_step", *LATENCIES)
 WORSE = {"clean_rate": -1, "success_rate": -1, "collision_rate": 1, "at_fault_rate": 1}  # which way
 # A regression this large must be ruled out, or too few episodes would pass anything.
 UNMISSABLE = 0.25
@@ -56,13 +57,13 @@ class Gates:
         self.requirements = [Requirement.parse(text, own_metrics) for text in texts]
         self.baseline = None if baseline is None else seeds_of(baseline)
 
-    def admit(self, description: dict[str, Any]) -> None:
-        """Refuse a run that the baseline cannot judge."""
+    def admit(self, description: dict[str, Any], ids: list[str]) -> None:
+        """Refuse a run, of the episodes with these ids, that the baseline cannot judge."""
         for run in self.baseline or ():
             check_same_suite(run.summary, description)
-            if (known := len(run.episodes)) < description["episodes"]:
+            if (known := int(run.episodes["episode"].isin(ids).sum())) < len(ids):
                 raise InputError(
-                    f"the baseline has only {known} of these {description['episodes']} episodes; "
+                    f"the baseline has only {known} of these {len(ids)} episodes; "
                     "evaluate it again on all of them"
                 )
             if (errors := run.summary["error_rate"]) > UNMISSABLE:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from trajsim.config.options import AgentLike, Options, PredictorLike
 from trajsim.evaluation.runs.journal import remove_run, stored_summary
 from trajsim.evaluation.runs.run import HEADER, UNFINISHED, UNREADABLE, run_folders
 
+LONGEST_NAME = 120
 SUPERSEDED = "superseded.txt"  # while a grid is overwritten: the old cells that it will not replace
 
 
@@ -27,13 +28,15 @@ class Cell:
     predictor: PredictorLike
     traffic: Any = "replay"
     seed: int = 0
+    parameters: dict[str, Any] = field(default_factory=dict, hash=False)  # of the agent
 
     @cached_property
     def name(self) -> str:
         """The name of its folder, such as `mppi_joint_replay_0`."""
         parts = (Path(registry.label(part)).name for part in (self.agent, self.predictor))
         words = [*parts, registry.label(self.traffic), str(self.seed)]
-        return re.sub(r"[^\w.-]+", "-", "_".join(words))
+        words += [f"{name}-{value}" for name, value in self.parameters.items()]
+        return re.sub(r"[^\w.-]+", "-", "_".join(words))[:LONGEST_NAME]
 
     def applied_to(self, options: Options) -> Options:
         """The options with this cell's predictor and traffic."""
@@ -106,5 +109,6 @@ def _is_cell(folder: Path) -> bool:
     """Whether a grid made this folder, rather than a user who saved a run under another name."""
     with suppress(*UNREADABLE):
         summary = stored_summary(folder)
-        return Cell(*(summary[field.name] for field in fields(Cell))).is_name_of(folder)
+        known = {each.name: summary[each.name] for each in fields(Cell) if each.name in summary}
+        return Cell(**known).is_name_of(folder)
     return False

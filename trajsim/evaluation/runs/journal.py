@@ -92,7 +92,7 @@ class Journal:
     def _check_same(self, stored: dict[str, Any]) -> None:
         for section in ("summary", "settings"):
             for key, ours in self.plan[section].items():
-                if (theirs := stored[section].get(key)) != ours:
+                if (theirs := stored[section].get(key)) != ours and key != "in_grid":
                     what = f"{key} {theirs}, not {ours}"
                     if key == "sources":
                         role = next(k for k in ours if (theirs or {}).get(k, "") != ours[k])

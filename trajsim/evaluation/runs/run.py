@@ -14,12 +14,12 @@ from trajsim._util import checksums
 from trajsim._util.errors import InputError, printable
 from trajsim._util.files import check_vacant, replacing
 
-FORMAT = 3
+FORMAT = 4
 SCORING = 2  # the version of the rules; runs are compared only under the same
 HEADER = "run.json"
 UNFINISHED = "unfinished"
 SECTIONS = ("summary", "settings", "versions", "layouts", "files")
-TABLES = ("episodes", "steps", "forecasts", "plans", "detours", "traffic")
+TABLES = ("episodes", "steps", "forecasts", "plans", "detours", "traffic", "drawings", "latency")
 TABLE_FILES = tuple(f"{name}.parquet" for name in TABLES)
 UNREADABLE = (OSError, ValueError, KeyError, TypeError, pyarrow.ArrowException)
 
@@ -43,6 +43,8 @@ class Run:
     plans: pd.DataFrame  # of failed episodes: a row a step
     detours: pd.DataFrame  # where others left the recording: a row for each at each such step
     traffic: pd.DataFrame  # the recorded agents, so that playback needs no dataset
+    drawings: pd.DataFrame  # of failed episodes: a row for each shape that the planner drew
+    latency: pd.DataFrame  # a row for each action whose time was measured
     files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each file of the data
     folder: Path | None = None  # where it was saved or loaded
 
@@ -58,10 +60,17 @@ class Run:
         )
         agent, predictor = Path(str(agent)).name, Path(str(predictor)).name
         parts = [agent if predictor == "none" else f"{agent} + {predictor}"]
+        parts += [f"{name}={value}" for name, value in self.summary["parameters"].items()]
         parts += [Path(robot).name for robot in [self.summary.get("robot")] if robot]
         parts += [Path(str(traffic)).name] * (traffic != "replay") + [f"seed {seed}"] * bool(seed)
         parts += [f"{name} {value:g}" for name, value in self.summary["sensing"].items()]
         return printable(", ".join(parts))
+
+    @property
+    def name(self) -> str:
+        """What its user called it: the folder that it was saved in alone, or else its label."""
+        is_named = self.folder and not self.summary.get("in_grid")
+        return printable(self.folder.resolve().name) if self.folder and is_named else self.label
 
     def save(self, folder: str | Path) -> None:
         """Write the run to a folder, which appears whole or not at all.
@@ -93,7 +102,7 @@ class Run:
                 raise InputError(f"{folder} is a grid; name one of its runs: {', '.join(inside)}")
         try:
             header = json.loads(Path(folder, HEADER).read_text(encoding="utf-8"))
-            if header["format"] in (1, 2, FORMAT):
+            if header["format"] in range(1, FORMAT + 1):
                 header = checksums.unseal(header, HEADER, required=header["format"] > 2)
                 unchecked = {name: None for name in TABLE_FILES if (folder / name).exists()}
                 tables = read_tables(folder, header.get("tables", unchecked))
@@ -101,6 +110,8 @@ class Run:
                     _from_format_1(header, tables)
                 if header["format"] <= 2:
                     _from_format_2(header)
+                if header["format"] <= 3:
+                    _from_format_3(header, tables)
                 sections = {name: header[name] for name in SECTIONS}
                 return cls(**sections, **{name: tables[name] for name in TABLES}, folder=folder)
         except UNREADABLE as error:
@@ -164,6 +175,12 @@ def _from_format_1(header: dict[str, Any], tables: Tables) -> None:
     tables["episodes"] = tables["episodes"].assign(error="")
     header["summary"] |= {"sensing": {}, "error_rate": 0.0}
     del header["settings"]["planning"]["margins"]  # they now come from calibration
+
+
+def _from_format_3(header: dict[str, Any], tables: Tables) -> None:
+    """Upgrade a run of format 3, whose planner had no parameters, drawings or timing."""
+    tables["drawings"], tables["latency"] = no_rows(), no_rows()
+    header["summary"] |= {"parameters": {}, "deadline": None}
 
 
 def _from_format_2(header: dict[str, Any]) -> None:

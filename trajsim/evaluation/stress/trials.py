@@ -1,6 +1,7 @@
 """Running the changes that a stress search proposes, and judging how they end."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from trajsim.episodes.perturbations import Perturbation, PerturbedSuite
 from trajsim.episodes.suite import time_limit
 from trajsim.episodes.world import World
 from trajsim.evaluation import jobs
+from trajsim.evaluation.stress.memory import Memory
 from trajsim.evaluation.stress.search import RandomSearch, Trial
 
 DRAWS = 8  # times that a round tries again for the changes that came out unfit
@@ -26,10 +28,16 @@ class Trials:
     """Runs a search's proposals with the planner, and its failures with the reference planner."""
 
     def __init__(
-        self, world: World, planner: jobs.Job, reference: jobs.Job, size: int, run_all: Map
+        self,
+        world: World,
+        planner: jobs.Job,
+        reference: jobs.Job,
+        size: int,
+        run_all: Map,
+        memory: Memory | None,
     ) -> None:
         self.world, self.planner, self.reference = world, planner, reference
-        self.size, self.run_all = size, run_all
+        self.size, self.run_all, self.memory = size, run_all, memory
         self.passed_unchanged = self.tried = self.failed = 0
         self.found: list[tuple[PerturbedSuite, str]] = []  # one perturbation each, and its outcome
 
@@ -44,11 +52,13 @@ class Trials:
         if not proposed:
             return False
         perturbed = self._perturbed(proposed)
-        results = self.outcomes(self.planner, perturbed, len(proposed))
+        results = self.outcomes(self.planner, perturbed, np.arange(len(proposed)))
         failed = np.flatnonzero(results["outcome"] != "success")
         avoidable = np.zeros(len(proposed), bool)
         if len(failed):
-            others = self.outcomes(self.reference, perturbed.take(failed.tolist()), len(failed))
+            others = self.outcomes(
+                self.reference, perturbed.take(failed.tolist()), np.arange(len(failed))
+            )
             avoidable[failed] = others["outcome"] == "success"
         for row, safety in enumerate(safety_of(self.world.settings, results)):
             if searcher.learn(Trial(*proposed[row], safety, avoidable[row])):
@@ -56,17 +66,27 @@ class Trials:
         self.tried, self.failed = self.tried + len(proposed), self.failed + len(failed)
         return True
 
-    def outcomes(self, job: jobs.Job, perturbed: PerturbedSuite | None, count: int) -> pd.DataFrame:
-        """Run the first `count` episodes, and give their `episodes` table in the suite's order."""
+    def outcomes(
+        self, job: jobs.Job, perturbed: PerturbedSuite | None, places: Array
+    ) -> pd.DataFrame:
+        """The `episodes` table of those at these places, in that order."""
         suite = perturbed.suite if perturbed else self.world.suite
+        ids = [suite.ids[place] for place in places]
+        batches = [places[each] for each in jobs.cut(suite.duration[places], self.size)]
+        run = partial(self._run, job, perturbed, batches, ids)
+        return self.memory.recalled((job is self.planner, ids), run) if self.memory else run()
+
+    def _run(
+        self, job: jobs.Job, perturbed: PerturbedSuite | None, batches: list[Array], ids: list[str]
+    ) -> pd.DataFrame:
         tasks = [
             jobs.Batch(job, np.arange(len(rows)), self.size, perturbed.take(rows.tolist()))
             if perturbed
             else jobs.Batch(job, rows, self.size)
-            for rows in jobs.cut(suite.duration[:count], self.size)
+            for rows in batches
         ]
         table = pd.concat(tables["episodes"] for _, tables in self.run_all(jobs.perform, tasks))
-        return table.drop_duplicates("episode").set_index("episode").loc[suite.ids[:count]]
+        return table.drop_duplicates("episode").set_index("episode").loc[ids]
 
     def rows(self) -> list[tuple[str, str, Perturbation]]:
         """The id, outcome and change of each failure that was kept."""
@@ -75,7 +95,12 @@ class Trials:
     def _perturbed(self, proposed: Sequence[tuple[int, Array]]) -> PerturbedSuite:
         world, changes = self.world, [_change(self.world.settings, p) for _, p in proposed]
         return PerturbedSuite.of(
-            world.settings, world.suite, world.recordings, [e for e, _ in proposed], changes
+            world.settings,
+            world.suite,
+            world.recordings,
+            [e for e, _ in proposed],
+            changes,
+            () if world.is_on_site else world.layouts,
         )
 
     def _fit(self, proposed: list[tuple[int, Array]]) -> list[tuple[int, Array]]:

@@ -45,11 +45,11 @@ Share = Annotated[float, Field(gt=0, le=1)]
 class Recipe(Checked):
     """The hyperparameters of a PPO training. `recipes.toml` changes them by scenario."""
 
-    steps: PositiveInt = 6_000_000
-    rounds: PositiveInt = 12  # validations
+    steps: PositiveInt = 5_000_000
+    rounds: PositiveInt = 8  # validations
     envs: PositiveInt = 512
     rollout: PositiveInt = 32  # steps of each environment between updates
-    batch: Annotated[int, Field(ge=2)] = 1024
+    batch: Annotated[int, Field(ge=2)] = 512
     epochs: PositiveInt = 2
     learning_rate: PositiveFloat = 1.5e-3  # falls linearly to a twentieth
     gamma: Share = 0.985
@@ -58,7 +58,7 @@ class Recipe(Checked):
     width: ppo.Width = 48
     curriculum: bool = True  # draw the episodes that it fails more often
     imitation_epochs: PositiveInt = 8
-    suite: str = "mix"
+    suite: str = "hardest"
     validation_episodes: PositiveInt = 500
     reward: dict[str, float] = field(default_factory=dict)
 

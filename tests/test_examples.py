@@ -49,7 +49,7 @@ def test_a_scenario_a_robot_traffic_and_metrics_of_ones_own_go_from_command_to_r
 
 def test_a_policy_trains_on_a_block_of_ones_own_and_is_refused_without_it(trajsim):
     blocks = f"--observation robot,neighbours,mask,{EXAMPLES}/observation_block.py:Sectors"
-    recipe = "--set steps=64,envs=8,rollout=4,batch=16,rounds=1,validation_episodes=2"
+    recipe = "--set steps=64,envs=8,rollout=4,batch=16,rounds=1,validation_episodes=2,suite=hard"
     assert trajsim(f"train agent court --predictor none {blocks} {recipe} --out ppo")[0] == 0
     line = "evaluate court --predictor none --agent ppo/policy.safetensors --episodes 2"
     assert trajsim(f"{line} {blocks}")[0] == 0

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -20,6 +21,7 @@ from trajsim.data.provenance import Sources
 from trajsim.data.scenarios import load_dataset
 from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.dataset import Contents, Dataset
+from trajsim.datatypes.layout import Photo
 from trajsim.datatypes.recording import Recording
 from trajsim.interfaces.scenario import Leg, Scenario
 
@@ -93,6 +95,16 @@ class OwnScenario(Scenario):
         from .drawing import OwnAirLook, OwnLook
 
         return OwnAirLook() if self.settings.robot.dimensions == 3 else OwnLook()
+
+    def photo(self, data: str | Path, recording: str) -> Photo | None:
+        with suppress(InputError):  # a saved run plays without its scenario file
+            if (photo := self.description.site.photo) and (
+                path := self.path.parent / photo.file
+            ).is_file():
+                coordinates = imported.load_header(self.tracks_file()).coordinates
+                x, y = coordinates.to_metres(np.array([photo.top_left]))[0].tolist()
+                return Photo(path, (x, y), photo.pixel)
+        return None
 
     def legs(self, dataset: Dataset, recording: Recording) -> Iterator[Leg]:
         """Pieces of the chosen classes' tracks that last, and lead, far enough."""

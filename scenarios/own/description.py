@@ -28,14 +28,24 @@ class Data(Checked):
 
 
 @dataclass(frozen=True)
+class SitePhoto(Checked):
+    """A picture of the site from above, with north or the first row up."""
+
+    file: str  # a path from the scenario file's folder
+    top_left: tuple[float, float]  # in the imported coordinates
+    pixel: PositiveFloat  # metres
+
+
+@dataclass(frozen=True)
 class Site(Checked):
-    """The `[site]` table: the bounds and the obstacles.
+    """The `[site]` table: the bounds, the obstacles and any photo.
 
     Each shape is WKT, or the path of a WKT or GeoJSON file, in the imported coordinates.
     """
 
     bounds: str
     obstacles: tuple[str, ...] = ()
+    photo: SitePhoto | None = None
 
 
 @dataclass(frozen=True)

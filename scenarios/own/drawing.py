@@ -17,9 +17,8 @@ class OwnLook(Look):
     symbols = FilmedLook.symbols | AirspaceLook.symbols
 
     def scenery(self, canvas: Canvas, clip: Clip) -> None:
-        if "site" not in clip.layout.features:  # a user's own Scenario names its own
-            canvas.shape(clip.layout.free, self.ground)
-        super().scenery(canvas, clip)
+        if clip.photo is None:
+            super().scenery(canvas, clip)
         canvas.shape(clip.layout.free.boundary, GREY)
 
     def view(self, clip: Clip) -> Bounds:

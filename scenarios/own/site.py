@@ -37,6 +37,14 @@ def build_layout(description: Description, coordinates: Coordinates, path: Path)
         thin = shapely.get_dimensions(parts) < 2
         if key == "bounds" and thin.any():
             raise InputError(f"{source} must be made of polygons")
+        if key == "obstacles":
+            narrow = ~thin & shapely.is_empty(shapely.buffer(parts, -cell / 2))
+            if narrow.any() and cell > 4 * description.settings.robot_reach:
+                raise InputError(
+                    f"{source}: {text[:60]!r} is too small for a grid of {cell:g} m to hold; lower "
+                    "map.cell, or draw the bounds tighter"
+                )
+            parts = np.where(narrow, shapely.buffer(parts, cell / 2), parts)
         return shapely.union_all(np.where(thin, shapely.buffer(parts, cell), parts))
 
     bounds = shapes("bounds", site.bounds)

@@ -15,7 +15,7 @@ from trajsim.data.cleaning import Tally
 from trajsim.data.importing import imported
 from trajsim.data.importing.create import import_files
 from trajsim.data.importing.options import ImportOptions
-from trajsim.data.importing.template import scenario_text
+from trajsim.data.importing.template import Defaults
 from trajsim.data.importing.tracks import read_tracks
 from trajsim.data.readers import basketball
 from trajsim.data.scenarios import load_dataset, load_scenario
@@ -50,7 +50,7 @@ def damaged(content, rng):
 def importing(**options):
     def read(path):
         tracks = read_tracks([path], ImportOptions(**options))
-        scenario_text("site", tracks), tracks.summary()
+        Defaults(tracks).text("site", Defaults(tracks).free_space(), False, None), tracks.summary()
         return tracks.recordings(tracks.step, Tally())
 
     return read

@@ -109,7 +109,7 @@ def test_opensky_needs_no_option_and_keeps_true_distances(tmp_path):
     table = flights()
     lost = table.iloc[[3]].assign(time=table["time"][3] + 2, lat=np.nan, lon=np.nan)
     stale = table.iloc[[5]].assign(time=table["time"][5] + 5)
-    header, samples = read(tmp_path, pd.concat([table, lost, stale]))
+    header, samples, _ = read(tmp_path, pd.concat([table, lost, stale]))
     assert header.classes == ("aircraft",) and header.ids[:2] == ("3e0001", "3e0002")
     assert header.cleaning == {"rows with no position dropped": 1, "stale positions dropped": 1}
     assert samples.position[:, 2].tolist() == table["geoaltitude"].tolist()
@@ -151,7 +151,7 @@ def test_each_file_is_a_scene_with_ids_of_its_own(tmp_path):
     paths = [tmp_path / "monday.csv", tmp_path / "tuesday.csv"]
     for shift, path in enumerate(paths):
         (TABLE + [0, 0, shift, 0]).to_csv(path)
-    header, samples = read_tracks(paths, ImportOptions(rate=2.5, unit="m"))
+    header, samples, _ = read_tracks(paths, ImportOptions(rate=2.5, unit="m"))
     assert header.scenes == ("monday", "tuesday") and len(header.files) == 2
     monday, tuesday = samples.scenes()
     np.testing.assert_allclose(tuesday.position - (1, 0), monday.position, atol=1e-5)

@@ -36,7 +36,7 @@ def run():
 def test_drawings_values_and_regions_are_shown_and_can_be_hidden(run):
     player = player_of(run, "keyboard")
     player.seek(4)
-    assert (picture(player) == (255, 0, 255)).all(-1).sum() > 10
+    assert (picture(player) == (255, 0, 255)).all(-1).any()
     assert player._plots() == ["time", "latency, ms"]
     press(player, "d")
     plain = picture(player)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from trajsim.interfaces.traffic import TrafficModel
 
 DEMO = "demo"
-SUITES = ("hard", "all", "mix")
+SUITES = ("hard", "all", "mix", "hardest")
 RENDER_MODES = ["human", "rgb_array"]
 OWN_CODE = "module:Name or file.py:Name"
 
@@ -68,8 +68,8 @@ class Options(_Group):
     split: str | None = _option(None, "test, val or train; by default test, or a suite file's own.")
     suite: "str | Path | Script | Sequence[Script] | None" = _option(
         None,
-        "hard (the default: a blind robot collides), all, mix (both), standard (encounters by "
-        "hand), a TOML file of your own, or a file from stress.",
+        "hard (the default: a blind robot collides), all, mix (both), hardest (of train), "
+        "standard (encounters by hand), a TOML file of your own, or a file from stress.",
     )
     robot: "str | Path | Mapping[str, Any] | Dynamics | type[Dynamics] | None" = _option(
         None, f"{', '.join(registry.ROBOTS)}, a TOML file, changes such as max_speed=3, {OWN_CODE}."

@@ -11,6 +11,7 @@ from trajsim._util.errors import InputError
 SEPARATORS = "\t;|, "  # a space stands for any run of spaces and tabs
 _NEVER_BY_CHANCE = "\t;|"  # unlike commas and spaces, which also occur in numbers and words
 _NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d([\d.,]*\d)?\.?(e[-+]?\d+)?", re.IGNORECASE)
+_PAIR = re.compile(r"^(POINT ?)?[(\[]?-?\d+\.\d+[, ] ?-?\d+\.\d+[)\]]?$")  # a position in one cell
 
 
 class Dialect(NamedTuple):
@@ -42,7 +43,9 @@ def find_dialect(
         raise InputError(f"{source}: not a table of text: {error}") from None
     fits = {}
     for separator, rows in split.items():
-        data = [r for r in rows if len(r) >= least_columns and _numbers(r) >= least_numbers]
+        data = [
+            r for r in rows if len(r) + _pairs(r) >= least_columns and _numbers(r) >= least_numbers
+        ]
         if data:
             ((width, _),) = Counter(map(len, reversed(data))).most_common(1)
             numeric = sum(map(_numbers, data)) / sum(map(len, data))
@@ -60,12 +63,22 @@ def find_dialect(
         return numbers >= least_numbers and (len(row) == width or 2 * numbers > len(row))
 
     top = next(number for number, row in enumerate(rows) if is_data(row))
+    # A row of shirt numbers, above the titles of a column pair for each player, is no data.
+    if count_known((rows + [[]])[top + 1]) and not (rows[top][0] or _numbers(rows[top + 1])):
+        top = min(top + 2, len(rows) - 1)
     headers = [
         (count_known(row), number)
         for number, row in enumerate(rows[:top])
-        if sum(map(bool, row)) >= least_columns and not _numbers(row)
+        if sum(map(bool, row)) >= min(least_columns, width) and not _numbers(row)
     ]
     if not headers:
+        if any(cell.count("[") != cell.count("]") for cell in rows[top]):
+            raise InputError(f"{source}: not a table; its lines hold lists in brackets")
+        # A comment may name the columns, with other separators than those of the rows.
+        for line in reversed(lines[:top]):
+            words = re.split(r"[\s,;]+", line.lstrip("#%/ \t").strip())
+            if len(words) == width and count_known(words) >= least_numbers:
+                return Dialect(separator, words, top)
         return Dialect(separator, [""] * width, top)
     known, number = max(headers)
     titles = rows[number][rows[number][0] == "#" and len(rows[number]) > width :]
@@ -88,4 +101,10 @@ def _cells(lines: list[str], separator: str) -> list[list[str]]:
 
 
 def _numbers(row: list[str]) -> int:
-    return sum(bool(_NUMBER.fullmatch(cell)) for cell in row)
+    return sum(
+        bool(_NUMBER.fullmatch(cell)) and not _PAIR.search(cell) for cell in row
+    ) + 2 * _pairs(row)
+
+
+def _pairs(row: list[str]) -> int:
+    return sum(bool(_PAIR.search(cell)) for cell in row)

@@ -41,25 +41,33 @@ class Samples:
         place: Callable[[int], str],
         tally: Tally,
         body: Array | None = None,
+        keep: str | None = None,
+        advice: str = "",
     ) -> Self:
         """Build samples from rows in any order. A row given twice counts once.
 
-        An agent in two places at once is an InputError, for which `place(row)` gives the source.
+        Of an agent in two places at once, `keep` says which row to take: `first` or `last`. With
+        None it is an InputError, for which `place(row)` gives the source, and `advice` a remedy.
         """
         owner = (scene.astype(np.int64) << 32) + agent
-        order = np.lexsort((time, owner))
+        order = np.lexsort(
+            (time, owner) if keep != "last" else (-np.arange(len(time)), time, owner)
+        )
         first = np.diff(owner[order], prepend=owner[order[:1]] - 1) != 0
         rows = cls(scene[order], agent[order], kind[order], time[order], position[order], first)
         rows = replace(rows, body=None if body is None else body[order])
         repeated = np.flatnonzero(~first & (rows.interval == 0))
-        for row in repeated[(rows.position[repeated] != rows.position[repeated - 1]).any(1)]:
+        conflicts = repeated[(rows.position[repeated] != rows.position[repeated - 1]).any(1)]
+        for row in () if keep else conflicts:
             raise InputError(
                 f"{place(order[row])}: this agent is in two places at one time; "
-                f"the other is at {place(order[row - 1])}"
+                f"the other is at {place(order[row - 1])}{advice}"
             )
-        keep = np.ones(len(rows), dtype=bool)
-        keep[repeated] = False
-        return rows.drop(~keep, tally, "repeated rows dropped")
+        dropped = np.zeros(len(rows), dtype=bool)
+        dropped[repeated] = True
+        tally["conflicting rows dropped"] += len(conflicts)
+        tally["repeated rows dropped"] += len(repeated) - len(conflicts)
+        return rows.take(~dropped) if len(repeated) else rows
 
     def __len__(self) -> int:
         return len(self.time)
@@ -69,13 +77,18 @@ class Samples:
         """(rows,) seconds since the row before; meaningless where a track begins."""
         return np.diff(self.time, prepend=self.time[:1])
 
-    def speeds(self, seconds: float) -> tuple[Array, Array]:
-        """Sampled rows' class and ground speed in m/s, over about `seconds` to even out jitter."""
-        starts, rows = np.flatnonzero(self.first), np.flatnonzero(~self.first)
-        rows = rows[:: max(1, len(rows) // SPEED_SAMPLE)]
-        back = int(np.clip(seconds / np.median(self.time[rows] - self.time[rows - 1]), 1, 1000))
+    @property
+    def usual_interval(self) -> float:
+        """The median seconds between a track's rows; 0 if none has two."""
+        rows = self._some_rows()
+        return float(np.median(self.time[rows] - self.time[rows - 1])) if len(rows) else 0.0
+
+    def speeds(self, seconds: float, axes: slice = slice(2)) -> tuple[Array, Array]:
+        """Sampled rows' class and speed in m/s, over about `seconds` to even out jitter."""
+        starts, rows = np.flatnonzero(self.first), self._some_rows()
+        back = int(np.clip(seconds / self.usual_interval, 1, 1000))
         before = np.maximum(rows - back, starts[np.searchsorted(starts, rows, "right") - 1])
-        moved = np.hypot(*(self.position[rows] - self.position[before]).T[:2])
+        moved = np.linalg.norm(self.position[rows, axes] - self.position[before, axes], axis=1)
         return self.kind[rows], moved / (self.time[rows] - self.time[before])
 
     def most_at_once(self) -> int:
@@ -94,6 +107,11 @@ class Samples:
         """Drop and tally the masked rows. A track's first row may go only if all of it does."""
         tally[reason] += int(drop.sum())
         return self.take(~drop) if drop.any() else self
+
+    def without(self, drop: Array) -> Self:
+        """Without the masked rows. A track that loses its first begins at the next."""
+        track, kept = self.first.cumsum()[~drop], self.take(~drop)
+        return replace(kept, first=np.diff(track, prepend=0) != 0)
 
     def split_at_gaps(self, seconds: float, tally: Tally) -> Self:
         """Begin a new track after each gap of over `seconds`."""
@@ -139,3 +157,10 @@ class Samples:
             body[:, 2] = np.where(np.isnan(between), body[:, 2], between)
         columns = step.astype(np.int32), agent, kind, position, calm, age == 0
         return Recording(name, dt, *columns, body=body)
+
+    def _some_rows(self) -> Array:
+        """An even sample of those that do not begin a track."""
+        rows = np.arange(0, len(self), max(1, len(self) // SPEED_SAMPLE) | 1)
+        return (
+            rows[~self.first[rows]] if not self.first[rows].all() else np.flatnonzero(~self.first)
+        )

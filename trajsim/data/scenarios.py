@@ -1,5 +1,6 @@
 """Finding a scenario by its name or file, and loading its recordings."""
 
+import os
 from functools import singledispatch
 from pathlib import Path
 
@@ -72,11 +73,12 @@ def load_scenario(scenario: str | Path | Scenario | type[Scenario]) -> Scenario:
     return registry.part("scenario", scenario, Scenario, registry.SCENARIOS)  # type: ignore[type-abstract]
 
 
-def scenario_to_draw(settings: Settings) -> Scenario:
+def scenario_to_draw(settings: Settings, file: str | None = None) -> Scenario:
     """The scenario with which to draw a saved run: a built-in one, or else a generic site.
 
     The scenario's file or class may be gone, and a run must not choose which code is imported.
+    A scenario `file` that is still there gives its photo.
     """
     if settings.name in registry.SCENARIOS:
         return load_scenario(settings.name)
-    return registry.load(registry.OWN_SCENARIO)(Path(SCENARIO_FILE), settings)
+    return registry.load(registry.OWN_SCENARIO)(Path(file or os.devnull), settings)

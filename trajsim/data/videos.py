@@ -15,6 +15,7 @@ from trajsim._util.errors import InputError
 from trajsim.data import cleaning
 from trajsim.data.loading import locate
 from trajsim.data.readers import sdd
+from trajsim.data.shapes import polygons_above
 from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.dataset import Contents
 from trajsim.datatypes.layout import Layout, Photo
@@ -203,14 +204,9 @@ def _trodden(recording: Recording, camera: sdd.Camera, size: tuple[int, ...]) ->
 
 
 def _traced(pixels: Array, camera: sdd.Camera) -> Geometry:
-    import contourpy
 
-    contours, polygons = contourpy.contour_generator(z=pixels, fill_type="OuterOffset"), []
-    for points, offsets in zip(*contours.filled(0.5, 1.5), strict=True):
-        assert points is not None and offsets is not None
-        shell, *holes = np.split(camera.to_metres(points), offsets[1:-1])
-        polygons.append(shapely.Polygon(shell, holes).simplify(0.05).buffer(0))
-    return shapely.union_all(polygons)
+    polygons = (shapely.transform(each, camera.to_metres) for each in polygons_above(pixels, 0.5))
+    return shapely.union_all([each.simplify(0.05).buffer(0) for each in polygons])
 
 
 @contextmanager

@@ -17,6 +17,7 @@ FEWEST = 0.2  # of the wanted episodes, which are kept even if the tricks win mo
 SAMPLE, GENERATIONS, OFFSPRING, PARENTS = 150, 5, 48, 12  # for breeding the first tricks
 # The tricks of each trial, and the candidates that stay in after it for each episode wanted.
 TRIALS = ((6, 40), (10, 16), (32, 8), (48, 5), (60, 4), *[(32, 3)] * 5)
+HEATS = ((6, 6), (16, 3), (42, 1))  # the same, for training
 
 
 class Offer(NamedTuple):
@@ -56,6 +57,18 @@ def against_tricks(
     if thorough:
         chosen = _pruned(chosen, successes, round(FEWEST * size))
     return take_rows(offer.candidates, chosen)
+
+
+def hardest(judge: Judge, offer: Offer, size: int, rng: np.random.Generator) -> Candidates:
+    """Up to `size` that the fewest tricks win. It is quick, but holds no one trick down."""
+    tried, done = _strongest(judge, take_rows(offer.candidates, slice(SAMPLE)), rng), 0
+    wins = np.zeros(len(offer.stretch))
+    for count, shortlist in HEATS:
+        some, done = take_rows(tried, slice(done, done + count)), done + count
+        wins = wins + judge.successes(offer.candidates, some).numpy().sum(1)
+        rows = _shortlist(offer, wins, shortlist * size)
+        offer, wins = take_rows(offer, rows), wins[rows]
+    return offer.candidates
 
 
 def _sifted(judge: Judge, offer: Offer, size: int, rng: np.random.Generator) -> tuple[Offer, Array]:

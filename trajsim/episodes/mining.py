@@ -25,7 +25,7 @@ MOST_LEGS = 3000  # tried at other times than their own
 TRIES, ROUNDS = 2, 40  # insertions drawn in a round, for each that is wanted
 # For each episode that is wanted:
 LEGS_INSERTED, LEGS_REPLACED = 6, 10
-SPARES = {"train": 1, "even": 3, "quick": 8, "thorough": 100}  # found, which allow a choice
+SPARES = {"train": 1, "hardest": 15, "even": 3, "quick": 8, "thorough": 100}  # found
 
 
 class Miner:
@@ -46,8 +46,12 @@ class Miner:
         self.earliest = self.timeline.begin.numpy() - self.origin + lead
         self.last = self.timeline.end.numpy() - self.origin
 
-    def mine(self, hard: bool) -> Suite | None:
-        """A suite that is spread over the stretches; None if there is no episode."""
+    def mine(self, name: str, rough: bool = False) -> Suite | None:
+        """The suite `hard`, `hardest` or `all`, spread over the stretches; None with no episode.
+
+        A `rough` one is not mined against tricks, and so is found at once.
+        """
+        hard, sifted = name != "all", name == "hardest"
         self.rng = np.random.default_rng(noise.key_of((self.settings.name, self.split, hard)))
         own, pool = self._choose_legs()
         if not self.legs:
@@ -57,11 +61,14 @@ class Miner:
         self.routes = Routes.of(self.scenario, self.settings, self.dataset, self.legs)
         judge = Judge(self.settings, self.timeline, terrain, self.routes, hard)
         # Training wants many episodes more than it wants a low floor.
-        against_tricks, thorough = hard and self.split != "train", self.dataset.name != DEMO
+        against_tricks, thorough = (
+            hard and self.split != "train" and not rough,
+            self.dataset.name != DEMO,
+        )
         care = ("thorough" if thorough else "quick") if against_tricks else "even"
-        spares = SPARES["train" if self.split == "train" else care]
+        spares = SPARES[name if sifted else "train" if rough or self.split == "train" else care]
         found = [self._replacing(judge, own)]
-        if against_tricks or len(found[0].leg) < self.size:
+        if against_tricks or sifted or len(found[0].leg) < self.size:
             found += self._inserted(judge, pool[judge.manageable.numpy()[pool]], spares * self.size)
         offered: Candidates = map_tensors(lambda *each: torch.cat(each), *found)
         if not len(offered.leg):
@@ -69,6 +76,8 @@ class Miner:
         if against_tricks:
             offer = self._offer(offered)
             chosen = choosing.against_tricks(judge, offer, self.size, self.rng, thorough)
+        elif sifted:
+            chosen = choosing.hardest(judge, self._offer(offered), self.size, self.rng)
         else:
             chosen = choosing.spread(self._offer(offered), self.size)
         return self._suite(judge, take_rows(chosen, self.rng.permutation(len(chosen.leg))))

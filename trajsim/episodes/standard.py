@@ -7,7 +7,7 @@ from trajsim.episodes.staging import PACE, usual_kind
 from trajsim.interfaces.scenario import Scenario
 
 NAME = "standard"
-FILE = "standard.toml"  # beside a scenario's class: further encounters, on its own map
+FILE = "standard.toml"  # beside a scenario's class: further encounters, for its own robot
 ALTITUDE = 320.0  # metres above the least
 
 
@@ -33,8 +33,8 @@ def standard_scripts(scenario: Scenario, settings: Settings) -> list[Script]:
 
     aside, pace = about(0, width / 2), about(speed, 0.15 * speed)
     crossing = Actor(kind, [at(aside, -half), at(0, 3 * half)], pace)
-    lane, turn = 2.5 * width, about(-0.35 * half, 0.1 * half)
-    cut_in = [at(-0.65 * half, lane), at(turn, lane), at(0.1 * half, 0), at(4 * half, 0)]
+    lane, turn = 1.6 * width, about(-0.3 * half, 0.06 * half)
+    cut_in = [at(-0.45 * half, lane), at(turn, lane), at(0, 0), at(4 * half, 0)]
     scripts = [
         script("head-on", Actor(kind, [at(half, aside), at(-3 * half, 0)], pace)),
         script("crossing", crossing),
@@ -49,4 +49,4 @@ def standard_scripts(scenario: Scenario, settings: Settings) -> list[Script]:
         corner = [[near, near], [far, near], [far, far], [near, far]]
         scripts.append(script("blind-corner", crossing, [corner]))
     own = scenario.folder / FILE
-    return scripts + (read_scripts(own) if own.is_file() else [])
+    return scripts + (read_scripts(own) if own.is_file() and not settings.other_robot else [])

@@ -45,6 +45,7 @@ def tags_of(crowds: Crowds, paths: Paths) -> Array:
     angle = wrap(bearing(ours) - bearing(theirs)).abs() * math.degrees(1)
     angle = angle * (norm(theirs) > STOPPED * back * settings.dt)  # one who stands is overtaken
     sector = np.searchsorted(ANGLES, angle.numpy())
-    tags[met.path, 0] = np.where(sector, sector + 2, 1 + (norm(theirs) > norm(ours)).numpy())
-    tags[met.path, 2] = timeline.tags[frame, KIND, met.slot].numpy()
+    path = met.path.numpy()
+    tags[path, 0] = np.where(sector, sector + 2, 1 + (norm(theirs) > norm(ours)).numpy())
+    tags[path, 2] = timeline.tags[frame, KIND, met.slot].numpy()
     return tags

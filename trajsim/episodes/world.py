@@ -52,6 +52,7 @@ from trajsim.interfaces.scenario import Scenario
 from trajsim.traffic.learned import Learned
 from trajsim.traffic.loading import load_traffic
 
+HARDEST = 0.4  # of the usual number of episodes
 MAX_LATENCY = 50  # steps
 NOTHING_HARD = "a blind robot meets nobody there, so use --suite all, or add busier recordings"
 NO_EPISODE = "it needs longer recordings, or in a scenario file shorter [routes] or a faster robot"
@@ -338,6 +339,16 @@ def _open_terrain(shapes: tuple[Geometry, ...], rules: MapRules, device: torch.d
     return Terrain(bake([Layout(shape) for shape in shapes], rules.cell), rules, device)
 
 
+def count_episodes(name: str | Path) -> dict[str, int]:
+    """The episodes of a scenario's `test` split: in the suite `all`, and at most in `hard`."""
+    scenario = load_scenario(name)
+    dataset = load_dataset(scenario, DEMO)
+    if all(recording.split != "test" for recording in dataset.recordings):
+        return {"all": 0, "hard": 0}
+    miner = Miner(scenario, scenario.settings, dataset, "test", suite_size(dataset, "test"))
+    return {suite: len(miner.mine(suite, rough=True) or ()) for suite in ("all", "hard")}
+
+
 def suite_name(suite: object) -> str:
     """What outputs call the option `suite`."""
     return str(suite or "hard") if isinstance(suite, str | Path | None) else "scripts"
@@ -374,16 +385,19 @@ def _suite(
             )
             both = Suite.join([hard, easy])
             suite = both.take(np.array(list({id: i for i, id in enumerate(both.ids)}.values())))
-        elif mined := Miner(scenario, settings, dataset, split, size).mine(name == "hard"):
+        elif mined := Miner(scenario, settings, dataset, split, size).mine(name):
             suite = mined
         else:
             raise InputError(
                 f"the {split} split of {dataset.name} gives no episode for the suite {name!r}; "
-                + (NOTHING_HARD if name == "hard" else NO_EPISODE)
+                + (NO_EPISODE if name == "all" else NOTHING_HARD)
             )
         return suite.arrays(), {"ids": suite.ids}
 
+    if name == "hardest" and split != "train":
+        raise InputError("the suite `hardest` is for the train split; elsewhere `hard` is as hard")
     s, size = settings, suite_size(dataset, split)
+    size = max(round(HARDEST * size), 1) if name == "hardest" else size
     rules = (
         s.dt,
         s.forecast.dt,

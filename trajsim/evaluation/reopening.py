@@ -11,10 +11,11 @@ from torch import Tensor
 from trajsim._util.errors import InputError
 from trajsim._util.trees import take_rows, to_numpy
 from trajsim.config import registry
-from trajsim.config.options import EnvOptions
+from trajsim.config.options import SUITES, EnvOptions
 from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.observation import Observation
 from trajsim.engine.stages import Mode
+from trajsim.episodes import standard
 from trajsim.episodes.world import World, suite_name
 from trajsim.evaluation.runs.run import SCORING, Run
 from trajsim.interfaces.agent import Agent, Setup
@@ -148,7 +149,7 @@ def _is_code(name: str, value: Any) -> bool:
         return False
     known = {
         "scenario": registry.SCENARIOS,
-        "suite": ("hard", "all", "mix", "standard"),
+        "suite": (*SUITES, standard.NAME),
         "robot": registry.ROBOTS,
         "predictor": ("none", *registry.PREDICTORS),
         "traffic": (*registry.TRAFFIC, *(f"learned:{each}" for each in registry.PREDICTORS)),

@@ -151,7 +151,10 @@ class Runs(Playlist):
                 "these runs are of different scenarios or data, so they share no episode"
             )
         self.settings = parse(Settings, first.settings, "the run's settings")
-        self.runs, self.scenario = runs, scenario or scenario_to_draw(self.settings)
+        self.runs, self.scenario = (
+            runs,
+            scenario or scenario_to_draw(self.settings, first.summary.get("scenario_file")),
+        )
         self.layouts = [Layout.from_text(text) for text in first.layouts]
         self.episodes = [run.episodes.set_index("episode") for run in runs]
         self.names = [name for name in self.episodes[0].index if name in self.episodes[-1].index]

@@ -7,7 +7,7 @@ import numpy as np
 
 from trajsim.data import cleaning
 from trajsim.data.importing.cells import read_numbers
-from trajsim.data.importing.coordinates import Coordinates
+from trajsim.data.importing.coordinates import Coordinates, to_first_scale
 from trajsim.data.importing.options import METRES, ImportOptions
 from trajsim.data.importing.table import Table
 from trajsim.data.samples import Samples
@@ -26,7 +26,11 @@ def read_bodies(table: Table, coordinates: Coordinates, options: ImportOptions) 
     if not (roles := [role for role in BODY if role in table.columns]):
         return None
     values = read_numbers(table, roles, options.decimal)
-    usual = 1.0 if "lat" in table.columns else coordinates.scale
+    usual = (
+        1.0
+        if "lat" in table.columns
+        else coordinates.scale * np.ravel(to_first_scale(table, options))
+    )
     for role in ("length", "width"):
         metres = values[role] * METRES.get(table.columns[role].unit or "", usual)
         table.refuse_any((metres < 0) | (metres > LONGEST), role, f"not from 0 to {LONGEST:g} m")

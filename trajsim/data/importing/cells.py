@@ -18,7 +18,7 @@ _SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATI
 _MARKS = {"point": (".", "," + _SPACERS), "comma": (",", "." + _SPACERS)}
 _NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null)
 _UNKNOWN = r"(?i)^(nan|na|n/a|#n/a|null|none)$"
-_NO_LABEL = re.compile(r"nan|null|#?n/a|#.*[!?]")  # the last are a spreadsheet's errors
+_NO_LABEL = re.compile(r"(?i)^(nan|null|#?n/a|#.*[!?])$")  # the last are a spreadsheet's errors
 _WHOLE = re.compile(r"\+?(-?\d{1,9})([.,]0*)?")
 
 
@@ -40,15 +40,22 @@ def read_numbers(table: Table, roles: Sequence[str], decimal: str | None) -> dic
 
 
 def read_labels(table: Table, role: str) -> tuple[Array, list[str]]:
-    """(rows,) indices into a column's distinct values, and those values, lower-cased and sorted."""
-    table.refuse_any(missing(table.cells[role]), role, "but every row needs one")
+    """(rows,) indices into a column's distinct values, and those values in order.
+
+    They are lower-cased, unless they are ids.
+    """
+    advice = "; --skip-missing leaves such rows out" * (role == "id")
+    table.refuse_any(missing(table.cells[role]), role, "but every row needs one" + advice)
     code, distinct = distinct_values(table.cells[role])
-    values = [normalize("NFKC", each).lower() for each in distinct.cast(pa.string()).to_pylist()]
+    values = [normalize("NFKC", each) for each in distinct.cast(pa.string()).to_pylist()]
+    values = values if role == "id" else [each.lower() for each in values]
     for index, value in enumerate(values):
         if _NO_LABEL.fullmatch(value):
-            table.refuse(int((code == index).argmax()), role, "which stands for a missing value")
+            table.refuse(
+                int((code == index).argmax()), role, "which stands for a missing value" + advice
+            )
     values = [whole[1] if (whole := _WHOLE.fullmatch(value)) else value for value in values]
-    labels = sorted(set(values))
+    labels = sorted(set(values), key=lambda label: (label.lower(), label))
     number = {label: index for index, label in enumerate(labels)}
     return np.array([number[value] for value in values], dtype=np.int32)[code], labels
 
@@ -59,6 +66,23 @@ def read_ids(table: Table) -> tuple[Array, list[str]]:
     if all(map(_WHOLE.fullmatch, labels)) and len(set(map(int, labels))) == len(labels):
         return np.array(list(map(int, labels)), dtype=np.int32)[code], []
     return code, labels
+
+
+def has_no_label(column: Any) -> Array:
+    """(rows,) whether a cell is empty, or says that nothing is known."""
+    if not is_text(column):
+        return missing(column)
+    return np.asarray(pc.match_substring_regex(column, _NO_LABEL.pattern).fill_null(True))
+
+
+def combined_labels(table: Table, roles: Sequence[str]) -> tuple[Array, list[tuple[str, ...]]]:
+    """(rows,) int32 indices into the distinct combinations of these columns' labels."""
+    codes, labels = zip(*(read_labels(table, role) for role in roles), strict=True)
+    shape = [len(each) for each in labels]
+    used, code = np.unique(np.ravel_multi_index(codes, shape), return_inverse=True)
+    parts = zip(labels, np.unravel_index(used, shape), strict=True)
+    keys = zip(*([names[i] for i in index] for names, index in parts), strict=True)
+    return code.astype(np.int32), list(keys)
 
 
 def distinct_values(column: Any) -> tuple[Array, Any]:

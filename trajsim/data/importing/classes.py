@@ -28,10 +28,11 @@ TRAITS = {  # The first six are the Stanford Drone Dataset's, which predictors k
     "biker": Traits(0.35, 0.5, 14.0, 25.0, "bicycle bike cyclist bicyclist cycle"),
     "skater": Traits(0.3, 0.5, 12.0, 20.0, "skateboard skateboarder scooter escooter"),
     "cart": Traits(0.7, 0.3, 14.0, 25.0, "golfcart buggy"),
-    "car": Traits(0.9, 0.7, 55.0, 90.0, "van vehicle automobile taxi"),
+    "car": Traits(0.9, 0.7, 55.0, 90.0, "van veh vehicle automobile taxi"),
     "bus": Traits(1.2, 0.7, 40.0, 70.0, "truckbus truck lorry trailer"),
     "motorcycle": Traits(0.5, 0.7, 55.0, 90.0, "motorbike moped"),
     "player": Traits(0.3, 0.3, 8.0, 15.0, "runner athlete"),
+    "ship": Traits(25.0, 0.3, 25.0, 60.0, "boat vessel ferry"),
     "ball": Traits(0.0, 0.3, 40.0, 90.0),
     AIRCRAFT: Traits(250.0, 12.0, 350.0, 700.0, "airplane aeroplane plane helicopter"),
 }
@@ -52,7 +53,9 @@ def usual_name(label: str) -> str:
     return _USUAL_NAME.get(re.sub(r"[\W_]", "", label), label)
 
 
-def check_speeds(source: str, names: Sequence[str], kind: Array, speed: Array) -> None:
+def check_speeds(
+    source: str, names: Sequence[str], kind: Array, speed: Array, restart: str
+) -> None:
     """Refuse (steps,) speeds in m/s that only a wrong unit, rate or class explains."""
     advice = "check the units and the rate, or give the class with --class"
     present = [(name, each) for i, name in enumerate(names) if len(each := speed[kind == i])]
@@ -62,7 +65,7 @@ def check_speeds(source: str, names: Sequence[str], kind: Array, speed: Array) -
         if len(moving) > len(speeds) / 20 and (usual := np.median(moving)) > traits(name).fast:
             raise InputError(
                 f"{source}: the class {name!r} would move at {usual:,.1f} m/s, which is absurd "
-                f"(over {traits(name).fast:g}); {advice}"
+                f"(over {traits(name).fast:g}); {advice}; or {restart}"
             )
     tops = {name: np.quantile(speeds, 0.99) for name, speeds in present}
     if all(top < traits(name).slow for name, top in tops.items()):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from trajsim._util.errors import InputError, check_choice
@@ -14,13 +15,15 @@ NAMES = {  # by role, in lower case and without punctuation; the earlier name wi
     "date": "date day",
     "id": "trackid agentid objectid pedestrianid pedid personid vehicleid playerid aircraftid "
     "flightid icao24 icao id agent ped pedestrian person callsign track",
-    "x": "x xcenter xcentre centerx posx xpos positionx xposition localx easting",
-    "y": "y ycenter ycentre centery posy ypos positiony yposition localy northing",
+    "x": "x xcenter xcentre centerx posx xpos positionx xposition localx easting xest",
+    "y": "y ycenter ycentre centery posy ypos positiony yposition localy northing yest",
     "z": "geoaltitude altitude alt baroaltitude z posz positionz",
     "lat": "lat latitude",
     "lon": "lon longitude lng long",
     "class": "class agenttype objecttype classname label type kind category",
     "scene": "recordingid sceneid scene recording caseid sequence videoid video",
+    "period": "period periodid half quarter",
+    "position": "position latlon latlng latlong lonlat lnglat coordinates coords location geometry",
     "length": "length vehiclelength vlength",
     "width": "width vehiclewidth vwidth",
     "heading": "heading psi yaw orientation theta",
@@ -30,11 +33,14 @@ _SPELLINGS = {
     **{unit: unit for unit in (*METRES, *SECONDS, "px", "deg", "rad")},
     **dict.fromkeys(("metre", "metres", "meter", "meters"), "m"),
     **dict.fromkeys(("sec", "second", "seconds"), "s"),
+    **dict.fromkeys(("yard", "yards", "yds"), "yd"),
     **{"feet": "ft", "pixel": "px", "pixels": "px", "degrees": "deg", "milliseconds": "ms"},
 }
 # Published formats, known by their columns, and the units that their definitions give.
 OPENSKY = {"time": "s", "icao24": None, "lat": None, "lon": None, "geoaltitude": "m"}
 IND = {"trackid": None, "frame": None, "xcenter": "m", "ycenter": "m"}
+INTERACTION = dict.fromkeys(("trackid", "frameid", "timestamp", "agenttype")) | {"x": "m", "y": "m"}
+PAIR = ":"  # between an axis and a player, in the role of a column that is one player's
 
 
 class Column(NamedTuple):
@@ -70,11 +76,22 @@ def choose(source: str, titles: Sequence[str], options: ImportOptions) -> dict[s
     by_frame = "frame" in given or ("time" not in given and options.rate is not None)
     if {"frame", "time"} <= set(found):
         del found["time" if by_frame else "frame"]
+    other: tuple[str, ...]
     if {"lat", "lon"} & given or ({"lat", "lon"} <= set(found) and not {"x", "y"} <= set(found)):
         place, other = ("lat", "lon"), ("x", "y")
     else:
         place, other = ("x", "y"), ("lat", "lon")
-    require(source, titles, found, ("frame" if "frame" in found else "time", "id", *place))
+    clock, needed = "frame" if "frame" in found else "time", ["id", *place]
+    if "position" in found and ("position" in given or not set(place) & set(found)):
+        needed, other = ["id"], ("x", "y", "lat", "lon")
+    elif "id" not in found and (pairs := _pairs(titles, found)):
+        needed, found = (
+            [],
+            {r: c for r, c in found.items() if r in (clock, "scene", "period")} | pairs,
+        )
+    else:
+        found.pop("position", None)
+    require(source, titles, found, (clock, *needed))
     # A width alone is more likely that of a box in a picture.
     unused = other if {"length", "width"} <= set(found) else (*other, *BODY)
     if named := given & set(BODY) & set(unused):
@@ -100,7 +117,7 @@ def find(
             raise InputError(f"{source} has {len(titles)} columns; --columns names {len(wanted)}")
         titles = wanted
     columns = [describe(number, title) for number, title in enumerate(titles)]
-    for published in (OPENSKY, IND):
+    for published in (OPENSKY, IND, INTERACTION):
         if set(published) <= {column.name for column in columns}:
             columns = [each._replace(usual_unit=published.get(each.name)) for each in columns]
     given = wanted if isinstance(wanted, dict) else {}
@@ -110,7 +127,7 @@ def find(
         raise InputError(f"{source}: --columns gives one column two roles")
     for role, ranked in _RANKED.items():
         matches = next(filter(None, ([c for c in free if c.name == n] for n in ranked)), None)
-        if matches and role not in found:
+        if matches and role not in found and not (matches[1:] and role in ("period", "position")):
             found[role] = _only(source, role, matches)
     return found
 
@@ -130,6 +147,25 @@ def require(
             f"{source}: no column for {', '.join(missing)} among {_listed(titles)}; "
             f"give a name or a number with --columns {mapping}"
         )
+
+
+def _pairs(titles: Sequence[str], found: dict[str, Column]) -> dict[str, Column]:
+    """Neighbouring columns of one player each, such as `p1_x, p1_y`, or `Red1` and no title."""
+    taken, pairs = {column.number for column in found.values()}, {}
+    for x, y in pairwise(describe(number, title) for number, title in enumerate(titles)):
+        if x.number in taken or not x.name:
+            continue
+        if not y.title:
+            player, y = x.title, y._replace(unit=x.unit)
+        elif x.name[-1] + y.name[-1:] == "xy" and x.name[:-1] == y.name[:-1]:
+            player = x.name[:-1]
+        elif x.name[0] + y.name[:1] == "xy" and x.name[1:] == y.name[1:]:
+            player = x.name[1:]
+        else:
+            continue
+        player = player if f"x{PAIR}{player}" not in pairs else f"{player} {x.number + 1}"
+        pairs |= {f"x{PAIR}{player}": x, f"y{PAIR}{player}": y}
+    return pairs if len(pairs) >= 4 and "x" not in found else {}
 
 
 def _named(source: str, columns: list[Column], role: str, name: str | int) -> Column:

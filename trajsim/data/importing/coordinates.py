@@ -34,7 +34,9 @@ class Coordinates(Checked):
     def from_metres(self, points: Array) -> Array:
         """Convert (n, 2) points from metres to the file's coordinates."""
         if self.unit == "deg":
-            return np.column_stack(self._projection(*points.T, inverse=True))
+            longitude, latitude = self._projection(*points.T, inverse=True)
+            west = self.origin[0] - 180  # so that a site on the 180th meridian stays in one piece
+            return np.column_stack([(longitude - west) % 360 + west, latitude])
         return points / self._stretch + self.origin
 
     @property
@@ -67,6 +69,7 @@ def read_places(
     Returns:
         The system, the points in metres, and a (rows,) mask of those within `--around`, if given.
     """
+    points = points * to_first_scale(table, options)
     coordinates = (_geographic if "lat" in table.columns else _flat)(table, points, options)
     metres = coordinates.to_metres(points)
     middle = 0 if coordinates.unit == "deg" else _middle(metres)
@@ -81,6 +84,15 @@ def read_places(
             f"from the middle of the site{advice}"
         )
     return coordinates, metres, wanted
+
+
+def to_first_scale(table: Table, options: ImportOptions) -> Array | float:
+    """(rows, 1) what turns each file's pixels into the first file's; 1 if they have one scale."""
+    if not isinstance(options.scale, tuple) or len(options.scale) == 1:
+        return 1.0
+    if len(options.scale) != len(table.sources):
+        raise InputError(f"--scale takes one number, or one for each of {len(table.sources)} files")
+    return (np.array(options.scale) / options.scale[0])[table.cells["source"].to_numpy(), None]
 
 
 def altitude_scale(table: Table, options: ImportOptions, coordinates: Coordinates) -> float:
@@ -107,7 +119,7 @@ def _flat(table: Table, points: Array, options: ImportOptions) -> Coordinates:
         )
     if (unit == "px") != (options.scale is not None):
         raise InputError(f"{table.name}: pixels, and only pixels, need --scale METRES_A_PIXEL")
-    scale, middle = options.scale or METRES[unit], _middle(points)
+    scale, middle = float(np.ravel(options.scale or METRES[unit])[0]), _middle(points)
     if np.abs(middle).max() * scale < FAR_FROM_ZERO:
         return Coordinates(unit, scale)
     x, y = np.round(middle * scale, -2) / scale

@@ -1,5 +1,6 @@
-"""Reading delimited text, Parquet and TrajNet++ files into a Table."""
+"""Reading a file of any kind into a Table."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,40 +8,43 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv, parquet
 
-from trajsim._util.errors import InputError
+from trajsim._util.errors import InputError, check_unused
 from trajsim.data.dialect import find_dialect
+from trajsim.data.importing import containers
 from trajsim.data.importing.columns import count_known
 from trajsim.data.importing.table import Choose, Table, check_rows
 from trajsim.data.readers.trajnetpp import read_trajnetpp
 
 MAX_BYTES = 4 * 2**30
 HEAD_BYTES, HEAD_LINES = 2**18, 200
-_ELSEWHERE = {
-    **dict.fromkeys((".xlsx", ".xls", ".ods"), "save the sheet as CSV in UTF-8, and import that"),
-    **dict.fromkeys(
-        (".json", ".7z", ".npy"),
-        "not a table. SportVU games and DAG-Net's arrays need no import: give the file, or its "
-        "folder, as --data of the scenario `court`",
-    ),
-}
+_NO_TABLE = (".7z", ".npy")
 
 
-def read_file(path: Path, choose: Choose, least_columns: int = 4) -> Table:
+def read_file(
+    path: Path, choose: Choose, least_columns: int = 4, sheet: str | None = None
+) -> Table:
     """Read a file, in the format that its suffix implies.
 
     Args:
-        path: Parquet, TrajNet++ (`.ndjson`), or delimited text, which may be compressed.
+        path: Parquet, a spreadsheet, or TrajNet++; or JSON, GPX or delimited text, which may be
+            compressed.
         choose: Picks the columns to read, by role.
         least_columns: The fewest fields that a row of delimited text has.
+        sheet: The name of a spreadsheet's.
 
     Returns:
         The cells of the chosen columns.
     """
-    suffix = path.suffix.lower()
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if not path.is_file():
         raise InputError(f"no such file: {path}")
-    if suffix in _ELSEWHERE:
-        raise InputError(f"{path}: {_ELSEWHERE[suffix]}")
+    if suffix in _NO_TABLE:
+        raise InputError(
+            f"{path}: not a table. SportVU games and DAG-Net's arrays need no import: give the "
+            "file, or its folder, as --data of the scenario `court`"
+        )
+    if suffix not in containers.SHEETS:
+        check_unused({"sheet": sheet}, f"on {path}, which is no spreadsheet")
     _check_size(path, path.stat().st_size)
     if suffix == ".ndjson":
         rows = read_trajnetpp(path)
@@ -48,7 +52,18 @@ def read_file(path: Path, choose: Choose, least_columns: int = 4) -> Table:
     try:
         if suffix in (".parquet", ".pq"):
             return _read_parquet(path, choose)
-        return _read_text(path, choose, least_columns)
+        if suffix in containers.SHEETS:
+            return _read_text(path, containers.sheet_as_text(path, sheet), choose, least_columns)
+        if suffix not in (".json", ".jsonl", ".gpx"):
+            return _read_text(path, _read_bytes(path), choose, least_columns)
+        containers.check_unpacked(path, len(content := _read_bytes(path)))
+        text, by_line = content.decode("utf-8-sig"), suffix == ".jsonl"
+        rows = (
+            containers.read_gpx(path, text)
+            if suffix == ".gpx"
+            else containers.read_records(path, text, by_line)
+        )
+        return Table.of_dataframe(str(path), rows, choose, None)
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save it as CSV in UTF-8") from None
     except (pa.ArrowException, OSError) as error:
@@ -69,11 +84,11 @@ def _read_parquet(path: Path, choose: Choose) -> Table:
         table = file.read(list(names.values()))
     if len(table.columns) != len(names):
         raise InputError(f"{path}: two columns have the same name")
-    return Table.of(str(path), columns, {role: table[name] for role, name in names.items()})
+    cells = {role: table[name] for role, name in names.items()}
+    return replace(Table.of(str(path), columns, cells), titles=titles)
 
 
-def _read_text(path: Path, choose: Choose, least_columns: int) -> Table:
-    text = _read_bytes(path)
+def _read_text(path: Path, text: bytearray, choose: Choose, least_columns: int) -> Table:
     lines = text[:HEAD_BYTES].splitlines(keepends=True)
     lines = lines[: min(HEAD_LINES, len(lines) - (len(text) > HEAD_BYTES))]
     head = [line.decode("utf-8-sig").rstrip("\r\n") for line in lines]
@@ -125,7 +140,8 @@ def _read_text(path: Path, choose: Choose, least_columns: int) -> Table:
     if text.count(b'"') % 2 and count < text.count(b"\n"):
         raise InputError(f"{path}, line {skipped + count}: a quotation mark is never closed")
     line = np.delete(np.arange(1, count + 1), np.array(ignored, dtype=int) - 1) + skipped
-    return Table.of(str(path), columns, {role: cells[name] for role, name in names.items()}, line)
+    by_role = {role: cells[name] for role, name in names.items()}
+    return replace(Table.of(str(path), columns, by_role, line), titles=titles)
 
 
 def _read_bytes(path: Path) -> bytearray:

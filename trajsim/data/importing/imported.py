@@ -1,6 +1,7 @@
 """Imported tracks, in memory and as one Parquet file. docs/formats.md describes it."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from trajsim.datatypes.recording import BODY, Recording
 FORMAT = 2  # 1 had only Parquet's checksums, which leave out the header and the layout
 FILE_NAME = "tracks.parquet"
 GROUND_STEP, AIR_STEP = 0.2, 2.5  # seconds, of a new scenario
+SPARSE = 10.0  # seconds between a track's rows
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Imported(NamedTuple):
 
     header: TracksHeader
     samples: Samples
+    hints: Sequence[str] = ()  # for its user, on what may not be as was meant
 
     @property
     def flying(self) -> bool:
@@ -50,7 +53,12 @@ class Imported(NamedTuple):
     @property
     def step(self) -> float:
         """The default step, in seconds, of a scenario on these tracks."""
-        return AIR_STEP if self.flying else GROUND_STEP
+        return step_for(self.samples)
+
+    @property
+    def durations(self) -> list[float]:
+        """The seconds of each scene."""
+        return [float(np.ptp(scene.time)) for scene in self.samples.scenes()]
 
     def summary(self) -> dict[str, Any]:
         """Counts and median speeds as JSON values, to show that the file was read as meant."""
@@ -62,8 +70,8 @@ class Imported(NamedTuple):
             }
             for index, name in enumerate(self.header.classes)
         }
-        seconds = sum(float(np.ptp(scene.time)) for scene in samples.scenes())
-        return {"rows": len(samples), "minutes": seconds / 60, "classes": classes}
+        sizes = {"rows": len(samples), "scenes": len(durations := self.durations)}
+        return sizes | {"minutes": sum(durations) / 60, "classes": classes}
 
     def recordings(self, dt: float, tally: cleaning.Tally) -> list[Recording]:
         """A recording for each scene, resampled to `dt`, with tracks split at tracker jumps."""
@@ -73,6 +81,14 @@ class Imported(NamedTuple):
             recording = scene.resample(self.header.scenes[scene.scene[0]], dt)
             recordings.append(cleaning.split_at_jumps(recording, tally, speed=jump[recording.kind]))
         return recordings
+
+
+def step_for(samples: Samples) -> float:
+    """The seconds of a step for these tracks: a tenth of their interval, if they are sparse."""
+    if samples.position.shape[1] == 3:
+        return AIR_STEP
+    usual = samples.usual_interval
+    return GROUND_STEP if usual <= SPARSE else float(f"{usual / 10:.1g}")
 
 
 def save(tracks: Imported, path: Path) -> None:

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from trajsim._util.errors import InputError
 from trajsim.data.importing.columns import Column
 from trajsim.datatypes.arrays import Array
-from trajsim.datatypes.recording import MAX_ROWS
+from trajsim.datatypes.recording import BODY, MAX_ROWS
 
+OPTIONAL = (*BODY, "period")  # roles that only some of the files need have
 Choose = Callable[[str, Sequence[str]], dict[str, Column]]  # from a source's name and its titles
 
 
@@ -24,6 +25,7 @@ class Table:
     columns: dict[str, Column]  # by role
     cells: pa.Table  # a column for each role, and `source` (an index) and `line` for each row
     counts: str = "line"  # what `line` counts, from 1
+    titles: Sequence[str] = ()  # of all the first file's columns
 
     @classmethod
     def of(
@@ -50,12 +52,13 @@ class Table:
     @classmethod
     def of_dataframe(cls, source: str, frame: Any, choose: Choose, line: Array | None) -> Self:
         """Build a table from the columns of a pandas DataFrame that `choose` picks."""
-        columns, cells = choose(source, [str(title) for title in frame.columns]), {}
+        titles = [str(title) for title in frame.columns]
+        columns, cells = choose(source, titles), {}
         for role, column in columns.items():
             values = frame.iloc[:, column.number]
             # A column of Python objects may mix types, which text can hold and Arrow cannot.
             cells[role] = pa.array(values.astype("string") if values.dtype == object else values)
-        return cls.of(source, columns, cells, line)
+        return replace(cls.of(source, columns, cells, line), titles=titles)
 
     @classmethod
     def join(cls, tables: Sequence[Self]) -> Self:
@@ -63,12 +66,18 @@ class Table:
         first, parts = tables[0], []
         check_rows(first.name, sum(map(len, tables)))
         for number, table in enumerate(tables):
-            if table._meaning() != first._meaning():
+            ours, theirs = table._meaning(), first._meaning()
+            if any(
+                ours.get(r) != theirs.get(r)
+                for r in {*ours, *theirs}
+                if r not in OPTIONAL or (r in ours and r in theirs)
+            ):
                 raise InputError(f"{table.name} and {first.name} differ in their columns")
             source = pa.array(np.full(len(table), number, np.int32))
             parts.append(table.cells.drop_columns("source").append_column("source", source))
         cells = pa.concat_tables(parts, promote_options="default")
-        return replace(first, sources=[table.name for table in tables], cells=cells)
+        columns = {role: each for table in tables[::-1] for role, each in table.columns.items()}
+        return replace(first, sources=[each.name for each in tables], columns=columns, cells=cells)
 
     def __len__(self) -> int:
         return len(self.cells)

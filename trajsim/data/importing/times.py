@@ -17,6 +17,7 @@ from trajsim.data.importing.table import Table, is_text, missing
 from trajsim.datatypes.arrays import Array
 
 _TIME_OF_DAY = re.compile(r"\d+:\d\d:\d\d([.,]\d+)?( ?[ap]m)?", re.IGNORECASE)
+_ZONE = re.compile(r":\d\d([.,]\d+)? ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)$")
 _FRACTION = r"(?P<whole>:\d\d:\d\d)[.,](?P<digits>\d+)"
 
 
@@ -52,6 +53,14 @@ def seconds_in_unit(table: Table, options: ImportOptions) -> float:
         f"{table.name} does not say how long one {role} unit is; "
         f"add {by_rate if role == 'frame' else by_unit + by_rate}"
     )
+
+
+def has_zone(table: Table) -> bool:
+    """Whether dates state their time zone, or are only durations."""
+    column = table.cells[time_role(table)]
+    if pa.types.is_timestamp(column.type):
+        return column.type.tz is not None
+    return pa.types.is_duration(column.type) or bool(_ZONE.search(str(column[0])))
 
 
 def read_stamps(table: Table, time_format: str | None) -> Array:

@@ -21,7 +21,13 @@ from trajsim._util.files import write_atomically
 from trajsim._util.locks import locks_out_folder
 from trajsim._util.noise import key_of
 from trajsim._util.progress import progress_bar
-from trajsim._util.tensor_files import check_training_folder, restore_training, store_training
+from trajsim._util.tensor_files import (
+    RESUME_FILE,
+    check_training_folder,
+    read_tensors,
+    restore_training,
+    store_training,
+)
 from trajsim._util.validation import Checked, parse
 from trajsim.config import registry
 from trajsim.config.options import Options, takes
@@ -129,11 +135,13 @@ def train(
     """
     out, scenario = Path(out), load_scenario(scenario)
     recipes = tomllib.loads(Path(__file__).with_name("recipes.toml").read_text(encoding="utf-8"))
-    recipe = parse(
-        Recipe, recipes.get(scenario.settings.name, {}) | dict(settings or {}), "training settings"
-    )
     check_training_folder(out, resume)
-    given["observation"] = given.get("observation") or registry.RISK_BLOCKS
+    usual, blocks = recipes.get(scenario.settings.name, {}), registry.RISK_BLOCKS
+    if resume:  # it goes on with the defaults that it began with
+        begun = read_tensors(out / RESUME_FILE)[1].get("run", {})
+        usual, blocks = begun.get("recipe", {}), begun.get("seen", {}).get("observation")
+    recipe = parse(Recipe, usual | dict(settings or {}), "training settings")
+    given["observation"] = given.get("observation") or blocks
     env = make_sb3(scenario, recipe.envs, suite=recipe.suite, reward=recipe.reward, **given)
     world, state = env.world, PolicyProgress()
     model = PPO(
@@ -157,6 +165,8 @@ def train(
     )
     run = {"seen": asdict(seen), "data": Path(world.dataset.name).name, "seed": seed}
     run |= {"fingerprint": world.dataset.fingerprint, "recipe": asdict(recipe)}
+    if resume:
+        run["recipe"] = {k: v for k, v in run["recipe"].items() if k in {*usual, *(settings or ())}}
     run |= {"conditions": _conditions(Options.among(given, scenario=scenario)) or None}
     run |= (
         {}

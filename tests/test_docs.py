@@ -14,6 +14,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 BLOCK = re.compile(r"```(sh|python|toml)\n(.*?)```", re.DOTALL)
 RUNNABLE = ("planners", "evaluating", "traffic", "simulator", "extending", "robots", "forecasting")
+RUNNABLE += ("debugging", "episodes")
 SMALLER = {
     "1_000_000": "2_000",
     "num_envs=4096": "num_envs=4",

@@ -20,7 +20,7 @@ def stored(request):
     return STORED / request.param
 
 
-@pytest.mark.parametrize("name", ["1/run", "2/run", "2/run-with-checksums", "3/run"])
+@pytest.mark.parametrize("name", ["1/run", "2/run", "2/run-with-checksums", "3/run", "4/run"])
 def test_a_run_opens_plays_and_is_reported(name, tmp_path):
     run = trajsim.Run.load(STORED / name)
     trajsim.report([run, run], tmp_path / "report.html")

@@ -130,10 +130,9 @@ def _show(result: Result) -> None:
         f"{role} from {title if re.fullmatch(UNTITLED, title) else repr(title)}"
         for role, title in result["columns"].items()
     )
+    minutes = number(result["minutes"])
     print(f"Read {read}; positions in {result['unit']}.")
-    print(
-        f"{result['rows']:,} rows, {number(result['minutes'])} minutes, {result['scenes']:,} scene(s)"
-    )
+    print(f"{result['rows']:,} rows, {minutes} minutes, {result['scenes']:,} scene(s)")
     print_table(
         ("Class", "Tracks", "Median speed (m/s)"),
         (

@@ -54,7 +54,7 @@ def import_files(
 
 
 def _photo(site: SiteOptions, tracks: imported.Imported) -> dict[str, Any] | None:
-    """The scenario file's `photo`. For tracks in pixels, it is by default a frame of their video."""
+    """The scenario file's `photo`. With tracks in pixels, by default a frame of their video."""
     if site.photo is None:
         check_unused({"photo_at": site.photo_at}, "without --photo")
         return None

@@ -20,8 +20,8 @@ from .manoeuvres import CLIMB, COURSE, SECONDS, Temper
 from .sequencing import held_up
 
 SIGHT = 2.6  # planning horizons that a plan lasts, if the forecast does
-PAIRS = 4  # at once in eager code on the CPU, to stay in the cache
-GAPS = 2**24  # measured at once otherwise, which bounds the memory
+PAIRS = 4  # at once in eager code on the CPU, to stay in the cache; compiled, four times as many
+GAPS = 2**24  # measured at once on a GPU, which bounds the memory
 ENTRANCES = 4  # the nearest to the robot, whose newcomers are heeded
 
 # Costs, in units of one horizon of travel time.
@@ -106,7 +106,8 @@ class Pricing:
         else:  # choosing would wait for the GPU
             row, other = every_pair(seen)
         size = max(GAPS // (outlook.margin.shape[2:].numel() * steps.shape[1]), 1)
-        few = PAIRS if steps.is_cpu and not self.compiler.active else size
+        few = PAIRS * (4 if self.compiler.active else 1) if steps.is_cpu else size
+        size = 32 * PAIRS if steps.is_cpu else size
         risks = steps.new_empty(len(row), steps.shape[1])
         for first in range(0, len(row), size):
             some = slice(first, first + size)

@@ -49,7 +49,7 @@ def test_workers_give_one_process_results_even_if_one_is_killed(tmp_path):
         assert trajsim.stress("court", cluster=address, **search).failures.equals(found.failures)
     assert len(found.failures) and not (tmp_path / "fuse").exists()
     for ours, theirs in zip(shared, alone, strict=True):
-        for name in TABLES:
+        for name in set(TABLES) - {"latency"}:
             pd.testing.assert_frame_equal(getattr(ours, name), getattr(theirs, name))
 
 

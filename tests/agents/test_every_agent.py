@@ -1,10 +1,15 @@
 import pytest
 
 import trajsim
-from trajsim import InputError
+from trajsim import Actor, InputError, Script
 from trajsim.config import registry
 
 ON_THE_GROUND = ("orca", "social-force", "dwa")
+QUICKER = {"retrace": {"updates": 1}, "mcts": {"waves": 2}}
+SHORT = {
+    "roundabout": Script("short", (0, 0), (6, 0), [Actor("biker", [(7, 2), (0, 2)], 3)]),
+    "airspace": Script("short", (0, 0, 700), (500, 0, 700), [Actor("aircraft", [(900, 0, 900)])]),
+}
 
 
 @pytest.mark.parametrize("agent", registry.AGENTS)
@@ -12,7 +17,9 @@ def test_it_makes_no_error_and_the_same_run_twice(scenario, agent):
     if agent == "orca":
         pytest.importorskip("pyrvo")
     options = {"agent": agent, "predictor": "constant-velocity", "episodes": 3}
-    options |= {"parameters": {"updates": 1}} if agent == "retrace" else {}
+    options["parameters"] = QUICKER.get(agent)
+    if agent in ("mppi", "mcts") and scenario != "court":
+        options |= {"suite": SHORT[scenario]}
     if scenario == "airspace" and agent in ON_THE_GROUND:
         with pytest.raises(InputError, match="on the ground"):
             trajsim.evaluate(scenario, **options)

@@ -97,7 +97,7 @@ def test_compiled_mppi_agrees_with_eager():
         apart.append((fast.act(seen) - action).abs().amax(1))
         fast.best = eager.best.clone()
     # Where two plans cost the same but for rounding, either may be chosen.
-    assert (torch.cat(apart) < 1e-3).float().mean() > 0.95 and fast.compiler.active
+    assert (torch.cat(apart) < 1e-3).float().mean() > 0.95 and fast.pricing.compiler.active
 
 
 def test_a_library_is_given_only_tensors_that_have_the_batch_first(monkeypatch):
@@ -116,7 +116,7 @@ def test_a_library_is_given_only_tensors_that_have_the_batch_first(monkeypatch):
     boxed = replace(world.settings, robot=replace(world.settings.robot, length=1.8, width=0.6))
     agent.start(Setup(boxed, None, CPU, True))
     agent.reset(seen := next(play(world, episodes=range(3)))[0])
-    assert agent.act(seen).shape == (3, 2) and agent.compiler.active
+    assert agent.act(seen).shape == (3, 2) and agent.pricing.compiler.active
 
 
 def test_an_environment_compiles_once_eager_steps_have_cost_as_much(monkeypatch):
@@ -191,7 +191,7 @@ def test_mppi_reads_no_values_off_the_cpu_and_a_gpus_batch_fits_a_small_card(sce
 
 def test_mppi_acts_the_same_however_its_work_is_divided(monkeypatch):
     def actions(pairs):
-        monkeypatch.setattr("trajsim.agents.mppi.PAIRS", pairs)
+        monkeypatch.setattr("trajsim.agents.pricing.PAIRS", pairs)
         played = play(demo_world("court"), "mppi", "constant-velocity-sampled", [0, 1, 2], steps=3)
         return torch.stack([action for _, action, _ in played])
 

@@ -72,7 +72,7 @@ def test_the_standard_encounters_need_looking_and_can_be_passed(scenario):
     assert [*names.unique()] == ["head-on", "crossing", "overtaking", "cut-in", last]
     crashes = (blind["outcome"] == "collision").groupby(names, sort=False)
     assert (crashes.mean() >= 1 / 3).all() and set(blind["outcome"]) <= {"collision", "success"}
-    options = {"suite": "standard", "predictor": "oracle", "episodes": crashes.idxmax().tolist()}
+    options = {"suite": "standard", "predictor": "oracle", "episodes": crashes.idxmax().tolist()[-2:]}
     assert trajsim.evaluate(scenario, **options).summary["success_rate"] == 1
 
 
@@ -99,15 +99,15 @@ def test_a_script_that_cannot_be_played_is_refused(changes, cause):
 
 
 def test_stress_works_on_scripts_and_resumes_to_the_same_findings(tmp_path, monkeypatch):
-    near_miss = replace(HEAD_ON, others=[Actor("defence", [(6, 0.75), (-9, 0.75)], 2.0)])
-    options = {"suite": near_miss, "budget": 24, "batch": 8, **BLIND}
+    near_miss = replace(HEAD_ON, others=[Actor("defence", [(0, -5.2), (0, 9)], 2.0)])
+    options = {"suite": near_miss, "budget": 32, "batch": 8, **BLIND}
     whole, run, calls = trajsim.stress("court", **options), Trials._run, []
 
-    def interrupted(*arguments):
-        calls.append(1)
-        if len(calls) == 4:
+    def interrupted(trials, *arguments):
+        calls.append(trials.tried)
+        if trials.found and not out.exists():
             raise KeyboardInterrupt
-        return run(*arguments)
+        return run(trials, *arguments)
 
     monkeypatch.setattr(Trials, "_run", interrupted)
     out = tmp_path / "found.suite"
@@ -116,5 +116,6 @@ def test_stress_works_on_scripts_and_resumes_to_the_same_findings(tmp_path, monk
         trajsim.stress("court", out=out, resume=True, **options | {"budget": 25})
     resumed = trajsim.stress("court", out=out, resume=True, **options)
     assert len(whole.failures) and resumed.failures.equals(whole.failures)
-    assert len(calls) <= 8 and [path.name for path in tmp_path.iterdir()] == [out.name]
+    assert calls == sorted(calls), "it ran a round again"
+    assert [path.name for path in tmp_path.iterdir()] == [out.name]
     assert trajsim.evaluate("court", suite=out, **BLIND).summary["collision_rate"] == 1

@@ -167,7 +167,7 @@ class Forecaster:
 def checked_numbers(what: str, values: ArrayLike, shape: tuple[int, ...]) -> Array:
     """A user's values as float64 of this shape. They may be NaN."""
     try:
-        array = np.array(values, np.float64)
+        array = np.array(to_numpy(values), np.float64)
     except (TypeError, ValueError):
         raise InputError(f"{what} must be numbers of shape {shape}") from None
     if array.shape != shape and (array.size or math.prod(shape)):

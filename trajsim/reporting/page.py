@@ -89,7 +89,7 @@ def _episodes(runs: dict[str, Run]) -> dict[str, Any]:
     title, tables = titles(*(run.summary for run in runs.values())), []
     for number, (name, run) in enumerate(runs.items()):
         table = run.episodes.assign(_run=name, _kind=charts.kind_of(run.episodes), _number=number)
-        play = ["trajsim", "play", str(run.folder), "--episode"]
+        play = ["trajsim", "play", printable(str(run.folder)), "--episode"]
         command = [shlex.join([*play, id]) if run.folder else id for id in table["episode"]]
         rank = pd.Series(range(len(worst := worst_first(run))), worst.index)
         tables.append(table.assign(_command=command, _rank=rank))

@@ -75,7 +75,7 @@ class Canvas:
         self, centre: ArrayLike, radius: float, colour: Colour, width: int = 0, least: float = 0
     ) -> None:
         """Draw a circle of `radius` metres, at least `least` pixels; filled if `width` is 0."""
-        pixel, size = self.to_pixels(centre), max(radius * self.zoom, least)
+        pixel, size = self.to_pixels(centre), float(max(radius * self.zoom, least))
         if size > 2000:  # pygame's circles cost their whole circumference
             self.shape(
                 shapely.Point(np.asarray(centre)[:2]).buffer(radius, 64).boundary, colour, width

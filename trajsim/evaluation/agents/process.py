@@ -55,16 +55,19 @@ class Process:
         self.thread = ThreadPoolExecutor(1)
 
     def reset(self, now: Snapshot) -> None:
+        """Greet a new process, and note what to tell it of this episode."""
         if self.extras is None:
             self.extras = self._greet(now)
         self.news = list(protocol.beginning(now, self.extras))
 
     def act(self, now: Snapshot) -> Array:
+        """Ask for an action. Raises ProtocolError if none comes."""
         lines, self.news = [*self.news, *protocol.question(now, self.extras or ())], []
         action, self.plans = protocol.heed(self._ask(lines, protocol.LAST_WORDS), now)
         return action
 
     def close(self) -> None:
+        """Ask it to end, and kill it if it does not."""
         if self.child.poll() is None:
             self.thread.submit(self._say_goodbye)
             with suppress(subprocess.TimeoutExpired):

@@ -85,7 +85,7 @@ class RiskPolicy(MultiInputActorCriticPolicy):
         actions, weight = spaces.flatdim(self.action_space), self.get_parameter("action_net.weight")
         with torch.no_grad():
             weight[:, -actions:] = torch.eye(actions)
-            self.log_std -= 0.4  # it has less to find by chance
+            self.log_std.sub_(0.4)  # it has less to find by chance
             self.get_parameter("features_extractor.chooser.context.weight")[SCORER:] *= 0.05
 
 

@@ -26,7 +26,7 @@ SMALLER = {
 @pytest.mark.parametrize("page", ["README", *(f"docs/{name}" for name in RUNNABLE)])
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("trajsim.episodes.world.suite_size", lambda *_: 16)
+    monkeypatch.setattr("trajsim.episodes.mined.suite_size", lambda *_: 16)
     run_examples(page, monkeypatch)
 
 

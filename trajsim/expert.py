@@ -12,6 +12,7 @@ from trajsim._util.trees import plain_copy, to_numpy
 from trajsim.config.options import AgentLike, Options, PredictorLike
 from trajsim.datatypes.arrays import Array
 from trajsim.evaluation.evaluator import Evaluator
+from trajsim.interfaces.numpy_planner import close_given
 
 SAME = "the environment's"
 
@@ -51,8 +52,8 @@ class Expert:
             raise InputError(
                 "this environment keeps no history to forecast from; give it a predictor"
             )
-        _, most = self._evaluator.agent.batch_sizes or (0, core.count)
-        if core.count > most:
+        self._given, (_, most) = agent, self._evaluator.batch_sizes(core.count)
+        if most and core.count > most:
             raise InputError(f"this planner serves at most {most} environments at once")
         self._episodes: torch.Tensor | None = None
 
@@ -85,3 +86,4 @@ class Expert:
     def close(self) -> None:
         """Close the planner."""
         self._evaluator.agent.close()
+        close_given([self._given])

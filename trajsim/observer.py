@@ -12,7 +12,7 @@ from shapely import Geometry
 from trajsim._util.errors import InputError
 from trajsim._util.trees import take_rows, to_numpy
 from trajsim.config import registry
-from trajsim.config.options import Options, PredictorLike
+from trajsim.config.options import DEMO, Options, PredictorLike
 from trajsim.data.scenarios import load_dataset, load_scenario
 from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.forecast import Forecast
@@ -25,8 +25,9 @@ from trajsim.datatypes.terrain import Terrain
 from trajsim.engine.conduct import Referee
 from trajsim.engine.route import passed
 from trajsim.episodes import limits
+from trajsim.episodes.mined import owners_of
 from trajsim.episodes.staging import PACE, usual_kind
-from trajsim.episodes.world import owners_of, settings_for
+from trajsim.episodes.world import settings_for
 from trajsim.forecasting.deployment import place_of
 from trajsim.forecasting.live import Forecaster, checked_numbers
 from trajsim.forecasting.survey import CPU
@@ -41,7 +42,7 @@ class Observer:
 
     Args:
         scenario: The one that the policy was trained in.
-        data: Its recordings, as in training. They set the limits of conduct that `risk` shows.
+        data: Its recordings, as in training. They give the map, and the limits of conduct.
         recording: The one whose map is the robot's place, if they have several.
         free_space: In place of that map, a Shapely shape of where the robot's centre may be.
         predictor: As for `Forecaster`.
@@ -56,7 +57,7 @@ class Observer:
         self,
         scenario: str | Path | Scenario,
         *,
-        data: str | Path = "demo",
+        data: str | Path | None = None,
         recording: str | None = None,
         free_space: Geometry | None = None,
         predictor: PredictorLike = "joint",
@@ -64,7 +65,13 @@ class Observer:
         robot: Any = None,
     ) -> None:
         scenario = load_scenario(scenario)
-        dataset = load_dataset(scenario, data)
+        if (
+            data is None
+            and free_space is None
+            and not scenario.settings.name.startswith(registry.OWN)
+        ):
+            raise InputError("an Observer needs the robot's place: give `data`, or `free_space`")
+        dataset = load_dataset(scenario, data or DEMO)
         settings = settings_for(
             scenario.settings, Options(scenario, robot=robot, observation=observation)
         )

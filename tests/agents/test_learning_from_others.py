@@ -127,7 +127,7 @@ def test_an_observer_gives_the_environments_observation_and_onnx_its_action(tmp_
     env = gym.make("trajsim/Court-v0", observation=RISK_BLOCKS, **options)
     seen, _ = env.reset(options={"episode": 0})
     observer, now = (
-        library.Observer("court", predictor="constant-velocity"),
+        library.Observer("court", data="demo", predictor="constant-velocity"),
         env.unwrapped.snapshot(),
     )
     observer.set_route(now.route, pace=float(now.observation().pace))

@@ -26,7 +26,7 @@ SENSORS = {"lidar": 16, "grid": 36, "occlusion": True, "field_of_view": 200}
 
 @pytest.fixture(autouse=True)
 def _small_suites(monkeypatch):
-    monkeypatch.setattr("trajsim.episodes.world.suite_size", lambda *_: 8)
+    monkeypatch.setattr("trajsim.episodes.mined.suite_size", lambda *_: 8)
 
 
 def drive(given, actions, speed=0.0, scenario="roundabout"):

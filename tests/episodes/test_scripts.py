@@ -72,7 +72,11 @@ def test_the_standard_encounters_need_looking_and_can_be_passed(scenario):
     assert [*names.unique()] == ["head-on", "crossing", "overtaking", "cut-in", last]
     crashes = (blind["outcome"] == "collision").groupby(names, sort=False)
     assert (crashes.mean() >= 1 / 3).all() and set(blind["outcome"]) <= {"collision", "success"}
-    options = {"suite": "standard", "predictor": "oracle", "episodes": crashes.idxmax().tolist()[-2:]}
+    options = {
+        "suite": "standard",
+        "predictor": "oracle",
+        "episodes": crashes.idxmax().tolist()[-2:],
+    }
     assert trajsim.evaluate(scenario, **options).summary["success_rate"] == 1
 
 

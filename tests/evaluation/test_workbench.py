@@ -136,7 +136,9 @@ def test_every_planner_is_closed_and_one_with_a_connection_is_not_copied():
         trajsim.evaluate("court", agent=Connected(), **PLAIN)
     events.clear()
     Connected.reusable = True
-    assert trajsim.evaluate("court", agent=Connected(), **PLAIN).summary["batch"] == 1
+    assert (
+        trajsim.evaluate("court", agent=Connected(), seed=[0, 1], **PLAIN)[1].summary["batch"] == 1
+    )
     trajsim.evaluate("court", agent=Connected, predictor=None, episodes=5, batch=2)
     assert events == ["open", "close", "open", "open", "close", "close"]
 

@@ -43,7 +43,7 @@ def shares(train, val):
 @pytest.fixture(scope="module", autouse=True)
 def _small_suites():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("trajsim.episodes.world.suite_size", lambda *_: 8)
+        patch.setattr("trajsim.episodes.mined.suite_size", lambda *_: 8)
         yield
 
 

@@ -49,7 +49,7 @@ def test_failures_refuses_an_episode_that_succeeds(trajsim):
 
 
 def test_a_users_own_scenario_is_played_and_reported(trajsim, monkeypatch):
-    monkeypatch.setattr("trajsim.episodes.world.suite_size", lambda *_: 4)
+    monkeypatch.setattr("trajsim.episodes.mined.suite_size", lambda *_: 4)
     Path("gym").mkdir()
     Path("gym/mine.py").write_text(OWN_SCENARIO)
     live = "gym/mine.py:Gym --agent blind --predictor none"

@@ -107,7 +107,7 @@ def _episodes(folder: Path, rows: int) -> Result:
     """How many the new site gives, or why it gives none."""
     if rows > COUNTED_UP_TO:
         return {"episodes": None}
-    from trajsim.episodes.world import count_episodes
+    from trajsim.episodes.mined import count_episodes
 
     try:
         return {"episodes": count_episodes(folder / SCENARIO_FILE)}

@@ -28,6 +28,7 @@ from trajsim.evaluation.runs.gates import Gates
 from trajsim.evaluation.runs.grids import Cell, Destination
 from trajsim.evaluation.runs.journal import Journal
 from trajsim.evaluation.runs.run import Run, RunLike, Tables
+from trajsim.interfaces.numpy_planner import close_given
 from trajsim.interfaces.scenario import Scenario
 
 MOST_RUNS = 1000
@@ -140,6 +141,7 @@ def run_cells(
         return _Pending(job, own, description, journal, batches, journal.parts, journal.finished)
 
     with ExitStack() as stack:
+        stack.callback(close_given, [cell.agent for cell in cells])
         stack.callback(jobs.forget, tokens)
         folders = stack.enter_context(destination.lock(cells)) if destination else []
         pending = [prepare(c, folders[i] if folders else None) for i, c in enumerate(cells)]

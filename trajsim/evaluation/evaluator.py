@@ -30,7 +30,7 @@ from trajsim.evaluation.metrics.names import title_of
 from trajsim.evaluation.metrics.own import MetricsLike, load_metrics
 from trajsim.evaluation.metrics.summary import summarise
 from trajsim.evaluation.notes import latency_summary
-from trajsim.evaluation.rollout import Crash, Rollout
+from trajsim.evaluation.rollout import Crash, Rollout, Timing
 from trajsim.evaluation.runs.run import SCORING, Run, Tables
 from trajsim.evaluation.tables import join, tabulate, traffic_table
 from trajsim.forecasting.benchmarks import loop_benchmark
@@ -141,11 +141,15 @@ class Evaluator:
         evaluator.world, evaluator.options = world, replace(self.options, compile=False)
         return evaluator
 
+    def batch_sizes(self, usual: int) -> tuple[int, int | None]:
+        """The episodes that suit the agent at once, or else `usual`; and the most that it takes."""
+        if isinstance(self.agent, OneByOne):
+            return self.agent.batch_sizes or (usual, None)
+        return (1, 1) if self.how.deadline else (usual, None)  # a batch's time is not one robot's
+
     def batch_size(self, usual: int) -> int:
-        """The episodes to run at once: as asked, or as suits the agent, or else `usual`."""
-        asked, (own, most) = self.how.batch, self.agent.batch_sizes or (usual, None)
-        if self.how.deadline and not isinstance(self.agent, OneByOne):
-            own = most = 1  # the time of a batch is not that of one robot
+        """The episodes to run at once: as asked, or as suits the agent."""
+        asked, (own, most) = self.how.batch, self.batch_sizes(usual)
         if asked and most and asked > most:
             raise InputError(f"--batch can be at most {most} with this agent and these options")
         return int(asked or own)
@@ -153,7 +157,8 @@ class Evaluator:
     def begin(self, index: Array, batch: int) -> Rollout:
         """A Rollout of these episodes at their first step, repeated to fill a batch."""
         padded = np.resize(index, batch).tolist()
-        return Rollout(self.simulator, self.agent, padded, len(index), self.seed, self.how.deadline)
+        timing, self.has_run = Timing(self.how.deadline, is_warm=self.has_run), True
+        return Rollout(self.simulator, self.agent, padded, len(index), self.seed, timing)
 
     def tables(self, index: Array, batch: int) -> Tables:
         """Run these episodes. If the batch raises, its halves are run, to find the ones that do."""

@@ -95,8 +95,8 @@ class Batch(NamedTuple):
 def perform(batch: Batch) -> Tables:
     """Run a batch in this process, and give its rows of the run's tables."""
     evaluator = batch.job.evaluator()
-    evaluator.has_run = True
     if batch.perturbed:
+        evaluator.has_run = True  # its copy will
         evaluator = evaluator.on(evaluator.world.with_perturbed(batch.perturbed))
     return evaluator.tables(batch.episodes, batch.size)
 

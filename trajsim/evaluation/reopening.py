@@ -52,7 +52,8 @@ def reopen(run: Run, given: Mapping[str, Any]) -> tuple[EnvOptions, World]:
     options |= {"neighbours": settings["neighbours"]}
     if given.get("predictor", stored["predictor"]) not in (None, "none"):
         options |= {name: settings[name] for name in ("samples", "forecast_every")}
-    chosen = EnvOptions(**options | {"device": "cpu", **given})
+    options |= {"device": "cpu", **given}
+    chosen = EnvOptions(**options)
     world = World.load(chosen)
     ours = world.dataset.fingerprint, world.suite_fingerprint
     if ours != (summary["data_fingerprint"], summary["suite_fingerprint"]):

@@ -3,7 +3,7 @@
 import time
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from copy import copy
 from typing import NamedTuple
 from weakref import proxy
@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from trajsim._util.clock import without_collection
 from trajsim._util.errors import InputError, is_failure
 from trajsim._util.trees import map_tensors, take_rows, to_device, where_rows
 from trajsim.datatypes.arrays import Array
@@ -26,6 +27,7 @@ from trajsim.evaluation.metrics.others import Crowd
 from trajsim.forecasting.in_loop import LoopForecaster
 from trajsim.interfaces.agent import Agent
 from trajsim.interfaces.debug import Notes, taking_notes
+from trajsim.interfaces.numpy_planner import OneByOne
 from trajsim.interfaces.plans import batch_plans, stack_padded
 from trajsim.simulator import Simulator
 
@@ -56,6 +58,13 @@ class Trace(NamedTuple):
     notes: dict[int, Notes]  # by step
 
 
+class Timing(NamedTuple):
+    """How an agent is timed."""
+
+    deadline: float | None  # seconds for an action
+    is_warm: bool  # whether it has acted before; its very first call may compile, and is not timed
+
+
 class Rollout:
     """A batch of episodes under way. Those past the first `wanted` only pad it to a fixed size."""
 
@@ -66,7 +75,7 @@ class Rollout:
         episodes: Sequence[int],
         wanted: int,
         seed: int,
-        deadline: float | None = None,
+        timing: Timing,
     ) -> None:
         self.engine, self.agent, self.wanted = simulator.engine, agent, wanted
         self.stopwatch = _Stopwatch(simulator.device, len(episodes))
@@ -84,6 +93,7 @@ class Rollout:
         self.state = self.first = state.ended(
             torch.arange(len(episodes), device=simulator.device) >= wanted
         )
+        self.is_warm, deadline = timing.is_warm, timing.deadline
         self.deadline = None if deadline is None else Deadline(deadline, self.observation)
         self.steps = zero = torch.zeros_like(state.outcome)
         self.conflict = Conflict(zero, zero > 0) if simulator.settings.contact.height else None
@@ -184,13 +194,13 @@ class Rollout:
         if step == 0:
             self.agent.reset(map_tensors(torch.clone, observation))
         shown = map_tensors(torch.clone, observation)
-        with self.stopwatch.lap("planner"), taking_notes(len(asked)) as self.notes[step]:
+        timed = nullcontext() if isinstance(self.agent, OneByOne) else without_collection()
+        with timed, self.stopwatch.lap("planner"), taking_notes(len(asked)) as self.notes[step]:
             action = self.agent.act(shown)
-        if self.agent.latency is not None:
+        if isinstance(self.agent, OneByOne):
             self.latencies[-1] = self.agent.latency
-        elif len(asked) == 1 and self.agent.is_warm:
+        elif len(asked) == 1 and (self.is_warm or step):
             self.latencies[-1] = np.array(self.stopwatch.laps["planner"][-1:])
-        self.agent.is_warm = True
         self.plans[step] = batch_plans(self.agent.plans, self.state.robot.position)
         return action
 

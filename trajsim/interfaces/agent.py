@@ -10,7 +10,6 @@ from torch import Tensor
 from trajsim._util.errors import InputError
 from trajsim.config.options import Compiling
 from trajsim.config.settings import Settings
-from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.layout import Layout
 from trajsim.datatypes.observation import Observation
 
@@ -39,11 +38,6 @@ class Agent(ABC):
     plans: Tensor | None = None
     shares_plan = False  # if true, traffic that reacts is forecast given the first of `plans`
     failures: dict[int, str] | None = None  # by row: why its last action was NaN
-    latency: Array | None = None  # (B,) the seconds of its last action, if it times each robot
-    is_warm = False  # set after its first call, which may compile, and so is not timed
-    batch_sizes: tuple[int, int] | None = (
-        None  # the episodes it takes at once: usually, and at most
-    )
 
     def start(self, setup: Setup) -> None:  # noqa: B027
         """Called once, before the first episode."""

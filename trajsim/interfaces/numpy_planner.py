@@ -2,7 +2,7 @@
 
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from copy import deepcopy
 from typing import Any
@@ -11,8 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from trajsim._util.clock import without_collection
 from trajsim._util.errors import InputError, is_failure
 from trajsim._util.trees import to_numpy
+from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.observation import Observation
 from trajsim.interfaces import debug
 from trajsim.interfaces.agent import Agent, Setup
@@ -25,6 +27,9 @@ POOL, LARGEST_POOL = 8, 64  # objects of a reusable class: by default, and with 
 class OneByOne(Agent):
     """Asks for each episode's action in turn, so that an exception fails that episode alone."""
 
+    latency: Array  # (B,) the seconds that each of its last actions took
+    batch_sizes: tuple[int, int] | None = None  # the episodes at once: usually, and at most
+
     def act_each(
         self, observation: Observation, prepare: Callable[[int], Callable[[], Any]]
     ) -> Tensor:
@@ -35,9 +40,10 @@ class OneByOne(Agent):
         for row in observation.running.nonzero()[:, 0].tolist():
             debug.turn_to(row)
             try:
-                decide, began = prepare(row), time.perf_counter()
-                action = to_numpy(decide())
-                self.latency[row] = time.perf_counter() - began
+                decide = prepare(row)
+                with without_collection():
+                    began, action = time.perf_counter(), to_numpy(decide())
+                    self.latency[row] = time.perf_counter() - began
             except Exception as error:
                 if not is_failure(error):
                     raise
@@ -63,7 +69,7 @@ class Planner(OneByOne):
         parameters: The class's arguments.
     """
 
-    def __init__(self, given: Any, **parameters: Any) -> None:
+    def __init__(self, given: Any, /, **parameters: Any) -> None:
         self.given, self.parameters, self.is_class = given, parameters, isinstance(given, type)
         self.reusable = bool(getattr(given, "reusable", False))
         self.objects: dict[int, Any] = {}  # by row
@@ -105,7 +111,7 @@ class Planner(OneByOne):
 
     def close(self) -> None:
         every, self.objects, self.idle = [*self.objects.values(), *self.idle], {}, []
-        _close(every)
+        _close([each for each in every if each is not self.given])
 
     def _new(self) -> Any:
         if self.is_class:
@@ -126,8 +132,14 @@ class Planner(OneByOne):
             _close(done)
 
 
+def close_given(agents: Sequence[Any]) -> None:
+    """Close those of a command's agents that are reusable objects. They serve all of its runs."""
+    given = {id(each): each for each in agents if getattr(each, "reusable", False)}
+    _close([each for each in given.values() if not isinstance(each, type)])
+
+
 def _close(planners: list[Any]) -> None:
     with ExitStack() as stack:  # so that one which raises does not keep the rest open
         for planner in planners:
-            if hasattr(planner, "close"):
+            if callable(getattr(planner, "close", None)):
                 stack.callback(planner.close)

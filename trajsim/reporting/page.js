@@ -101,7 +101,7 @@ function draw(frame, next, share, index) {
     trace(corners.flatMap(([u, v]) => [x + u * cos - v * sin, y + u * sin + v * cos]));
   };
   const write = (words, [x, y], colour) => {
-    Object.assign(pen, { font: "20px system-ui", fillStyle: colour, strokeStyle: "black", lineWidth: 4 });
+    Object.assign(pen, { font: "bold 26px system-ui", fillStyle: colour, strokeStyle: "black", lineWidth: 3 });
     pen.strokeText(words, x, y);
     pen.fillText(words, x, y);
   };
@@ -114,7 +114,7 @@ function draw(frame, next, share, index) {
   paint("#8a8f96", 2, () => trace([...past.flatMap((each) => each.robot.slice(0, 2)), ...robot]));
   paint("white", 2, () => trace([...robot, ...frame.plan]));
 
-  let hit = "";
+  let [hit, label] = ["", null];
   for (const [id, kind, x0, y0, long, wide, heading] of frame.others) {
     const then = next.others.find((other) => other[0] === id) ?? [0, 0, x0, y0];
     const [x, y, [name, radius]] = [mix(x0, then[2]), mix(y0, then[3]), clip.classes[kind]];
@@ -125,14 +125,14 @@ function draw(frame, next, share, index) {
     if (id !== clip.struck) continue;
     hit = `${frame === next ? "hit" : "will hit"}: ${name} ${id}`;
     paint(HIT, 4, disc(x, y, 1.5 * Math.max(radius, long ?? 0), 14));
-    write(hit, pixel(x + 1.6 * radius, y + 1.6 * radius), HIT);
+    label = [hit, pixel(x + 2.5 * radius, y - 2.5 * radius), "#ffb3a3"];
   }
   byId("hit").textContent = hit;
   const [length, width] = clip.body;
   paint("white", 0, width ? box(...robot, length / 2, width / 2, frame.robot[2]) : disc(...robot, length));
 
   let lines = 0;
-  const note = (words, colour) => write(words, [14, 30 + 24 * lines++], colour);
+  const note = (words, colour) => write(words, [14, 34 + 30 * lines++], colour);
   for (const [shape, points, colour, radius, words] of frame.drawn) {
     if (shape === "path") paint(colour, 2, () => trace(points));
     else if (shape === "text") points.length ? write(words, pixel(...points), colour) : note(words, colour);
@@ -140,6 +140,7 @@ function draw(frame, next, share, index) {
       for (let i = 0; i < points.length; i += 2)
         paint(colour, shape === "disc" ? 2 : 0, disc(points[i], points[i + 1], radius, 3));
   }
+  if (label) write(...label);
   for (const [when, rule] of clip.breaches) if (when <= player.time + 1e-3) note(`broke: ${rule}`, "#d683b1");
 }
 

@@ -151,7 +151,7 @@ def require(
 
 def _pairs(titles: Sequence[str], found: dict[str, Column]) -> dict[str, Column]:
     """Neighbouring columns of one player each, such as `p1_x, p1_y`, or `Red1` and no title."""
-    taken, pairs = {column.number for column in found.values()}, {}
+    taken, pairs = {column.number for column in found.values()}, dict[str, Column]()
     for x, y in pairwise(describe(number, title) for number, title in enumerate(titles)):
         if x.number in taken or not x.name:
             continue

@@ -14,8 +14,7 @@ ZIGZAG = 0.1  # the share of rows that leap away and straight back, from which a
 
 def is_placeholder(points: Array, in_degrees: bool) -> Array:
     """(rows,) whether a position (rows, D), as the file has it, is a usual code for `unknown`."""
-    nines = np.isin(points, NINES).any(1)
-    return nines | (points[:, :2] == 0).all(1) if in_degrees else nines
+    return np.asarray(np.isin(points, NINES).any(1) | (in_degrees and (points[:, :2] == 0).all(1)))
 
 
 def without_leaps(

@@ -24,6 +24,7 @@ from trajsim.evaluation.runs.grids import Cell
 from trajsim.evaluation.stress.memory import Memory, folder_beside
 from trajsim.evaluation.stress.search import GuidedSearch, RandomSearch, Trial
 from trajsim.evaluation.stress.trials import Trials, safety_of
+from trajsim.interfaces.numpy_planner import close_given
 from trajsim.interfaces.scenario import Scenario
 
 SEARCHES = {"guided": GuidedSearch, "random": RandomSearch}
@@ -104,6 +105,7 @@ def stress(
                     is_whole = False  # it only ends the search early
         finally:
             tidy()
+            close_given([agent])
         failures = pd.DataFrame(
             [(id, original(id), outcome, *change) for id, outcome, change in trials.rows()],
             columns=["episode", "made_from", "outcome", *Perturbation._fields],

@@ -166,7 +166,9 @@ def train(
     run = {"seen": asdict(seen), "data": Path(world.dataset.name).name, "seed": seed}
     run |= {"fingerprint": world.dataset.fingerprint, "recipe": asdict(recipe)}
     if resume:
-        run["recipe"] = {k: v for k, v in asdict(recipe).items() if k in {*usual, *(settings or ())}}
+        run["recipe"] = {
+            k: v for k, v in asdict(recipe).items() if k in {*usual, *(settings or ())}
+        }
     run |= {"conditions": _conditions(Options.among(given, scenario=scenario)) or None}
     run |= (
         {}

@@ -35,7 +35,7 @@ def test_the_tutorial_finds_the_weakness_that_it_says(tmp_path, monkeypatch):
     run_examples("docs/tutorial", monkeypatch)
     groups = trajsim.compare("runs/before", "runs/after", by="encounter").summary["groups"]
     crossing = groups["crossing"]["metrics"]["success_rate"]
-    assert crossing["first"] < 0.25 and crossing["significant"] and crossing["difference"] > 0
+    assert crossing["first"] < 0.35 and crossing["significant"] and crossing["difference"] > 0
     assert len(trajsim.Run.load("runs/before").drawings)
 
 

@@ -99,7 +99,9 @@ def read_map(
     elif kind in (".geojson", ".json"):
         free, blocked = _features(path)
         ways = _from_degrees(coordinates, origin) if origin else [coordinates.to_metres]
-        readings = [SiteMap(_joined(free, way) if free else None, _joined(blocked, way)) for way in ways]
+        readings = [
+            SiteMap(_joined(free, way) if free else None, _joined(blocked, way)) for way in ways
+        ]
     else:
         raise InputError(
             f"{path}: a map is Lanelet2's .osm, ROS's .yaml beside its image, or .geojson"

@@ -6,6 +6,8 @@ PYTHON ?= python3
 demo: .venv/installed
 	$(BIN)/trajsim evaluate roundabout
 
+# glibc would hand each large tensor's memory back to the system, and fault it in again.
+test: export MALLOC_TOP_PAD_ = 268435456
 test: .venv/installed
 	$(BIN)/pytest -n 2 --dist worksteal
 

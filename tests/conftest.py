@@ -1,3 +1,4 @@
+import gc
 import inspect
 import os
 import shutil
@@ -17,6 +18,12 @@ torch.set_num_threads(1)
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "pretend_gpu: runs in a process that has a pretend GPU")
+
+
+def pytest_collection_finish():
+    # The collector would walk all that has been imported, again and again.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.hookimpl(tryfirst=True)

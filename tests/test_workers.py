@@ -32,7 +32,7 @@ class Planner(Mppi):
 def test_workers_give_one_process_results_even_if_one_is_killed(tmp_path):
     (tmp_path / "mine.py").write_text(DIES_ONCE)
     grid = {"agent": f"{tmp_path}/mine.py:Planner", "traffic": ["replay", "reactive"]}
-    grid |= {"episodes": 6, "batch": 2}
+    grid |= {"episodes": 6, "batch": 2, "predictor": "constant-velocity"}
     search = {"agent": "social-force", "predictor": None, "episodes": 12, "budget": 12, "batch": 6}
     alone, found = trajsim.evaluate("court", **grid), trajsim.stress("court", **search)
     (tmp_path / "fuse").touch()

@@ -1,41 +1,35 @@
 """Training more on the episodes that a policy still fails."""
 
-import numpy as np
 import torch
-from stable_baselines3.common.callbacks import BaseCallback
+from torch import Tensor
 
-from trajsim.envs.sb3 import TrafficVecEnv
+from trajsim.engine.engine import Engine
 
 TICKETS = 2**16
 MEMORY = 0.6  # the weight of an episode's earlier results, beside its latest
 FLOOR = 0.03  # the weight of an episode that is always passed, or never
 
 
-class Curriculum(BaseCallback):
+class Curriculum:
     """Draws each episode by how much it has to teach: most if it is failed half of the time.
 
-    It must be made before the environment's first step, which may compile it.
+    It must be made before the engine's first step, which may compile it.
     """
 
-    def __init__(self, env: TrafficVecEnv) -> None:
-        super().__init__()
-        self.engine, self.suite = env.core.simulator.engine, env.world.suite
-        self.failure = np.full(len(self.suite), 0.5)
-        self.engine.lottery = self._tickets()
+    def __init__(self, engine: Engine) -> None:
+        self.passed = torch.full((len(engine.episodes.frame),), 0.5, device=engine.device)
+        engine.lottery = self.lottery = self._tickets()
 
-    def _on_step(self) -> bool:
-        for row in self.locals["dones"].nonzero()[0]:
-            info = self.locals["infos"][row]
-            place, failed = self.suite.index(info["episode_id"]), not info["is_success"]
-            self.failure[place] = MEMORY * self.failure[place] + (1 - MEMORY) * failed
-        return True
+    def update(self, episode: Tensor, ended: Tensor, score: Tensor) -> None:
+        """Take in some steps: their episodes, whether each ended there, and how well (0 to 1)."""
+        count, total = (
+            torch.zeros_like(self.passed).index_add_(0, episode, each)
+            for each in (ended.float(), ended * score)
+        )
+        self.passed.lerp_(total / count.clamp(min=1), 1 - MEMORY**count)
+        self.lottery.copy_(self._tickets())  # in place, since compiled code holds it
 
-    def _on_rollout_end(self) -> None:
-        assert self.engine.lottery is not None
-        with torch.inference_mode():
-            self.engine.lottery.copy_(self._tickets())  # in place, since compiled code holds it
-
-    def _tickets(self) -> torch.Tensor:
-        weight = (FLOOR + self.failure * (1 - self.failure)).cumsum()
-        tickets = np.searchsorted(weight, (np.arange(TICKETS) + 0.5) / TICKETS * weight[-1])
-        return torch.from_numpy(tickets).to(self.engine.device)
+    def _tickets(self) -> Tensor:
+        weight = (FLOOR + self.passed * (1 - self.passed)).cumsum(0)
+        shares = (torch.arange(TICKETS, device=weight.device) + 0.5) / TICKETS
+        return torch.searchsorted(weight, shares * weight[-1])

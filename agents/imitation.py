@@ -13,6 +13,8 @@ from torch.nn import functional
 from trajsim._util.errors import InputError
 from trajsim._util.trees import take_rows, to_device
 
+from .ppo import mean_and_value
+
 BATCH, LEARNING_RATE = 256, 1e-3
 VALUE_WEIGHT = 0.2
 
@@ -54,11 +56,11 @@ def clone(
         errors = []
         for some in torch.randperm(len(actions), device=policy.device).split(BATCH):
             seen, wanted, worth = take_rows(table, some)
-            action, value, _ = policy(seen, deterministic=True)
+            action, value = mean_and_value(policy, seen)
             # The absolute error picks a side where the demonstrations take either.
             errors.append(error := functional.l1_loss(action, wanted))
             optimiser.zero_grad()
-            (error + VALUE_WEIGHT * functional.mse_loss(value[:, 0], worth)).backward()
+            (error + VALUE_WEIGHT * functional.mse_loss(value, worth)).backward()
             optimiser.step()
         show(epoch + 1)
     return float(torch.stack(errors).detach().mean())

@@ -1,50 +1,62 @@
 """Showing a policy half of its episodes with left and right swapped."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnvWrapper
-from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
+import torch
+from gymnasium import spaces
+from torch import Tensor
 
 from trajsim.datatypes.arrays import Array
-from trajsim.envs.sb3 import TrafficVecEnv
-
-MIRRORED = slice(1, None, 2)
+from trajsim.simulator import Simulator
 
 
-def can_mirror(env: TrafficVecEnv) -> bool:
-    """Whether the scenario, the robot and every observation block have a mirror image."""
-    simulator = env.core.simulator
-    features = {name: box.low for name, box in simulator.observation_space.items()}  # type: ignore[attr-defined]
-    robot = simulator.settings.robot
-    mirrors = robot.mirror(robot.action_space.low), simulator.features.mirror(features)
-    return simulator.settings.symmetry.mirror and all(each is not None for each in mirrors)
+class Reflection(NamedTuple):
+    """A `mirror` method as tensors: where each value comes from, and its sign."""
+
+    source: Tensor  # (values,)
+    sign: Tensor  # (values,)
+
+    @classmethod
+    def of(
+        cls, mirror: Callable[[Array], Array | None], box: spaces.Box, device: torch.device
+    ) -> Self | None:
+        """None unless the method only reorders values and changes their signs."""
+        numbers = np.arange(1, box.low.size + 1, dtype=np.float32)
+        image, opposite = (mirror(sign * numbers.reshape(box.shape)) for sign in (1, -1))
+        if image is None or opposite is None or not np.array_equal(image, -opposite):
+            return None
+        if not np.array_equal(np.sort(abs(image), None), numbers):
+            return None
+        found = torch.tensor(image.flatten(), device=device)
+        return cls(found.abs().long() - 1, found.sign())
+
+    def __call__(self, values: Tensor) -> Tensor:
+        """(B, ...) values, with those of every second row reflected."""
+        flat = values.flatten(1).clone()
+        flat[1::2] = flat[1::2, self.source] * self.sign.to(flat.dtype)
+        return flat.view_as(values)
 
 
-class Mirror(VecEnvWrapper):
-    """A wrapper that mirrors every second environment. It needs continuous actions."""
+class Mirror:
+    """Mirrors every second environment, if the scenario, the robot and every block can be."""
 
-    def __init__(self, venv: TrafficVecEnv) -> None:
-        super().__init__(venv)
-        self.features, self.robot = venv.core.simulator.features, venv.core.simulator.settings.robot
+    def __init__(self, simulator: Simulator) -> None:
+        settings, device = simulator.settings, simulator.device
+        self.robot = Reflection.of(settings.robot.mirror, settings.robot.action_space, device)
+        self.blocks = {
+            name: reflection
+            for name, key in simulator.features.keys.items()
+            if (reflection := Reflection.of(key.block.mirror, key.block.space(settings), device))
+        }
+        if not (settings.symmetry.mirror and len(self.blocks) == len(simulator.features.keys)):
+            self.robot = None
 
-    def reset(self) -> dict[str, Array]:
-        return self._flip(self.venv.reset(), MIRRORED)
+    def features(self, values: dict[str, Tensor]) -> dict[str, Tensor]:
+        """The observations that the policy is shown."""
+        return {k: self.blocks[k](v) for k, v in values.items()} if self.robot else values
 
-    def step_async(self, actions: Array) -> None:
-        actions = np.array(actions)
-        actions[MIRRORED] = self.robot.mirror(actions[MIRRORED])
-        self.venv.step_async(actions)
-
-    def step_wait(self) -> VecEnvStepReturn:
-        features, reward, ended, infos = self.venv.step_wait()
-        for row in np.flatnonzero(ended[MIRRORED]) * 2 + 1:
-            self._flip(infos[row]["terminal_observation"], slice(None))
-        return self._flip(features, MIRRORED), reward, ended, infos
-
-    def _flip(self, features: Any, rows: slice) -> dict[str, Array]:
-        mirrored = self.features.mirror({name: values[rows] for name, values in features.items()})
-        assert mirrored is not None
-        for name, values in mirrored.items():
-            features[name][rows] = values
-        return features
+    def actions(self, chosen: Tensor) -> Tensor:
+        """The actions (B, A) that the robots take, when the policy has chosen these."""
+        return self.robot(chosen) if self.robot else chosen

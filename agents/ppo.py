@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 import torch
 from gymnasium import spaces
 from pydantic import Field
-from stable_baselines3.common.policies import MultiInputActorCriticPolicy
+from stable_baselines3.common.policies import ActorCriticPolicy, MultiInputActorCriticPolicy
 
 from trajsim._util.errors import InputError
 from trajsim._util.tensor_files import load_weights, read_tensors, write_tensors
@@ -101,6 +101,14 @@ class _WithLastInputs(torch.nn.Module):
 def policy_class(features: Features) -> type[MultiInputActorCriticPolicy]:
     """The kind of policy that reads these features."""
     return RiskPolicy if "risk" in features.keys else MultiInputActorCriticPolicy
+
+
+def mean_and_value(
+    policy: ActorCriticPolicy, seen: dict[str, torch.Tensor]
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The mean action (B, A) and the value (B,). A distribution would wait for a GPU."""
+    actor, critic = policy.mlp_extractor(policy.extract_features(seen))
+    return policy.action_net(actor), policy.value_net(critic)[:, 0]
 
 
 def network(width: int) -> dict[str, Any]:

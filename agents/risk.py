@@ -47,6 +47,7 @@ class RiskBlock(ObservationBlock):
 
     name = "risk"
     compiles = False  # unrolled within the step, its rollout would take minutes to compile
+    capturable = True
 
     def start(self, settings: Settings, device: torch.device) -> None:
         self.settings, robot = settings, bare(settings.robot)

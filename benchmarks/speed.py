@@ -21,6 +21,7 @@ from interfaces import Row, single_rate, vector_rate
 from timing import rate
 
 import trajsim
+from trajsim._util.devices import pick_device
 from trajsim._util.trees import to_device
 from trajsim.data.scenarios import load_dataset
 from trajsim.evaluation.formatting import markdown
@@ -166,26 +167,20 @@ def muon() -> Iterator[Row]:
 
 
 def ppo() -> Iterator[Row]:
-    from stable_baselines3 import PPO
+    from trajsim.agents.learner import Recipe
+    from trajsim.agents.training import make_learner, usual_recipe
+    from trajsim.config.registry import RISK_BLOCKS
 
-    from trajsim.agents.ppo import network
-    from trajsim.agents.training import Recipe
-
-    yield "PPO as `trajsim train agent` runs it, two threads", "Steps a second"
+    device = pick_device(None)
+    yield f"`trajsim train agent roundabout`, {device.type}, two threads", "Steps a second"
     torch.set_num_threads(2)
-    recipe = Recipe()
-    settings = {"n_steps": recipe.rollout, "batch_size": recipe.batch, "n_epochs": recipe.epochs}
-    for predictor in ("none", "joint"):
-        env = trajsim.make_sb3("roundabout", recipe.envs, data=DATA, predictor=predictor)
-        model = PPO("MultiInputPolicy", env, policy_kwargs=network(recipe.width), **settings).learn(
-            1
-        )
-        began = time.perf_counter()
-        model.learn(60_000)
-        yield (
-            f"predictor `{predictor}`",
-            f"{model.num_timesteps / (time.perf_counter() - began):,.0f}",
-        )
+    recipe = Recipe(**usual_recipe("roundabout", device))
+    for predictor, blocks in (("none", None), ("joint", None), ("joint", RISK_BLOCKS)):
+        given = {"data": DATA, "predictor": predictor, "observation": blocks}
+        learner = make_learner("roundabout", recipe, 0, given)
+        learner.reset(0)
+        steps = rate(partial(learner.learn, recipe.learning_rate), recipe.envs * recipe.rollout)
+        yield f"predictor `{predictor}`" + ", with `risk`" * bool(blocks), f"{steps:,.0f}"
     torch.set_num_threads(1)
 
 

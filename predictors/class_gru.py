@@ -136,7 +136,7 @@ class NaiveGru(learned.LearnedPredictor):
             self.to_metres(future).unflatten(0, (-1, samples)), history, mode_first=True
         )
 
-    def loss(self, batch: Batch, step_weight: Tensor, progress: float) -> Tensor:
+    def loss(self, batch: Batch, step_weight: Tensor, progress: Tensor) -> Tensor:
         """The likelihood of each step of the window, given the true steps before it."""
         track, known = self.whole_tracks(batch)
         roster = Roster.of(batch.history.valid, batch.history.kind, len(self.nets))

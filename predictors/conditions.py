@@ -47,18 +47,22 @@ class ConditionReader(nn.Module):
         straight = pose.move[:, :, None] * steps[:, None]
         departure = _from_now((given - pose.now[:, :, None]) / pose.unit - straight, known)
         read = [round(count * point / POINTS) - 1 for point in range(1, POINTS + 1)]
-        some = departure[:, :, read] * (3 / count)
+
+        def at_points(values: Tensor) -> Tensor:  # an index would have to be copied to a GPU
+            return torch.stack([values[:, :, step] for step in read], 2)
+
+        some = at_points(departure) * (3 / count)
         reaches = (known * steps).amax(-1, keepdim=True) >= steps
-        marks = torch.cat([reaches[..., read], known.float().mean(-1, keepdim=True)], -1)
+        marks = torch.cat([at_points(reaches), known.float().mean(-1, keepdim=True)], -1)
         cos, sin = pose.facing[:, :, None].unbind(-1)
         own = rotate(some / pose.pace[..., None, None], cos, -sin).flatten(2)
         others = rotate(some[:, None], cos[..., None], -sin[..., None]).flatten(3)
         pairs = self.others(torch.cat([others, marks[:, None].expand(*others.shape[:3], -1)], -1))
         if self.near is not None:
-            ahead = pose.now[:, :, None] / pose.unit + straight[:, :, read]
-            offset = (ahead + departure[:, :, read])[:, None] - ahead[:, :, None]
+            ahead = pose.now[:, :, None] / pose.unit + at_points(straight)
+            offset = (ahead + at_points(departure))[:, None] - ahead[:, :, None]
             offset = rotate(offset, cos[..., None], -sin[..., None])
-            close = (-norm(offset)[..., None] / NEAR).exp() * reaches[:, None, :, read, None]
+            close = (-norm(offset)[..., None] / NEAR).exp() * at_points(reaches)[:, None, ..., None]
             pairs = pairs + self.near(torch.cat([offset * close, 2 * close], -1).flatten(3))
         return Told(self.own(torch.cat([own, marks], -1)), pairs, departure, reaches)
 

@@ -153,7 +153,7 @@ class Joint(learned.LearnedPredictor):
             newcomers=history.site.newcomers() if self.reads_site and history.site else None,
         )
 
-    def loss(self, batch: Batch, step_weight: Tensor, progress: float) -> Tensor:
+    def loss(self, batch: Batch, step_weight: Tensor, progress: Tensor) -> Tensor:
         """The best future's error, a little of the rest, and the surprise at which and how far."""
         options, share = self.options, self.options.agent_share
         batch = conditions.reveal(batch, options.revealed) if self.conditional else batch

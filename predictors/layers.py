@@ -17,9 +17,11 @@ def mlp(*widths: int) -> nn.Sequential:
 
 
 class GruCell(nn.GRUCell):
-    """Torch's GRU cell, for any leading axes, in operations that also compile for a GPU."""
+    """Torch's GRU cell, for any leading axes. On a CPU it is in operations that compile well."""
 
     def forward(self, signal: Tensor, hidden: Tensor) -> Tensor:  # type: ignore[override]
+        if signal.is_cuda:  # one kernel does it all
+            return super().forward(signal.flatten(0, -2), hidden.flatten(0, -2)).view_as(hidden)
         gates = 2 * self.hidden_size
         read, new = functional.linear(signal, self.weight_ih, self.bias_ih).split(gates, -1)
         recalled, old = functional.linear(hidden, self.weight_hh, self.bias_hh).split(gates, -1)

@@ -181,7 +181,7 @@ class LearnedPredictor(Predictor, nn.Module):
         """Do the work of `predict`, once its arguments are known to suit the weights."""
 
     @abstractmethod
-    def loss(self, batch: Batch, step_weight: Tensor, progress: float) -> Tensor:
+    def loss(self, batch: Batch, step_weight: Tensor, progress: Tensor) -> Tensor:
         """A scalar to minimise, when training is `progress` of the way from 0 to 1.
 
         `step_weight` (F,) has mean 1, and says how much each future step matters.

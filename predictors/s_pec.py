@@ -82,7 +82,7 @@ class SPec(learned.LearnedPredictor):
             self.to_metres(torch.stack(path, 2)).unflatten(0, (-1, samples)), history
         )
 
-    def loss(self, batch: Batch, step_weight: Tensor, progress: float) -> Tensor:
+    def loss(self, batch: Batch, step_weight: Tensor, progress: Tensor) -> Tensor:
         """The likelihood of one step, at a random time in each window."""
         (track, known), observed = self.whole_tracks(batch), self.task.horizon.observed
         track[:, :, :observed] = self.to_steps(batch.history.filled())

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from trajsim._compile.compiler import Compiler, should_compile
+from trajsim._compile.descent import Descent
 from trajsim._util.devices import pick_device
 from trajsim._util.errors import InputError, exit_as_error
 from trajsim._util.locks import locks_out_folder
@@ -127,17 +128,27 @@ def train(
 
     remaining = 0 if schedule.minutes else schedule.steps - state.step
     pays = remaining >= STEPS_THAT_REPAY_COMPILING
-    model.fuse(Compiler(should_compile(None, pays, where), where))
+    compiler = Compiler(should_compile(None, pays, where) if model.capturable else False, where)
+    if where.type == "cpu":  # on a GPU, a graph of the whole step gains more, and at once
+        model.fuse(compiler)
+    padded = compiler.active and where.type == "cuda"
+
+    def loss(batch: Batch, share: Tensor) -> Tensor:
+        with mixed_precision(where):
+            return model.train().loss(batch, step_weight, share)
+
+    descend = Descent(loss, optimiser, schedule.clip, compiler)
     with progress_bar(f"training {model_name}", 100, progress) as show:
         while state.validations < schedule.validations and state.since_best < schedule.patience:
             torch.manual_seed(key_of((seed, state.step)))  # so that a resumed run is the same run
-            whole, cut = (_draw(windows, model, schedule) for windows in (training, partial))
+            whole, cut = (_draw(each, model, schedule, padded) for each in (training, partial))
             state.validations += 1
             while schedule.share(state) < state.validations / schedule.validations:
                 began = time.process_time()
                 share = schedule.share(state)
                 batch = next(cut if torch.rand(()) < schedule.partial * (1 - share) else whole)
-                _learn(model, optimiser, batch, step_weight, schedule, share)
+                arguments = to_device((batch, torch.tensor(share)), where)
+                descend(schedule.learning_rate_at(share), *arguments)
                 state.step += 1
                 if schedule.average:
                     optimisers.blend(kept, model, 1 / max(schedule.average * state.step, 1))
@@ -200,24 +211,6 @@ def _calibrate(path: Path, validation: Validation) -> None:
     checkpoint.save(model, path)
 
 
-def _learn(
-    model: LearnedPredictor,
-    optimiser: torch.optim.Optimizer,
-    batch: Batch,
-    step_weight: Tensor,
-    schedule: Schedule,
-    share: float,
-) -> None:
-    for group in optimiser.param_groups:
-        group["lr"] = schedule.learning_rate_at(share)
-    with mixed_precision(step_weight.device):
-        loss = model.train().loss(to_device(batch, step_weight.device), step_weight, share)
-    optimiser.zero_grad()
-    loss.backward()
-    torch.nn.utils.clip_grad_norm_(model.parameters(), schedule.clip, foreach=True)
-    optimiser.step()
-
-
 def _step_weight(benchmark: Benchmark) -> Tensor:
     """(F,) with mean 1. For a loop, steps past the planning horizon count for less and less."""
     horizon = benchmark.task.horizon
@@ -248,13 +241,32 @@ def _scales(windows: Windows, task: Task, origin: LearnedPredictor | None) -> Sc
     )
 
 
-def _draw(windows: Windows, model: LearnedPredictor, schedule: Schedule) -> Iterator[Batch]:
+def _draw(
+    windows: Windows, model: LearnedPredictor, schedule: Schedule, padded: bool
+) -> Iterator[Batch]:
+    """Endless random batches. `padded` ones come in few shapes, as each needs a CUDA graph."""
     size = schedule.batch
     while True:
         index = torch.randint(len(windows), (SORTED_TOGETHER * size,))
         index = index[windows.size[index].argsort()].view(SORTED_TOGETHER, size)
         for rows in index[torch.randperm(SORTED_TOGETHER)]:
-            batch = augment.shorten(augment.transform(windows.batch(rows), model.task.symmetry))
+            batch = _padded(windows.batch(rows)) if padded else windows.batch(rows)
+            batch = augment.shorten(augment.transform(batch, model.task.symmetry))
             if schedule.degraded:
                 batch = augment.degrade(batch, schedule.degraded, model.scales.step)
             yield batch
+
+
+def _padded(batch: Batch) -> Batch:
+    """The batch with absent agents added, up to a power of two."""
+    agents, history = batch.known.shape[1], batch.history
+
+    def pad(values: Tensor) -> Tensor:
+        absent = max(2 ** (agents - 1).bit_length(), 4) - agents
+        return torch.cat([values, values.new_zeros(len(values), absent, *values.shape[2:])], 1)
+
+    def with_padded(record: Any, *fields: str) -> Any:
+        return record._replace(**{name: pad(getattr(record, name)) for name in fields})
+
+    history = with_padded(history, "position", "seen", "id", "kind")
+    return with_padded(batch, "future", "known", "scored")._replace(history=history)

@@ -64,7 +64,7 @@ class TrajAirNet(learned.LearnedPredictor):
         path = self._decode(history, self._condition(history), latent)
         return Forecast.sampled(self.to_metres(path[..., :steps, :]), history)
 
-    def loss(self, batch: Batch, step_weight: Tensor, progress: float) -> Tensor:
+    def loss(self, batch: Batch, step_weight: Tensor, progress: Tensor) -> Tensor:
         history, condition = batch.history, self._condition(batch.history)
         future = self.whole_tracks(batch)[0][:, :, self.task.horizon.observed :]
         encoded = self.future(future * (self.scales.step / self.scales.extent))

@@ -113,11 +113,11 @@ class Vrnn(learned.LearnedPredictor):
         position, patterns = map_tensors(in_metres, *parts)
         return replaced(Forecast.sampled(position, history), patterns=patterns)
 
-    def loss(self, batch: Batch, step_weight: Tensor, progress: float) -> Tensor:
+    def loss(self, batch: Batch, step_weight: Tensor, progress: Tensor) -> Tensor:
         history, (track, known) = batch.history, self.whole_tracks(batch)
         carry, foreseen, (surprise, kl) = self._observe(history, sample=True)
         observed = known[:, :, 1 : history.seen.shape[2]] & history.seen[..., :-1]
-        loss = masked_mean(surprise + min(1.0, progress / KL_WARM_UP) * kl, observed)
+        loss = masked_mean(surprise + (progress / KL_WARM_UP).clamp(max=1) * kl, observed)
         if self.options.rollouts:
             weight = batch.scored * step_weight
             path, imagined = self._imagine(carry, self._best_noise(carry, track, weight))

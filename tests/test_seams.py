@@ -15,6 +15,7 @@ import trajsim
 from trajsim import InputError, Simulator
 from trajsim._compile import library_cache, native
 from trajsim._compile.compiler import should_compile
+from trajsim.agents.mirror import Mirror
 from trajsim.config import registry
 from trajsim.engine import noise
 
@@ -119,7 +120,7 @@ def test_a_block_is_mirrored_as_its_scene_is_and_can_ask_for_the_history():
 
     (blocks, left), (_, right) = features(1), features(-1)
     assert left["sectors"].argmax() == 5
-    np.testing.assert_allclose(blocks.mirror(left)["sectors"], right["sectors"])
+    np.testing.assert_allclose(blocks.blocks[0].mirror(left["sectors"]), right["sectors"])
 
     class Past(trajsim.ObservationBlock):
         reads_history = True
@@ -133,7 +134,7 @@ def test_a_block_is_mirrored_as_its_scene_is_and_can_ask_for_the_history():
     env = gym.make_vec("trajsim/Court-v0", 2, observation=[Past], **COURT)
     seen, _ = env.reset(seed=0)
     assert seen in env.observation_space and (seen["past"][:, -1] >= 10).all()
-    assert env.core.simulator.features.mirror(seen) is None
+    assert Mirror(env.core.simulator).features(seen) is seen
 
 
 def test_a_block_draws_the_same_noise_in_training_as_in_an_evaluation():

@@ -5,7 +5,7 @@ from copy import copy, deepcopy
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import torch
@@ -45,6 +45,7 @@ from trajsim.traffic.learned import Learned
 COMPILING_PAYS_FROM = 1024  # environments; so many are there to be run for long
 Seeds = int | Sequence[int | None] | None
 Faults = Tensor | None
+Phase = Literal["own", "due", "between"]  # of the forecasts: each row's own, or one for all
 
 
 class Simulator:
@@ -64,7 +65,7 @@ class Simulator:
         reward_terms: The names of the columns of `Transition.terms`.
     """
 
-    _graph: Callable[..., Any] | None  # `_step` as a CUDA graph
+    _graphs: dict[Phase, Callable[..., Any]]  # `_step` as CUDA graphs
     _site: Site | None = None  # of each recording, if a predictor reads it
 
     @takes(EnvOptions, without=["render_mode"])
@@ -170,16 +171,31 @@ class Simulator:
         Returns:
             The next state, its Observation, and what happened in the step.
         """
-        controls = self.actions.to_controls(action, state.running.shape[0])
-        is_plain = plan is None and not self.stages.eager_parts
-        run = self._graph if is_plain and self._graph else partial(self._step, plan=plan)
-        after, view, transition, driver_faults, forecast_faults = run(state, controls)
-        if self.driver:
-            self.driver.check(driver_faults)
-        if self.forecaster:
-            self.forecaster.check(forecast_faults)
+        after, view, transition = self._advance(state, action, "own", plan)
         if self._own_terms:
             transition = self._with_own_terms(transition, view, state.running)
+        return after, self._shown(view), transition
+
+    def step_together(
+        self, state: SimState, action: Any, clock: int
+    ) -> tuple[SimState, Any, Transition]:
+        """A `step` for training, after which an episode that has ended gives way to the next.
+
+        It waits to do so until a forecast is due. All rows are then due at the same steps, and a
+        GPU, which cannot choose rows, forecasts only at those.
+
+        Args:
+            state: From `reset`, or the last call of this.
+            action: As for `step`.
+            clock: The steps since `reset`, counting this one.
+
+        Returns:
+            As `step` does. The Transition is of the episode that took the step.
+        """
+        if self._own_terms:
+            raise InputError("step_together takes only numbers as reward terms")
+        waits = self.forecaster and clock % self.forecaster.every
+        after, view, transition = self._advance(state, action, "between" if waits else "due")
         return after, self._shown(view), transition
 
     def restart(self, state: SimState, marked: Any) -> tuple[SimState, Any]:
@@ -238,7 +254,8 @@ class Simulator:
             each.compile(compiler)
         # An evaluation times its predictor, which a graph would hide.
         if not self.mode.scoring and all(each.predictor.capturable for each in models):
-            self._graph = self.stages.in_use.capture(self._step)
+            capture = self.stages.in_use.capture
+            self._graphs = {p: capture(partial(self._step, phase=p)) for p in get_args(Phase)}
         self.compiled = bool(how)
 
     def with_engine(self, engine: Engine) -> Self:
@@ -256,8 +273,21 @@ class Simulator:
         other.compile(self.stages.compiler.how)
         return other
 
+    def _advance(
+        self, state: SimState, action: Any, phase: Phase, plan: Tensor | None = None
+    ) -> tuple[SimState, View, Transition]:
+        controls = self.actions.to_controls(action, state.running.shape[0])
+        graph = plan is None and self.stages.capturable and self._graphs.get(phase)
+        run = graph or partial(self._step, phase=phase, plan=plan)
+        after, view, transition, driver_faults, forecast_faults = run(state, controls)
+        if self.driver:
+            self.driver.check(driver_faults)
+        if self.forecaster:
+            self.forecaster.check(forecast_faults)
+        return after, view, transition
+
     def _step(
-        self, state: SimState, controls: Tensor, plan: Tensor | None = None
+        self, state: SimState, controls: Tensor, phase: Phase, plan: Tensor | None = None
     ) -> tuple[SimState, View, Transition, Faults, Faults]:
         """Steer the traffic, move, forecast, observe. It reads no values, to suit a CUDA graph."""
         driver_faults = forecast_faults = None
@@ -265,14 +295,17 @@ class Simulator:
         if self.driver:
             scene, driver_faults = self.driver.steer(state.scene, moving)
             state = replaced(state, scene=scene)
-        if not self.forecaster:
+        if not self.forecaster and phase == "own":
             state, transition, view = self.stages.move_and_look(state, controls)
             return state, view, transition, driver_faults, None
         state, transition = self.stages.move(state, controls)
-        rows = state.running if self.mode.scoring else moving
-        scene = state.scene if plan is None else self._planning(state.scene, plan)
-        cache, forecast_faults = self.forecaster.refresh(scene, state.forecast, rows)
-        state = replaced(state, forecast=cache)
+        if phase == "due":
+            state, moving = self.stages.restart(state, ~state.running), None
+        if self.forecaster and phase != "between":
+            rows = state.running if self.mode.scoring else moving
+            scene = state.scene if plan is None else self._planning(state.scene, plan)
+            cache, forecast_faults = self.forecaster.refresh(scene, state.forecast, rows)
+            state = replaced(state, forecast=cache)
         return state, self.stages.look(state), transition, driver_faults, forecast_faults
 
     def _planning(self, scene: State, plan: Tensor) -> State:
@@ -382,7 +415,7 @@ class Simulator:
         self.forecaster = None if predictor is None else LoopForecaster(engine, predictor, site)
         self.driver = None if driver is None else Driver(engine, driver, site)
         self.compiled = False
-        self._graph = None
+        self._graphs = {}
 
 
 def _driver_of(engine: Engine, world: World) -> Predictor | None:

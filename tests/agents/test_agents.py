@@ -1,14 +1,17 @@
 import numpy as np
 import pytest
 import torch
-from helpers import CPU, assert_close, line, play, staged
+from gymnasium import spaces
+from helpers import CPU, assert_close, line, play, simulator_of, staged
 from stable_baselines3 import PPO
 
 import trajsim
 from trajsim import Forecast, InputError, Predictor
+from trajsim.agents import training
 from trajsim.agents.extractor import NeighbourAttention
-from trajsim.agents.training import train
-from trajsim.sensors.features import Features
+from trajsim.agents.learner import Recipe
+from trajsim.agents.mirror import Mirror, Reflection
+from trajsim.agents.training import make_learner, train
 
 TINY = {
     "steps": 512,
@@ -69,14 +72,47 @@ def test_mirrored_features_are_those_of_the_mirrored_scene():
     def features(side):
         tracks = {5: (0, line((-2, 3 * side), (0.2, 0.1 * side), 60))}
         world = staged("court", tracks, (0, 6 * side), (3, side), [(9, 2 * side)])
-        view = Features.load(None, world.settings, True, CPU)
-        return view, view(next(play(world, predictor="constant-velocity"))[0])
+        simulator = simulator_of(world, predictor="constant-velocity", features=True)
+        return Mirror(simulator), simulator.reset(0, [0, 0])[1]
 
-    (view, left), (_, right) = features(1), features(-1)
-    for name, mirrored in view.mirror({k: v[0].numpy() for k, v in left.items()}).items():
+    (mirror, left), (_, right) = features(1), features(-1)
+    for name, (kept, mirrored) in mirror.features(left).items():
         first = len(mirrored) // 16 if name in ("neighbours", "forecast") else None
         rows = slice(first)  # the second neighbour is the bystander, who is not mirrored
         np.testing.assert_allclose(mirrored[rows], right[name][0][rows], atol=1e-3)
+        assert kept.equal(left[name][0])
+    assert mirror.actions(torch.ones(2, 2)).tolist() == [[1, 1], [1, -1]]
+
+
+def test_a_mirror_that_does_more_than_reorder_and_negate_is_not_used():
+    box = spaces.Box(-1, 1, (3,))
+    assert Reflection.of(lambda values: -values[::-1], box, CPU).source.tolist() == [2, 1, 0]
+    assert Reflection.of(lambda values: 4 - values, box, CPU) is None
+    assert Reflection.of(lambda values: 2 * values, box, CPU) is None
+
+
+def test_episodes_that_step_together_begin_when_a_forecast_is_due_and_see_what_others_do():
+    options = {"predictor": "constant-velocity", "forecast_every": 4, "split": "test"}
+    simulator = trajsim.Simulator("court", num_envs=16, device="cpu", **options)
+    (state, _), action, begun = simulator.reset(0), torch.full((16, 2), 0.5), 0
+    for clock in range(1, 60):
+        alone, seen, expected = simulator.step(state, action)
+        state, ours, transition = simulator.step_together(state, action, clock)
+        assert_close(transition, expected)
+        assert_close(ours.forecast.position[alone.running], seen.forecast.position[alone.running])
+        assert (state.scene.step[state.running] % 4 == clock % 4).all()
+        assert state.running.all() if clock % 4 == 0 else state.running.equal(alone.running)
+        begun += int((state.scene.step == 0).sum())
+    assert begun >= 16
+
+
+def test_ppo_learns_to_reach_the_goal():
+    recipe = Recipe(steps=1, envs=128, rollout=16, batch=256, width=16, suite="all")
+    given = {"predictor": None, "observation": ["robot", "neighbours", "mask"], "device": "cpu"}
+    learner = make_learner("court", recipe, 0, given)
+    learner.reset(0)
+    rates = [learner.learn(3e-3)["rollout/success_rate"] for _ in range(20)]
+    assert np.mean(rates[:4]) < 0.1 and np.mean(rates[-4:]) > 0.3
 
 
 def test_training_resumes_and_its_checkpoint_refuses_other_observations(tmp_path, monkeypatch):
@@ -87,9 +123,9 @@ def test_training_resumes_and_its_checkpoint_refuses_other_observations(tmp_path
         "progress": False,
         "device": "cpu",
     }
-    evaluate, calls = trajsim.evaluate, iter(range(1))
+    validate, calls = training._validate, iter(range(1))
     with monkeypatch.context() as patch, pytest.raises(StopIteration):
-        patch.setattr(trajsim, "evaluate", lambda *a, **k: (next(calls), evaluate(*a, **k))[1])
+        patch.setattr(training, "_validate", lambda *a: (next(calls), validate(*a))[1])
         train("court", tmp_path, **options)
     run = train("court", tmp_path, resume=True, **options)
     assert [row["step"] for row in run["curve"]] == [256, 512]

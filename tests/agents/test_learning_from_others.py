@@ -31,7 +31,7 @@ def test_risk_follows_the_forecast_and_has_a_mirror_image():
         each.reshape(MANOEUVRES, -1)[:, :3].sum(1) for each in (left, risk_of(1, None)[1])
     )
     assert danger[0] > 1 > 0.2 > max(danger.min(), unforeseen[0])
-    np.testing.assert_allclose(block.mirror({"risk": left})["risk"], risk_of(-1)[1], atol=0.02)
+    np.testing.assert_allclose(block.blocks[0].mirror(left), risk_of(-1)[1], atol=0.02)
 
 
 class Sledge(trajsim.Dynamics):

@@ -63,9 +63,11 @@ def test_every_model_learns(name, folder, tmp_path):
 
 def test_an_interrupted_training_resumes_to_the_same_weights(folder, tmp_path, monkeypatch):
     train("joint", tmp_path / "whole", folder, settings=QUICK)
-    learn, calls = training._learn, iter(range(6))
+    learn, calls = training.Descent.__call__, iter(range(6))
     with monkeypatch.context() as patch, pytest.raises(StopIteration):
-        patch.setattr(training, "_learn", lambda *arguments: (next(calls), learn(*arguments)))
+        patch.setattr(
+            training.Descent, "__call__", lambda *arguments: (next(calls), learn(*arguments))
+        )
         train("joint", tmp_path / "cut", folder, settings=QUICK)
     with pytest.raises(InputError, match="--resume"):
         train("joint", tmp_path / "cut", folder, settings=QUICK)
@@ -92,7 +94,9 @@ def test_training_stops_early_and_keeps_the_best(folder, tmp_path, monkeypatch):
 def test_partial_windows_give_way_to_whole_ones(folder, tmp_path, monkeypatch):
     whole = []
     monkeypatch.setattr(
-        training, "_learn", lambda _, __, batch, *rest: whole.append(bool(batch.known[:, 0].all()))
+        training.Descent,
+        "__call__",
+        lambda _, __, batch, *rest: whole.append(bool(batch.known[:, 0].all())),
     )
     train("joint", tmp_path, folder, settings=QUICK | {"steps": 60, "partial": 1.0})
     assert sum(whole[:20]) < 8 and sum(whole[-20:]) > 12

@@ -11,6 +11,7 @@ import torch
 import trajsim
 from pretend_gpu.commands import command
 from pretend_gpu.graphs import Graph
+from pretend_gpu.tracing import no_compiling
 
 pytestmark = pytest.mark.pretend_gpu
 DEVICES = ("cpu", "cuda")
@@ -46,11 +47,6 @@ class Waiting(Still):
     def spoil(self, made, history):
         assert history.valid.any()
         return made
-
-
-def no_compiling():
-    """CUDA graphs without the time that tracing takes."""
-    return patch("torch.compile", lambda function, **options: function)
 
 
 BAD_WEIGHTS = [("weight", np.nan, "not finite"), ("weight", 0.5, "sum to 1")]

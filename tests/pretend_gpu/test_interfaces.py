@@ -11,7 +11,7 @@ from helpers import has_data
 import trajsim
 from pretend_gpu.commands import result_of
 from pretend_gpu.graphs import Graph
-from pretend_gpu.tracing import Traced
+from pretend_gpu.tracing import Traced, no_compiling
 
 pytestmark = pytest.mark.pretend_gpu
 COURT = "nba-plays" if has_data("nba-plays") else "demo"  # the quickest real data to prepare
@@ -44,7 +44,9 @@ def test_an_eager_evaluation_ends_as_on_the_cpu(scenario, options):
         trajsim.evaluate(scenario, predictor=None, episodes=2, device=device, **options)
         for device in (None, "cpu")
     )
-    assert ours.summary["device"] == "cuda" and ours.summary["error_rate"] == 0
+    assert ours.summary["device"] == "cuda" and not ours.episodes["error"].any(), ours.episodes[
+        "error"
+    ][0]
     assert ours.episodes["outcome"].equals(theirs.episodes["outcome"])
     np.testing.assert_allclose(
         ours.steps[["x", "y"]], theirs.steps[["x", "y"]], rtol=1e-3, atol=1e-2
@@ -73,11 +75,15 @@ def test_a_single_and_a_shared_environment():
     assert np.isfinite(list(rewards.values())).tolist() == [True, True]
 
 
-def test_train_agent(tmp_path):
-    recipe = "steps=64 envs=8 rollout=4 batch=16 rounds=1 validation_episodes=2 suite=all"
-    changes = " ".join(f"--set {each}" for each in recipe.split())
-    run = result_of(f"train agent court --out {tmp_path}/run {changes}")
-    assert run["step"] == 64 and 0 <= run["best_success"] <= 1
+def test_train_agent_in_graphs(tmp_path):
+    recipe = "steps=32 envs=8 rollout=4 batch=16 epochs=1 rounds=1 validation_episodes=1 suite=all"
+    changes, replays = ",".join(recipe.split()), Graph.replays
+    with no_compiling():
+        run = result_of(
+            f"train agent court --out {tmp_path}/run --set {changes} --compile --forecast-every 2"
+        )
+    assert run["step"] == 32 and 0 <= run["best_success"] <= 1
+    assert Graph.replays == replays + 4 + 5 + 2  # the steps, the choices and the updates
 
 
 def test_train_predictor_and_forecast_with_it(tmp_path):
@@ -89,10 +95,10 @@ def test_train_predictor_and_forecast_with_it(tmp_path):
     assert ours["scene_min_ade"] == pytest.approx(theirs["scene_min_ade"], rel=1e-3)
 
 
-def test_a_recurrent_predictor_trains_with_its_step_compiled(tmp_path):
-    changes = "steps=2,batch=2,validations=1,validation_windows=2,width=16"
-    line = f"train predictor social-patternn roundabout --data demo --out {tmp_path}/run"
-    traces = Traced.traces
+@pytest.mark.parametrize("model", ["joint", "social-patternn", "dag-net", "s-pec", "trajairnet"])
+def test_a_predictor_trains_in_a_graph(model, tmp_path):
+    changes, replays = "steps=2,batch=2,validations=1,validation_windows=2", Graph.replays
+    line = f"train predictor {model} roundabout --data demo --out {tmp_path}/run"
     with patch("trajsim.predictors.training.STEPS_THAT_REPAY_COMPILING", 1):
         run = result_of(f"{line} --set {changes}")
-    assert Traced.traces > traces and np.isfinite(run["best_error"])
+    assert Graph.replays == replays + 2 and np.isfinite(run["best_error"])

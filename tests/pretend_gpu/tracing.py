@@ -47,6 +47,11 @@ class Traced:
         return self.twins[id(value)][1]
 
 
+def no_compiling():
+    """CUDA graphs without the time that tracing takes."""
+    return patch("torch.compile", lambda function, **options: function)
+
+
 def _fake(tensor):
     with FAKE_MODE, torch.inference_mode(tensor.is_inference()):
         fake = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=CUDA)

@@ -104,7 +104,8 @@ class Site(NamedTuple):
     def _on_map(self, points: Tensor) -> Tensor:
         if self.turn is None or self.shift is None:
             return points
-        return _times(points - self.shift[:, None], self.turn.inverse())
+        back = self.turn.mT / self.turn.square().sum(2)[:, None]  # as its rows are orthogonal
+        return _times(points - self.shift[:, None], back)
 
     def _in_scene(self, points: Tensor) -> Tensor:
         if self.turn is None or self.shift is None:

@@ -154,6 +154,7 @@ class FastStages:
             return any(part is each for each in eager_parts)
 
         engine, mode, self.eager_parts = self.engine, self.mode, eager_parts
+        self.capturable = all(getattr(part, "capturable", False) for part in eager_parts)
         self._own_traffic = is_eager(engine.traffic)
         self._own_robot = self._own_traffic or is_eager(engine.settings.robot)
         eager_blocks = self.features.only(is_eager)

@@ -48,6 +48,7 @@ class ObservationBlock(ABC):
     name: str = ""  # its key; by default the class's name in lower case
     reads_history: bool = False  # true keeps `Observation.history` even with no predictor
     compiles: bool = True  # false keeps it out of compiled code
+    capturable: bool = False  # kept out, it never waits for a GPU, so a CUDA graph can hold it
 
     def start(self, settings: Settings, device: torch.device) -> None:  # noqa: B027
         """Called once, before the other methods, to make any tensors that it needs."""

@@ -13,7 +13,6 @@ from trajsim._util.boxes import Bounds, bounds_of
 from trajsim._util.errors import InputError
 from trajsim.config import registry
 from trajsim.config.settings import Settings
-from trajsim.datatypes.arrays import Array
 from trajsim.datatypes.observation import Observation
 from trajsim.interfaces.observation_block import ObservationBlock, RobotFrame
 from trajsim.sensors.forecast import ForecastBlock
@@ -76,11 +75,6 @@ class Features:
         fewer = copy(self)
         fewer.keys = {name: key for name, key in self.keys.items() if keep(key.block)}
         return fewer
-
-    def mirror(self, values: dict[str, Array]) -> dict[str, Array] | None:
-        """The values with left and right swapped, or None if some block has no mirror image."""
-        mirrored: Any = {name: key.block.mirror(values[name]) for name, key in self.keys.items()}
-        return None if any(each is None for each in mirrored.values()) else mirrored
 
     def __call__(self, observation: Observation) -> dict[str, Tensor]:
         """(B, *shape) values by key, each within its space."""

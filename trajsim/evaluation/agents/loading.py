@@ -11,7 +11,7 @@ from trajsim._util.errors import InputError, check_unused
 from trajsim.config import registry
 from trajsim.config.options import AgentLike
 from trajsim.evaluation.agents import process
-from trajsim.evaluation.agents.policies import Model, Policy
+from trajsim.evaluation.agents.policies import FunctionPolicy, Model
 from trajsim.interfaces.agent import Agent
 from trajsim.interfaces.numpy_planner import Planner
 
@@ -53,7 +53,7 @@ def load_agent(
         )
     if parameters:
         _check_parameters(name, partial(found, None), parameters)
-    return Policy(partial(found, **parameters))
+    return FunctionPolicy(partial(found, **parameters))
 
 
 def _check_parameters(name: str, make: Callable[..., Any], parameters: Mapping[str, Any]) -> None:

@@ -12,18 +12,15 @@ from trajsim._util.errors import InputError
 from trajsim._util.trees import take_rows, to_numpy
 from trajsim.datatypes.observation import Observation
 from trajsim.dynamics.actions import Actions
-from trajsim.interfaces.agent import Setup
+from trajsim.interfaces.agent import Agent, Setup
 from trajsim.interfaces.numpy_planner import OneByOne
 from trajsim.sensors.features import Features
 
 
-class Policy(OneByOne):
-    """An Agent from a plain function of one episode's Gymnasium observation."""
+class Policy(Agent):
+    """An Agent that acts on the Gymnasium observation, which `features` gives."""
 
     reads_regions = False
-
-    def __init__(self, function: Callable[[dict[str, Any]], Any]) -> None:
-        self.function = function
 
     def start(self, setup: Setup) -> None:
         self.features = Features.load(
@@ -31,6 +28,13 @@ class Policy(OneByOne):
         )
         for block in self.features.blocks:
             block.compile(Compiler(setup.compile, setup.device))
+
+
+class FunctionPolicy(Policy, OneByOne):
+    """A Policy from a plain function of one episode's observation."""
+
+    def __init__(self, function: Callable[[dict[str, Any]], Any]) -> None:
+        self.function = function
 
     def act(self, observation: Observation) -> Tensor:
         features = to_numpy(self.features(observation))

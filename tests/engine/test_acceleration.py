@@ -217,7 +217,7 @@ def test_a_step_reads_no_values_so_a_cuda_graph_can_hold_it(scenario, predictor,
     state, features = loop_of(scenario, predictor, CPU, False, traffic).reset(0, range(3))
     action = torch.zeros(3, state.scene.trail.shape[2])
     simulator = loop_of(scenario, predictor, meta, False, traffic)
-    stepped = simulator._step(*to_device((state, action), meta))[1].features
+    stepped = simulator._step(*to_device((state, action), meta), "own")[1].features
     assert {name: value.shape for name, value in stepped.items()} == {
         n: v.shape for n, v in features.items()
     }

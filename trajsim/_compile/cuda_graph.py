@@ -34,6 +34,7 @@ class CudaGraph:
         torch.cuda.current_stream().wait_stream(warm_up)
         graph = torch.cuda.CUDAGraph()
         # A capture that fails does not put the current stream back by itself.
-        with torch.cuda.stream(warm_up), torch.cuda.graph(graph, stream=warm_up):
+        capture = torch.cuda.graph(graph, stream=warm_up, capture_error_mode="thread_local")
+        with torch.cuda.stream(warm_up), capture:
             outputs = self.function(*inputs)
         return graph, inputs, outputs

@@ -9,12 +9,11 @@ import pytest
 import torch
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
-from helpers import CPU, line, play, simulator_of, staged
+from helpers import line, play, simulator_of, staged
 
 import trajsim
 from trajsim import InputError, Simulator
 from trajsim._compile import library_cache, native
-from trajsim._compile.compiler import should_compile
 from trajsim.agents.mirror import Mirror
 from trajsim.config import registry
 from trajsim.engine import noise
@@ -216,27 +215,30 @@ def steps_of(compile, **options):
     return steps, env.core.simulator.stages
 
 
-@pytest.mark.skipif(not should_compile(None, True, CPU), reason="no C++ compiler")
-def test_own_parts_are_compiled_with_the_rest():
+@pytest.fixture
+def programs(monkeypatch, tmp_path):
+    """Exported programs, which stand in for the libraries to spare the compiler."""
+    made = {}
+
+    def compile(program, threads, path):
+        path.write_text(number := str(len(made)))
+        made[number] = SimpleNamespace(boxed_run=program.module())
+
+    monkeypatch.setattr(library_cache, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(native, "_compile", compile)
+    monkeypatch.setattr(native, "_open", lambda path: made[path.read_text()])
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    return made
+
+
+def test_own_parts_are_compiled_with_the_rest(programs):
     (ours, stages), (theirs, _) = steps_of(True, **OWN), steps_of(False, **OWN)
-    assert stages.in_use.active and not stages.eager_parts
+    assert len(programs) == 1 and stages.in_use.active and not stages.eager_parts
     torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("declared", [False, True])
-def test_own_parts_that_cannot_be_traced_run_eager_beside_compiled_code(
-    declared, monkeypatch, tmp_path
-):
-    programs = {}  # exported programs stand in for the libraries, to spare the compiler
-
-    def compile(program, threads, path):
-        path.write_text(number := str(len(programs)))
-        programs[number] = SimpleNamespace(boxed_run=program.module())
-
-    monkeypatch.setattr(library_cache, "cache_folder", lambda: tmp_path)
-    monkeypatch.setattr(native, "_compile", compile)
-    monkeypatch.setattr(native, "_open", lambda path: programs[path.read_text()])
-    monkeypatch.setattr("shutil.which", lambda name: name)
+def test_own_parts_that_cannot_be_traced_run_eager_beside_compiled_code(declared, programs):
     robot, block = NumpyScooter(), NumpySectors(4)
     robot.compiles = block.compiles = not declared
     options = OWN | {"robot": robot, "observation": ["robot", block]}

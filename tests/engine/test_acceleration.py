@@ -43,17 +43,17 @@ def assert_same_steps(eager, fast, device, envs=16, tolerance=2e-3):
 
 @needs_compiler
 def test_compiled_agrees_with_eager_and_is_made_once_for_all_batch_sizes(monkeypatch):
-    eager = loop_of("airspace", None, CPU, False, "reactive")
-    assert_same_steps(eager, loop_of("airspace", None, CPU, True, "reactive"), CPU)
+    eager = loop_of("court", None, CPU, False, "reactive")
+    assert_same_steps(eager, loop_of("court", None, CPU, True, "reactive"), CPU)
     monkeypatch.setattr(native, "_compile", lambda *_: pytest.fail("it compiled again"))
     for envs in (1, 70):
-        assert_same_steps(eager, loop_of("airspace", None, CPU, True, "reactive"), CPU, envs)
+        assert_same_steps(eager, loop_of("court", None, CPU, True, "reactive"), CPU, envs)
 
 
 @needs_compiler
 def test_a_compiled_single_environment_agrees_with_an_eager_one():
     eager, fast = (
-        gym.make("trajsim/Court-v0", split="test", predictor=None, compile=compile).unwrapped
+        gym.make("trajsim/Airspace-v0", split="test", predictor=None, compile=compile).unwrapped
         for compile in (False, True)
     )
     eager.reset(seed=0), eager.action_space.seed(0)

@@ -8,7 +8,7 @@ from trajsim.datatypes.arrays import Array
 
 def arc_length(points: Array) -> Array:
     """(n,) metres along the ground from the first of (n, D) points."""
-    return np.append(0, np.linalg.norm(np.diff(points[:, :2], axis=0), axis=1).cumsum())
+    return np.append([0.0], np.linalg.norm(np.diff(points[:, :2], axis=0), axis=1).cumsum())
 
 
 def interpolate(at: ArrayLike, known: Array, points: Array) -> Array:

@@ -57,7 +57,7 @@ def route_table(start: Array, waypoints: Array, goal_heading: float | None) -> A
     direction = legs / lengths[:, None]
     if goal_heading is not None:
         direction[-1] = math.cos(goal_heading), math.sin(goal_heading)
-    to_goal = np.append(lengths[:0:-1].cumsum()[::-1], 0)
+    to_goal = np.append(lengths[:0:-1].cumsum()[::-1], [0.0])
     return np.column_stack([waypoints, direction, to_goal])
 
 

@@ -83,7 +83,7 @@ class Timeline(NamedTuple):
 
     def recording(self, frame: Tensor) -> Tensor:
         """Which recording each frame is of."""
-        return torch.searchsorted(self.end, frame)
+        return torch.searchsorted(self.end, frame.contiguous())
 
     def follow(self, frame: Tensor, slot: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
         """Look up the tracks in `slot` (B, N) at `frame` (B,), `offsets` (L,) frames later.

@@ -16,7 +16,7 @@ from trajsim.agents import tuning
 from trajsim.config.registry import SCENARIOS
 from trajsim.data.scenarios import load_scenario
 
-GRID = {"growth": [0.35, 0.7, 1.1], "collision": [20.0, 50.0, 150.0]}
+GRID = {"growth": [0.35, 0.7, 1.1], "collision": [20.0, 50.0]}
 EPISODES = 300
 FILE = Path(tuning.__file__).with_name("tuning.toml")
 

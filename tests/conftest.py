@@ -42,8 +42,8 @@ def pytest_pyfunc_call(pyfuncitem):
 
 @pytest.fixture(scope="session")
 def _pretend_gpu_process(tmp_path_factory):
-    if torch.backends.cuda.is_built() or sys.platform != "linux" or not shutil.which("g++"):
-        pytest.skip("the pretend GPU needs Linux, g++ and a CPU-only build of torch")
+    if torch.cuda.is_available() or sys.platform != "linux" or not shutil.which("g++"):
+        pytest.skip("the pretend GPU needs Linux and g++, and no real one")
     with process.start(tmp_path_factory.mktemp("pretend_gpu")) as executor:
         yield executor
 

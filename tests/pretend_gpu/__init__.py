@@ -1,4 +1,4 @@
-"""A pretend GPU, on which a CPU-only torch runs trajsim's CUDA path.
+"""A pretend GPU, on which torch runs trajsim's CUDA path.
 
 - Tensors claim `cuda:0` and hold CPU data. Mixing devices, and `.numpy()`, raise as on CUDA.
 - A CUDA graph records operations and replays them on the same buffers. Waiting for the device

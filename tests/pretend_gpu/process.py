@@ -1,6 +1,6 @@
 """The process that has the pretend GPU, and runs tests in it.
 
-This module must not import torch: the device guard has to be loaded first.
+This module must not import torch: the device's hooks have to be loaded first.
 """
 
 import ctypes
@@ -39,9 +39,10 @@ def run_test(path, name, arguments):
 
 def _install(library):
     faulthandler.enable()
-    ctypes.CDLL(str(library))
+    guard = ctypes.CDLL(str(library))
     from pretend_gpu.patches import install
 
+    guard.register_guard()
     install()
 
 

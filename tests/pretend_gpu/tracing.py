@@ -31,7 +31,7 @@ class Traced:
         with _disable_current_modes():
             self.compiled(*self._twin(arguments, {}))
         with (
-            patch.object(torch.compiler, "_is_compiling_flag", True),
+            patch("torch.compiler.is_compiling", lambda: True),
             oldest_torch.checks() if Traced.traces > before else nullcontext(),
         ):
             return self.function(*arguments)

@@ -8,7 +8,6 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import ParamSpec, TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -16,9 +15,6 @@ from trajsim._util.errors import InputError
 
 PARTIAL = ".partial-"  # begins the name of all that lasts only while a command writes
 FOLDER_LOCK = f"{PARTIAL}lock"
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 
 def lock_folder(folder: str | Path) -> AbstractContextManager[None]:
@@ -42,7 +38,9 @@ def check_unlocked(folder: Path) -> None:
             pass
 
 
-def locks_out_folder(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def locks_out_folder[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """Decorate a function so that it holds the folder in its argument `out` while it runs."""
 
     @functools.wraps(function)

@@ -1,13 +1,11 @@
 """Trees: nested tuples and dicts whose tensors share a batch axis."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-
-Tree = TypeVar("Tree")
 
 
 def _shaped_like(node: Any, parts: list[Any]) -> Any:
@@ -36,7 +34,7 @@ def map_leaves(
     return join(tree, [map_leaves(function, *group, join=join) for group in groups])
 
 
-def map_tensors(function: Callable[..., Any], tree: Tree, *others: Any) -> Tree:
+def map_tensors[Tree](function: Callable[..., Any], tree: Tree, *others: Any) -> Tree:
     """Apply a function to the matching tensors of some trees, and keep the other leaves."""
 
     def on_leaf(leaf: Any, *matching: Any) -> Any:
@@ -74,14 +72,14 @@ def builder(like: Any) -> Callable[[Iterator[Tensor]], Any]:
     return map_leaves(for_leaf, like, join=for_node)
 
 
-def replaced(record: Tree, **changes: Any) -> Tree:
+def replaced[Tree](record: Tree, **changes: Any) -> Tree:
     """A named tuple with some fields changed, since torch 2.11 cannot always trace `_replace`."""
     node: Any = record
     fields = {name: getattr(node, name) for name in type(node)._fields}
     return type(node)(**(fields | changes))
 
 
-def to_device(tree: Tree, device: torch.device | str) -> Tree:
+def to_device[Tree](tree: Tree, device: torch.device | str) -> Tree:
     """The tree with its tensors on a device."""
     return map_tensors(lambda tensor: tensor.to(device), tree)
 
@@ -91,25 +89,25 @@ def to_numpy(tree: object) -> Any:
     return map_tensors(lambda tensor: tensor.numpy(force=True), tree)
 
 
-def take_rows(tree: Tree, rows: Any) -> Tree:
+def take_rows[Tree](tree: Tree, rows: Any) -> Tree:
     """The tree with each tensor and array indexed by `rows`."""
     return map_leaves(
         lambda leaf: leaf[rows] if isinstance(leaf, Tensor | np.ndarray) else leaf, tree
     )
 
 
-def put_rows(tree: Tree, rows: Tensor, new: Tree) -> Tree:
+def put_rows[Tree](tree: Tree, rows: Tensor, new: Tree) -> Tree:
     """A copy in which these rows of every tensor are those of `new`."""
     return map_tensors(lambda old, part: old.index_copy(0, rows, part), tree, new)
 
 
-def where_rows(condition: Tensor, chosen: Tree, otherwise: Tree) -> Tree:
+def where_rows[Tree](condition: Tensor, chosen: Tree, otherwise: Tree) -> Tree:
     """Row b of every tensor from `chosen` where condition[b], else from `otherwise`."""
     return map_tensors(
         lambda a, b: torch.where(condition.view(-1, *[1] * (a.ndim - 1)), a, b), chosen, otherwise
     )
 
 
-def plain_copy(tree: Tree) -> Tree:
+def plain_copy[Tree](tree: Tree) -> Tree:
     """A copy whose tensors are contiguous and share no memory, as compiled code expects."""
     return map_tensors(lambda tensor: tensor.clone(memory_format=torch.contiguous_format), tree)

@@ -1,12 +1,10 @@
 """Validation of settings, which are frozen dataclasses, by pydantic as they enter the program."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from trajsim._util.errors import InputError
-
-T = TypeVar("T")
 
 
 class Checked:
@@ -15,7 +13,7 @@ class Checked:
     __pydantic_config__ = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-def parse(kind: type[T], values: Any, source: object) -> T:
+def parse[T](kind: type[T], values: Any, source: object) -> T:
     """Validate plain values as a `kind`. Raises InputError naming `source` and the bad key."""
     try:
         return TypeAdapter(kind).validate_python(values)

@@ -4,19 +4,17 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from trajsim._util.errors import InputError, check_count, exit_as_error, missing_extra
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 MOST_WORKERS = 1024
 
 
 class Map(Protocol):
     """A function that applies another to each of some tasks, possibly in parallel."""
 
-    def __call__(
+    def __call__[Task, Result](
         self, function: Callable[[Task], Result], tasks: Sequence[Task]
     ) -> Iterator[tuple[int, Result]]:
         """Yield each task's index and result, once, in the order in which they finish."""
@@ -63,12 +61,12 @@ def task_map(
         yield partial(_on_dask, client)
 
 
-def _perform(function: Callable[[Task], Result], task: Task) -> Result:
+def _perform[Task, Result](function: Callable[[Task], Result], task: Task) -> Result:
     with exit_as_error():  # Dask would close the worker, and give the task to the next
         return function(task)
 
 
-def _on_dask(
+def _on_dask[Task, Result](
     client: Any, function: Callable[[Task], Result], tasks: Sequence[Task]
 ) -> Iterator[tuple[int, Result]]:
     from distributed import as_completed

@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 from trajsim._util.errors import InputError, check_choice, check_count
 from trajsim.config import registry
@@ -35,7 +35,6 @@ RewardTerm = Callable[["Observation", "Transition"], "torch.Tensor"]  # after th
 # True makes a failure to compile an error. Otherwise eager code takes over, with a warning or not.
 Compiling = bool | Literal["if possible", "quietly"]
 Chosen = int | Sequence[int | str] | None  # episodes: the first so many, or their numbers or ids
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class UnknownOption(InputError, TypeError):
@@ -170,7 +169,9 @@ def declared(*groups: type[_Group], without: Collection[str] = ()) -> dict[str, 
     return {each.name: each for each in found if each.name not in ("scenario", *without)}
 
 
-def takes(*groups: type[_Group], without: Collection[str] = ()) -> Callable[[Function], Function]:
+def takes[Function: Callable[..., Any]](
+    *groups: type[_Group], without: Collection[str] = ()
+) -> Callable[[Function], Function]:
     """Decorate a function whose `**given` are the options of these classes.
 
     Its signature then lists them, and any other keyword is refused. A parameter of its own

@@ -9,7 +9,7 @@ from copy import copy, deepcopy
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 from trajsim._util.errors import InputError
 
@@ -83,7 +83,6 @@ PREDICTOR_LOADER = "trajsim.predictors.checkpoint:load"
 AGENT_LOADER = "trajsim.agents.ppo:Ppo"
 LIVE_VIEW = "trajsim.viewer.live:LiveView"
 
-Part = TypeVar("Part")
 
 _user_folders: set[Path] = set()
 
@@ -102,7 +101,7 @@ def find(what: str, name: str, built_in: Mapping[str, str], loader: str | None =
     return load(built_in.get(name, name))
 
 
-def part(what: str, given: Any, kind: type[Part], built_in: Mapping[str, str]) -> Part:
+def part[Part](what: str, given: Any, kind: type[Part], built_in: Mapping[str, str]) -> Part:
     """An object of `kind`, from a name as `find` takes, a class, or an object.
 
     An object is copied, so that it can be started for several runs.

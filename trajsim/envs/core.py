@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property, wraps
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -34,7 +34,6 @@ from trajsim.interfaces.snapshot import Snapshot
 from trajsim.simulator import Seeds, Simulator
 
 Arrays = dict[str, Array]
-Method = TypeVar("Method", bound=Callable[..., Any])
 # A small batch is compiled once it has spent about as long in eager steps as compiling takes. A
 # step of DOUBLES_AT environments takes twice as long as a step of one.
 EAGER_STEPS, DOUBLES_AT = 25_000, 64
@@ -50,7 +49,7 @@ class EnvState(NamedTuple):
     predictors: list[Any]  # the objects of NumPy predictors that keep state
 
 
-def _without_gradients(method: Method) -> Method:
+def _without_gradients[Method: Callable[..., Any]](method: Method) -> Method:
     """Run a method in inference mode, or under `no_grad` if the environment gives tensors.
 
     Inference mode is the faster, but its tensors could not be used to train a user's network.

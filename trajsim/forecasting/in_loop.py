@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -30,8 +29,6 @@ from trajsim.sensors.sensor import Percept, perceive
 from trajsim.traffic.learned import with_orders
 
 CPU_CHUNK = 64  # scenes a call, so that a model's activations stay in the cache
-
-Result = TypeVar("Result")
 
 
 class _Asker:
@@ -140,7 +137,7 @@ class _Asker:
         return torch.stack(detours[1:] + detours[-1:] * (settings.forecast.future - count), 2)
 
 
-class _InTheLoop(Generic[Result]):
+class _InTheLoop[Result]:
     """Asks a predictor about the environments that are due.
 
     Asking never waits for the device, so a CUDA graph can hold it. With each answer come the

@@ -66,7 +66,7 @@ def _replay(clip: Clip, digits: int) -> dict[str, Any]:
                 "others": np.hstack(columns, dtype=float)[near].round(2).tolist(),
                 "plan": _flat(plan[:: max(len(plan) // PLAN_POINTS, 1)], digits),
                 "drawn": [
-                    each._replace(points=_flat(each.points, digits))  # type: ignore[arg-type]
+                    each._replace(points=_flat(each.points, digits))
                     for each, fits in zip(drawn, room, strict=True)
                     if fits
                 ],

@@ -176,3 +176,9 @@ def test_limits(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match="larger than the limit"):
         read(tmp_path, gzip.compress(b"0" * 2000), "bomb.csv.gz", **KNOWN)
+
+
+def test_spaces_in_dates_are_not_taken_for_the_separator(tmp_path):
+    rows = [f"15 Mar 2024 13:05:{s:02},p{a},{s}.5,{a}.25" for a in range(2) for s in range(9)]
+    samples = read(tmp_path, "\n".join(["time,id,x,y", *rows]), unit="m").samples
+    assert samples.time[8] - samples.time[0] == 8 and samples.position[-1].tolist() == [8.5, 1.25]

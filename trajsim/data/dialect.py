@@ -50,10 +50,12 @@ def find_dialect(
             ((width, _),) = Counter(map(len, reversed(data))).most_common(1)
             numeric = sum(map(_numbers, data)) / sum(map(len, data))
             usual = 2 * len(data) >= max(sum(_numbers(r) > 0 for r in s) for s in split.values())
-            fits[separator] = (usual, separator in _NEVER_BY_CHANCE, numeric), width
+            named = any(len(r) == width and count_known(r) >= least_numbers for r in rows)
+            fits[separator] = (usual, separator in _NEVER_BY_CHANCE, named, numeric), width
     if not fits:
         raise InputError(
-            f"{source}: found no rows of {least_columns} or more fields, with numbers among them"
+            f"{source}: found no rows of {least_columns} or more fields, with numbers among them "
+            "that have no unit or other text beside them"
         )
     separator = max(fits, key=lambda each: fits[each][0])
     rows, width = split[separator], fits[separator][1]

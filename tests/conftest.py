@@ -3,12 +3,15 @@ import inspect
 import os
 import shutil
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
+from helpers import short_plans
 from hypothesis import settings
 from pretend_gpu import process
 
+from trajsim._compile import library_cache, native
 from trajsim.cli.main import main
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
@@ -77,3 +80,25 @@ def trajsim(capsys, monkeypatch, tmp_path):
         return stop.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def quick_mppi():
+    with short_plans:
+        yield
+
+
+@pytest.fixture
+def programs(monkeypatch, tmp_path):
+    """Exported programs, which stand in for the libraries to spare the compiler."""
+    made = {}
+
+    def compile(program, threads, path):
+        path.write_text(number := str(len(made)))
+        made[number] = SimpleNamespace(boxed_run=program.module())
+
+    monkeypatch.setattr(library_cache, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(native, "_compile", compile)
+    monkeypatch.setattr(native, "_open", lambda path: made[path.read_text()])
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    return made

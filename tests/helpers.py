@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -24,6 +25,9 @@ from trajsim.simulator import Simulator
 
 CPU = torch.device("cpu")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+# For tests of other things, these spare most of an evaluation's time. Each is a context manager.
+short_plans = patch("trajsim.agents.pricing.SIGHT", 0.7)
+no_floor = patch("trajsim.evaluation.closed_loop.blind_floor", lambda *_: None)
 
 
 def has_data(dataset):

@@ -24,7 +24,7 @@ SMALLER = {
 
 
 @pytest.mark.parametrize("page", ["README", *(f"docs/{name}" for name in RUNNABLE)])
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, quick_mppi):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("trajsim.episodes.mined.suite_size", lambda *_: 16)
     run_examples(page, monkeypatch)

@@ -6,6 +6,8 @@ import trajsim
 from trajsim import Run
 from trajsim.config import registry
 
+pytestmark = pytest.mark.usefixtures("quick_mppi")
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 

@@ -1,7 +1,6 @@
 """Users' own robots, traffic, observation blocks and metrics."""
 
 from pathlib import Path
-from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -13,7 +12,6 @@ from helpers import line, play, simulator_of, staged
 
 import trajsim
 from trajsim import InputError, Simulator
-from trajsim._compile import library_cache, native
 from trajsim.agents.mirror import Mirror
 from trajsim.config import registry
 from trajsim.engine import noise
@@ -213,22 +211,6 @@ def steps_of(compile, **options):
     env.reset(seed=0)
     steps = [env.step(np.tile(np.float32([1, 0.5]), (3, 1)))[:3] for _ in range(25)]
     return steps, env.core.simulator.stages
-
-
-@pytest.fixture
-def programs(monkeypatch, tmp_path):
-    """Exported programs, which stand in for the libraries to spare the compiler."""
-    made = {}
-
-    def compile(program, threads, path):
-        path.write_text(number := str(len(made)))
-        made[number] = SimpleNamespace(boxed_run=program.module())
-
-    monkeypatch.setattr(library_cache, "cache_folder", lambda: tmp_path)
-    monkeypatch.setattr(native, "_compile", compile)
-    monkeypatch.setattr(native, "_open", lambda path: made[path.read_text()])
-    monkeypatch.setattr("shutil.which", lambda name: name)
-    return made
 
 
 def test_own_parts_are_compiled_with_the_rest(programs):

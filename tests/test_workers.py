@@ -14,10 +14,15 @@ distributed = pytest.importorskip("distributed")
 
 DIES_ONCE = """
 import os, pathlib
+from unittest.mock import patch
 from trajsim.agents.mppi import Mppi
 
 class Planner(Mppi):
     batches = 0
+
+    def start(self, setup):
+        with patch("trajsim.agents.pricing.SIGHT", 0.7):
+            super().start(setup)
 
     def reset(self, observation):
         self.batches += 1

@@ -4,6 +4,8 @@ import trajsim
 from trajsim import Actor, InputError, Script
 from trajsim.config import registry
 
+pytestmark = pytest.mark.usefixtures("quick_mppi")
+
 ON_THE_GROUND = ("orca", "social-force", "dwa")
 QUICKER = {"retrace": {"updates": 1}, "mcts": {"waves": 2}}
 SHORT = {

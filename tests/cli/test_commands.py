@@ -7,6 +7,8 @@ import pygame
 import pytest
 from PIL import Image
 
+pytestmark = pytest.mark.usefixtures("quick_mppi")
+
 
 def test_evaluate_prints_a_table_that_names_its_data(trajsim):
     status, out, _ = trajsim("evaluate court --episodes 6 --predictor oracle")

@@ -1,7 +1,10 @@
 import pandas as pd
+import pytest
 from PIL import Image
 
 from trajsim.config import registry
+
+pytestmark = pytest.mark.usefixtures("quick_mppi")
 
 
 def test_the_leaderboard_and_the_study_share_their_runs(trajsim, monkeypatch, tmp_path):

@@ -43,11 +43,16 @@ def assert_same_steps(eager, fast, device, envs=16, tolerance=2e-3):
 
 @needs_compiler
 def test_compiled_agrees_with_eager_and_is_made_once_for_all_batch_sizes(monkeypatch):
-    eager = loop_of("court", None, CPU, False, "reactive")
-    assert_same_steps(eager, loop_of("court", None, CPU, True, "reactive"), CPU)
+    eager = loop_of("court", None, CPU, False)
+    assert_same_steps(eager, loop_of("court", None, CPU, True), CPU)
     monkeypatch.setattr(native, "_compile", lambda *_: pytest.fail("it compiled again"))
     for envs in (1, 70):
-        assert_same_steps(eager, loop_of("court", None, CPU, True, "reactive"), CPU, envs)
+        assert_same_steps(eager, loop_of("court", None, CPU, True), CPU, envs)
+
+
+def test_reactive_traffic_is_exported_as_it_runs(programs):
+    assert_same_steps(*(loop_of("court", None, CPU, c, "reactive") for c in (False, True)), CPU)
+    assert len(programs) == 1
 
 
 @needs_compiler

@@ -5,7 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import assert_close, demo_world, evaluator_of, line, play, simulator_of, staged
+from helpers import (
+    assert_close,
+    demo_world,
+    evaluator_of,
+    line,
+    no_floor,
+    play,
+    simulator_of,
+    staged,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -163,6 +172,7 @@ def test_learned_traffic_takes_its_predictors_likeliest_way_round_and_returns():
     np.testing.assert_allclose(path[-1], recorded[90], atol=1e-4)
 
 
+@no_floor
 def test_a_predictor_with_one_future_offers_no_way_round_and_costs_nobody_anything():
     options = {"agent": "blind", "predictor": None, "episodes": 6}
     summary = trajsim.evaluate("court", traffic="learned:constant-velocity", **options).summary

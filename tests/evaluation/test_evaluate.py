@@ -13,6 +13,8 @@ from trajsim.evaluation.runs.run import TABLES
 from trajsim.evaluation.tables import tabulate
 from trajsim.predictors.baselines import Oracle
 
+pytestmark = pytest.mark.usefixtures("quick_mppi")
+
 
 def test_an_episodes_metrics_by_hand():
     """At 5 m/s along the recorded line, past someone who stands 0.8 m to the side."""

@@ -1,12 +1,13 @@
 """The main commands and interfaces on a GPU: on the real recordings where there are any."""
 
+from contextlib import nullcontext
 from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from helpers import has_data
+from helpers import has_data, no_floor, short_plans
 
 import trajsim
 from pretend_gpu.commands import result_of
@@ -24,7 +25,8 @@ def follow(observation):
 def test_evaluate_mppi_with_joint_compiled():
     line, traces = f"evaluate court --data {COURT} --suite all --episodes 2", Traced.traces
     replays = Graph.replays
-    ours, theirs = result_of(f"{line} --compile"), result_of(f"{line} --device cpu")
+    with short_plans, no_floor:
+        ours, theirs = result_of(f"{line} --compile"), result_of(f"{line} --device cpu")
     assert Traced.traces > traces and Graph.replays > replays
     assert (ours["device"], ours["agent"], ours["predictor"]) == ("cuda", "mppi", "joint")
     assert ours["error_rate"] == 0 and ours["success_rate"] == theirs["success_rate"] > 0
@@ -40,10 +42,11 @@ def test_evaluate_mppi_with_joint_compiled():
     ids=["reactive", "learned", "function"],
 )
 def test_an_eager_evaluation_ends_as_on_the_cpu(scenario, options):
-    ours, theirs = (
-        trajsim.evaluate(scenario, predictor=None, episodes=2, device=device, **options)
-        for device in (None, "cpu")
-    )
+    with nullcontext() if "sensing" in options else no_floor:
+        ours, theirs = (
+            trajsim.evaluate(scenario, predictor=None, episodes=2, device=device, **options)
+            for device in (None, "cpu")
+        )
     assert ours.summary["device"] == "cuda" and not ours.episodes["error"].any(), ours.episodes[
         "error"
     ][0]

@@ -1,7 +1,7 @@
 BIN := .venv/bin
 PYTHON ?= python$(shell cat .python-version)
 
-.PHONY: demo test check wheel lowest benchmark cuda
+.PHONY: demo test check docs wheel lowest benchmark cuda
 
 demo: .venv/installed
 	$(BIN)/trajsim evaluate roundabout
@@ -19,6 +19,9 @@ check: .venv/installed
 	cp -r agents predictors scenarios build/tree/trajsim
 	cd build/tree && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache
 	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache trajsim
+
+docs: .venv/installed
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . build/site
 
 # Installs the built wheel away from the checkout, and uses it with no data.
 wheel: .venv/installed

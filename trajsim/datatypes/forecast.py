@@ -36,7 +36,7 @@ class History(NamedTuple):
         return self.seen[..., -1]
 
     def normal(self, *shape: int) -> Tensor:
-        """(B, N, *shape) standard normal noise, independent of an agent's slot and batch."""
+        """`(B, N, *shape)` standard normal noise, independent of an agent's slot and batch."""
         return noise.normal(noise.mix(self.key[:, None], self.id.long()), *shape)
 
     def filled(self) -> Tensor:

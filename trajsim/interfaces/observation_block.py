@@ -69,12 +69,12 @@ class ObservationBlock(ABC):
             frame: Converts that to each robot's own frame.
 
         Returns:
-            (B, *space.shape) values.
+            `(B, *space.shape)` values.
         """
 
     def mirror(self, values: Array) -> Array | None:
         """The values with left and right swapped, or None if that is not known.
 
-        `values` is (..., *space.shape). Training mirrors scenes only if every block can.
+        `values` is `(..., *space.shape)`. Training mirrors scenes only if every block can.
         """
         return None

@@ -1,5 +1,6 @@
 """The pages' examples run, in order, on small demo suites; and their links lead somewhere."""
 
+import json
 import re
 import shlex
 import sys
@@ -39,10 +40,24 @@ def test_the_tutorial_finds_the_weakness_that_it_says(tmp_path, monkeypatch):
     assert len(trajsim.Run.load("runs/before").drawings)
 
 
+@pytest.mark.parametrize("name", ["planner", "policy", "forecaster"])
+def test_notebooks_run(name, tmp_path, monkeypatch, quick_mppi):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("trajsim.episodes.mined.suite_size", lambda *_: 16)
+    cells = json.loads((ROOT / f"examples/notebooks/{name}.ipynb").read_bytes())["cells"]
+    code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+    exec(re.sub(r"(episodes\W+)100", r"\g<1>6", smaller(code)), made := {})
+    assert [run.summary["error_rate"] for run in made["runs"].values()] == [0, 0]
+
+
+def smaller(text):
+    for usual, small in SMALLER.items():
+        text = text.replace(usual, small)
+    return text
+
+
 def run_examples(page, monkeypatch):
-    text, ran = (ROOT / f"{page}.md").read_text(encoding="utf-8"), 0
-    for usual, smaller in SMALLER.items():
-        text = text.replace(usual, smaller)
+    text, ran = smaller((ROOT / f"{page}.md").read_text(encoding="utf-8")), 0
     for language, code in BLOCK.findall(text.replace(" examples/", f" {ROOT}/examples/")):
         if named := re.match(r"# (\w+\.(py|toml))\n", code):
             Path(named[1]).write_text(code, encoding="utf-8")

@@ -117,7 +117,8 @@ def _cached_library(name: str, make: Callable[[Path], None]) -> Any:
     if found := library_cache.find(name):
         with suppress(RuntimeError):  # another process may have evicted it since
             return _open(found)
-    with progress_bar("compiling, once", None), tempfile.TemporaryDirectory() as folder:
+    with progress_bar("compiling, once", None) as show, tempfile.TemporaryDirectory() as folder:
+        show(0, "this may take minutes, and is then cached")
         make(path := Path(folder, "library.pt2"))
         library = _open(path)
         library_cache.store(name, path.read_bytes())

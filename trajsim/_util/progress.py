@@ -36,7 +36,8 @@ def progress_bar(
             if note is not None:
                 bar.update(task, note=note)
             if not moving and (note is not None or time.monotonic() - spoke > SILENCE):
-                console.print(f"{what}: {done}/{total} {note or ''}".rstrip(), soft_wrap=True)
+                count = "" if total is None else f"{done}/{total} "
+                console.print(f"{what}: {count}{note or ''}".rstrip(), soft_wrap=True)
                 spoke = time.monotonic()
 
         yield show

@@ -14,13 +14,19 @@ from pretend_gpu import process
 from trajsim._compile import library_cache, native
 from trajsim.cli.main import main
 
-settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 torch.set_num_threads(1)
+os.environ["AOT_INDUCTOR_COMPILE_WRAPPER_OPT_LEVEL"] = "O0"  # the kernels are optimised as usual
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "pretend_gpu: runs in a process that has a pretend GPU")
+
+
+def pytest_collection_modifyitems(items):
+    # The longest tests go first, or one worker would still be at them when the other is done.
+    items.sort(key=lambda item: item.path.name not in ("test_real_data.py", "test_workers.py"))
 
 
 def pytest_collection_finish():

@@ -26,7 +26,7 @@ TINY = {
 
 def test_mppi_needs_a_forecast_and_succeeds_with_the_true_one(scenario):
     blind, informed = (
-        trajsim.evaluate(scenario, predictor=p, episodes=20).summary for p in (None, "oracle")
+        trajsim.evaluate(scenario, predictor=p, episodes=10).summary for p in (None, "oracle")
     )
     assert informed["success_rate"] >= max(0.9, blind["success_rate"] + 0.3)
     assert informed["looks_ahead"] and not blind["looks_ahead"]

@@ -1,5 +1,6 @@
 BIN := .venv/bin
 PYTHON ?= python$(shell cat .python-version)
+INSTALL := $(BIN)/pip install --quiet --no-compile -c constraints.txt
 
 .PHONY: demo test check docs wheel lowest benchmark cuda
 
@@ -40,7 +41,9 @@ benchmark: .venv/installed
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[peers]'
 	$(BIN)/python benchmarks/speed.py
 
+# torch takes a minute to unpack, so the other slow packages go in beside it.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e '.[dev]'
+	$(INSTALL) --no-deps pyrvo imageio-ffmpeg numpy playwright pyarrow scipy & $(INSTALL) torch; wait
+	$(INSTALL) -e '.[dev]'
 	touch $@

@@ -55,8 +55,7 @@ def test_reactive_traffic_is_exported_as_it_runs(programs):
     assert len(programs) == 1
 
 
-@needs_compiler
-def test_a_compiled_single_environment_agrees_with_an_eager_one():
+def test_a_compiled_single_environment_agrees_with_an_eager_one(programs):
     eager, fast = (
         gym.make("trajsim/Airspace-v0", split="test", predictor=None, compile=compile).unwrapped
         for compile in (False, True)

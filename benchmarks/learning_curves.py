@@ -11,8 +11,6 @@ from matplotlib.figure import Figure
 
 from trajsim._util.tensor_files import RESUME_FILE, read_tensors
 
-COLOURS = {None: "#0072b2", "constant-velocity": "#e69f00", "joint": "#009e73"}
-
 out, *folders = map(Path, sys.argv[1:])
 runs = {folder: read_tensors(folder / RESUME_FILE)[1]["run"]["seen"] for folder in folders}
 scenarios = list(dict.fromkeys(seen["scenario"] for seen in runs.values()))
@@ -22,8 +20,8 @@ panels = dict(
 )
 for folder, seen in runs.items():
     curve, axes = pd.read_csv(folder / "curve.csv"), panels[seen["scenario"]]
-    style = {"color": COLOURS.get(seen["predictor"]), "label": seen["predictor"] or "no forecast"}
-    axes.plot(curve["step"] / 1e6, 100 * curve["val_success"], marker="o", markersize=3, **style)
+    style = {"label": folder.name, "marker": "o", "markersize": 3}
+    axes.plot(curve["step"] / 1e6, 100 * curve["val_success"], **style)
     axes.set(title=seen["scenario"], xlabel="million steps", ylim=(0, 100))
     axes.grid(visible=True, alpha=0.3)
     axes.legend(loc="lower right", frameon=False)
